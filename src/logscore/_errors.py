@@ -1,0 +1,100 @@
+"""Says what is wrong with the sample that the kernels stopped at."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+MISSING = "a NaN, null or masked value (nan)"
+
+
+class Argument(NamedTuple):
+    name: str
+    role: str  # "labels", "weights", or a kind
+    array: NDArray[Any]
+    class_axis: int  # -1: none
+
+
+def _sample_of(argument: Argument, index: tuple[int, ...]) -> Any:
+    array = argument.array
+    if argument.class_axis >= 0:
+        array = np.moveaxis(array, argument.class_axis, -1)
+    shape = array.shape[: array.ndim - (argument.class_axis >= 0)]
+    own = index[len(index) - len(shape) :]
+    return array[tuple(min(position, length - 1) for position, length in zip(own, shape, strict=True))]
+
+
+def _label_fault(label: Any, classes: int, binary: bool, codes: dict[Any, int] | None) -> str | None:
+    label = label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
+    if label is None or type(label).__name__ == "NAType" or label != label:
+        return f"is a NaN, null or masked value ({label!r})"
+    if codes is not None:
+        if label.__hash__ is not None and label in codes:
+            return None
+        known = [name for name, code in codes.items() if code >= 0]
+        fault = f"is the unknown label {label!r}: the classes are {known[:10]}{' and more' * (len(known) > 10)}"
+    elif 0 <= label <= classes - 1 and (binary or label == int(label)):
+        return None
+    elif binary:
+        fault = f"is the unknown label {label!r}: a binary label is 0, 1 or a probability between them"
+    else:
+        fault = f"is the unknown label {label!r}: the class indices are 0 to {classes - 1}"
+    if isinstance(label, int | float) and label in (-100, -1, 255):
+        return f"{fault}; pass ignore_index={label:.0f} to leave such samples out, or name the classes with labels="
+    return f"{fault}; name every class, in the order of pred, with labels="
+
+
+def _value_fault(value: float, argument: Argument) -> str | None:
+    if value != value:
+        return f"is {MISSING}"
+    if argument.role == "weights":
+        return None if 0 <= value < np.inf else f"is {value!r}, but a weight must be finite and non-negative"
+    if argument.role == "probs" and not 0 <= value <= 1:
+        return f'is {value!r}, which is not a probability; pass kind="logits" for log-odds'
+    return None
+
+
+def _row_fault(row: NDArray[np.float64], argument: Argument) -> str | None:
+    is_target = argument.name == "y"  # no kind describes it
+    for wrong, cause in (
+        (np.isnan(row), None),
+        (row == np.inf, "but no class may be +inf"),
+        ((row < 0) & (argument.role != "logits"), "which is negative" + '; pass kind="logits" for logits' * (not is_target)),
+    ):
+        if wrong.any():
+            where = int(wrong.argmax())
+            return f"has {row[where]} at class {where}, {cause}" if cause else f"has {MISSING} at class {where}"
+    if argument.role == "logits":
+        return "is all -inf, so every class is masked" if row.max() == -np.inf else None
+    if row.max() == 0:
+        return "is all 0, so it sums to 0 and is no distribution"
+    with np.errstate(over="ignore"):
+        total = float(row.sum())
+    if argument.role == "counts" or abs(total - 1) <= 0.0200005:
+        return None
+    cure = 'pass kind="counts" to rescale rows, or kind="logits" for logits'
+    if is_target:
+        cure = "for independent labels use binary_log_loss"
+    return f"sums to {total:.7g}, not to 1 within 2%; {cure}"
+
+
+def bad_sample(
+    arguments: list[Argument], index: tuple[int, ...], classes: int, binary: bool, codes: dict[Any, int] | None
+) -> ValueError:
+    place = index[0] if len(index) == 1 else index or 0
+    for argument in arguments:
+        sample = _sample_of(argument, index)
+        if argument.role == "labels":
+            fault = _label_fault(sample, classes, binary, codes)
+        elif argument.class_axis < 0:
+            fault = _value_fault(float(sample), argument)
+        else:
+            fault = _row_fault(sample.astype(np.float64), argument)
+        if fault:
+            return ValueError(f"{argument.name} at sample {place} {fault}")
+    return ValueError(f"sample {place} could not be scored; was an input changed during the call?")
+
+
+def shape_mismatch(arguments: list[Argument], cause: str) -> ValueError:
+    shapes = " and ".join(f"{argument.name} has shape {argument.array.shape}" for argument in arguments)
+    return ValueError(f"shapes do not match: {shapes}; {cause}")

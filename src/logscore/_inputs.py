@@ -1,0 +1,50 @@
+"""Turns what callers hold into NumPy arrays, without copying where NumPy need not."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def as_array(values: object) -> NDArray[Any]:
+    """Masked entries become NaN or None, so that they are refused unless their sample is left out."""
+    array = np.asarray(values)
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
+        numeric = array.dtype.kind in "biufV"
+        array = array.astype(object if not numeric else array.dtype if array.dtype.kind in "fV" else np.float64)
+        array[np.ma.getmaskarray(values)] = np.nan if numeric else None
+    return array
+
+
+def objects_to_floats(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """For an array whose dtype the kernels cannot read as numbers."""
+    if array.dtype.kind != "O":
+        cure = "; name the classes with labels=" if name == "y" and array.dtype.kind != "c" else ""
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}{cure}")
+    floats = np.empty(array.shape)
+    for index, value in np.ndenumerate(array):
+        if isinstance(value, str | bytes):
+            raise ValueError(f"{name} holds the text {value!r} at index {index[0] if len(index) == 1 else index}")
+        try:
+            floats[index] = value
+        except TypeError:  # a null such as pandas.NA
+            floats[index] = np.nan
+    return floats
+
+
+def column_names(values: object) -> list[Any] | None:
+    columns = getattr(values, "columns", None)
+    return None if columns is None else list(columns)
+
+
+def align_frames(first: Any, second: Any, names: tuple[str, ...]) -> Any:
+    """`second`, with its columns in the order of `first`'s if both are frames that share their names."""
+    wanted, present = column_names(first), column_names(second)
+    if wanted is None or present is None or wanted == present or set(wanted).isdisjoint(present):
+        return second
+    if set(wanted) != set(present):
+        odd = [name for name in wanted + present if name not in wanted or name not in present]
+        raise ValueError(f"the columns of {names[0]} and {names[1]} overlap only in part: {odd[:10]} are not in both")
+    if len(set(wanted)) < max(len(wanted), len(present)):
+        raise ValueError(f"{names[0]} and {names[1]} cannot be matched by name, because a column name is repeated")
+    return second[wanted]

@@ -1,0 +1,88 @@
+# A batch is the samples that one thread scores at once, with the scratch memory that takes.
+
+cdef enum:
+    BATCH = 512  # most samples in a batch
+    PITCH = BATCH + 16  # keeps a sample's entries in different cache sets
+    # The order in which a row is summed depends on its length alone, so layout cannot change a bit.
+    NARROW = 32  # rows up to this long are summed in order
+    CHUNK = 256  # longer ones a chunk at a time, class i in lane i % LANES
+    SEGMENT = 16384  # chunks add up to segments, the most that is loaded at once or given to a thread
+    TILE_ROWS = 256  # most long rows in a batch
+    TILE = CHUNK * (TILE_ROWS + 16)
+
+# What a pass can accumulate over a row.
+cdef enum:
+    FIRST
+    SECOND
+    THIRD
+    FOURTH
+    LEAST
+    MOST
+    SLOTS
+
+cdef struct Row:
+    # What a term may know about its row.
+    real p_norm  # subtracted from logits, multiplied into other kinds
+    real q_norm
+    real pivot
+    real centre
+    real nudge
+    real limit
+
+cdef struct Rows:
+    real p_norm[PITCH]
+    real q_norm[PITCH]
+    real pivot[PITCH]
+    real centre[PITCH]
+    real nudge[PITCH]
+    real limit[PITCH]
+
+cdef struct Tile:
+    const real* data
+    Py_ssize_t pitch  # between rows when lanes run along them, else between classes
+    # Memory that is needed next, for a pass to ask for as it computes.
+    const char* ahead
+    Py_ssize_t ahead_line
+    Py_ssize_t ahead_step
+
+cdef struct TileStore:
+    real values[TILE]
+    Tile tile
+    Py_ssize_t start  # the sample and class that `tile` begins with
+    Py_ssize_t first_class
+
+cdef struct Batch:
+    real values[PITCH]
+    real flaws[PITCH]  # 0, or UNSETTLED where a row failed a check
+    real sums[SLOTS][PITCH]
+    Rows rows
+    int32_t codes[PITCH]
+    int32_t wanted[PITCH]  # neither ignored nor of weight 0
+    int32_t pending[PITCH]  # the rows that the next pass is for
+    double weights[PITCH]
+    double soft_labels[PITCH]
+    double totals[SLOTS][PITCH]
+    real partials[SLOTS][LANES * (TILE_ROWS + 16) + 16]
+    real staging[TILE]
+    TileStore stores[2]
+    Py_ssize_t start
+    Py_ssize_t count
+    const Job* job
+    uint64_t serial  # of the job that the stores hold tiles of
+    bint all_classes  # no label is IGNORED or UNKNOWN
+    bint all_wanted
+    bint all_pending
+
+
+cdef inline void fill(real* values, Py_ssize_t count, real value) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        values[i] = value
+
+
+cdef inline Batch* batch_of(const Job* job, int thread) noexcept nogil:
+    cdef Batch* batch = <Batch*>(job.workspaces + thread * job.workspace_size)
+    if batch.serial != job.serial:
+        batch.job, batch.serial = job, job.serial
+        batch.stores[0].start = batch.stores[1].start = -1
+    return batch

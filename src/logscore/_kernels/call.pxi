@@ -1,0 +1,182 @@
+# One call of a measure: from its arguments to a Job, and from the Job's tally to a result or an error.
+
+@cython.final
+cdef class Call:
+    cdef Job job
+    cdef tuple names
+    cdef cnp.ndarray first, second, weights, out
+    cdef View first_view, second_view, weights_view, out_view
+    cdef Shape samples
+    cdef int order[MAX_DIMS]
+    cdef bint labelled  # `first` holds a label per sample
+    cdef LabelCoding coding
+
+    cdef list arguments(self):
+        found = []
+        if self.first is not None:
+            role = "labels" if self.labelled else KIND_NAMES[<int>self.job.p.kind]
+            found.append(_errors.Argument(self.names[0], role, self.first, self.first_view.class_axis))
+        role = KIND_NAMES[<int>self.job.q.kind]
+        return found + [_errors.Argument(self.names[1], role, self.second, self.second_view.class_axis)]
+
+    cdef int set_axes(self, int first_axis, int second_axis) except -1:
+        set_view(&self.first_view, self.first, first_axis)
+        set_view(&self.second_view, self.second, second_axis)
+        if not broadcast(&self.first_view.samples, &self.second_view.samples, &self.samples):
+            raise _errors.shape_mismatch(
+                self.arguments(), "one of the two must have every sample, and the other broadcast to it"
+            )
+        return 0
+
+    cdef int read_rows(self, axis) except -1:
+        """Both arguments, or the only one, have a class axis."""
+        cdef int ndim = self.second.ndim if self.first is None else max(self.first.ndim, self.second.ndim)
+        cdef int first_axis = -1 if self.first is None else class_axis_of(self.first, axis, ndim, self.names[0])
+        cdef int second_axis = class_axis_of(self.second, axis, ndim, self.names[1])
+        self.job.classes = self.second.shape[second_axis]
+        self.set_axes(first_axis, second_axis)
+        if self.first is not None and self.first.shape[first_axis] != self.job.classes:
+            raise _errors.shape_mismatch(self.arguments(), f"they need the same number of classes along axis {axis}")
+        return 0
+
+    cdef int read_log_loss(self, axis) except -1:
+        """Tell binary predictions, labels and one-hot rows apart by their shapes."""
+        cdef cnp.ndarray y = self.first, pred = self.second
+        cdef bint y_is_column = y.ndim == 2 and y.shape[1] == 1
+        if pred.ndim == 0 or (pred.ndim == 1 and (y.ndim == 1 or y_is_column)):
+            if pred.ndim:
+                class_axis_of(pred, axis, 1, "pred")
+            self.job.formula = BINARY_LOG_LOSS
+            return self.set_axes(1 if y_is_column else -1, -1)
+        cdef int pred_axis = class_axis_of(pred, axis, max(pred.ndim, y.ndim), "pred"), y_axis = -1
+        if y.ndim >= pred.ndim:
+            y_axis = class_axis_of(y, axis, y.ndim, "y")
+            if y.shape[y_axis] != 1:
+                self.job.formula, self.labelled = CROSS_ENTROPY, False
+                return self.read_rows(axis)
+        if pred.shape[pred_axis] == 1:
+            self.job.formula = BINARY_LOG_LOSS
+        else:
+            self.job.classes = pred.shape[pred_axis]
+        return self.set_axes(y_axis, pred_axis)
+
+    cdef int read_labels(self, labels, ignore_index) except -1:
+        if self.job.classes > 2147483647:
+            raise ValueError(f"pred has {self.job.classes} classes, but labels can name at most 2**31 - 1")
+        if labels is None and cnp.PyArray_TYPE(self.first) == cnp.NPY_OBJECT and self.job.classes == 2:
+            if any([isinstance(label, float) and 0 < label < 1 for label in self.first.flat]):
+                self.first = as_numbers(self.first, "y")  # soft labels
+                set_view(&self.first_view, self.first, self.first_view.class_axis)
+        if labels is None and dtype_of(self.first) != OPAQUE:
+            if ignore_index is None:
+                return 0
+            # float32 labels could round a larger one.
+            if isinstance(ignore_index, (int, np.integer)) and -16777216 <= ignore_index <= 16777216:
+                self.job.has_ignored, self.job.ignore_index = True, ignore_index
+                return 0
+        self.coding = LabelCoding()
+        codes = _labels.class_codes(labels, self.job.classes, ignore_index)
+        return self.coding.prepare(&self.job.table, self.first, codes)
+
+    cdef int read_weights(self, sample_weight) except -1:
+        cdef cnp.ndarray weights = as_numbers(as_array(sample_weight), "sample_weight")
+        cdef int last = weights.ndim - 1
+        self.weights = weights
+        set_view(&self.weights_view, weights, last if last == self.samples.ndim and weights.shape[last] == 1 else -1)
+        if self.weights_view.samples.ndim > self.samples.ndim or not expands_to(&self.weights_view.samples, &self.samples):
+            raise ValueError(
+                f"sample_weight has shape {(<object>weights).shape}, "
+                f"which does not match the samples' shape {tuple_of(&self.samples)}"
+            )
+        return 0
+
+    cdef int run(self, const Kernel* kernel, int threads, Tally* tally) except -1:
+        cdef Job* job = &self.job
+        describe(&job.labels if self.labelled else &job.p, &self.first_view, &self.samples, self.order)
+        describe(&job.q, &self.second_view, &self.samples, self.order)
+        describe(&job.weights, &self.weights_view, &self.samples, self.order)
+        describe(&job.out, &self.out_view, &self.samples, self.order)
+        if self.coding is not None:
+            job.labels.dtype = OPAQUE
+        return run_job(kernel, job, threads, self, tally)
+
+    cdef bad_sample(self, Py_ssize_t sample):
+        arguments = self.arguments()
+        if self.weights is not None:
+            arguments.insert(0, _errors.Argument("sample_weight", "weights", self.weights, self.weights_view.class_axis))
+        cdef bint binary = self.job.formula < LABEL_LOG_LOSS
+        index = tuple([int(position) for position in np.unravel_index(sample, tuple_of(&self.samples))])
+        codes = None if self.coding is None else self.coding.codes
+        return _errors.bad_sample(arguments, index, self.job.classes, binary, codes)
+
+    cdef double mean(self, const Kernel* kernel, int threads, Tally tally) except? -1:
+        cdef double total = value_of(tally.total), weight = value_of(tally.weight)
+        if weight == 0:
+            raise ValueError("the mean is over no samples: the input is empty, or every sample is ignored or has weight 0")
+        if weight == INFINITY or (total == INFINITY and not tally.infinite):
+            self.job.weight_scale = ldexp(1, -64 - (ilogb(weight) if 1 < weight < INFINITY else 950 * (weight > 1)))
+            self.job.weight_scale = max(self.job.weight_scale, ldexp(1, -1074))
+        elif 0 < weight < 1e-6:  # products with such weights may have underflowed
+            self.job.weight_scale = ldexp(1, min(-ilogb(weight), 1023))
+        else:
+            return total / weight
+        self.run(kernel, threads, &tally)
+        return value_of(tally.total) / value_of(tally.weight)
+
+    cdef result(self, reduction, out, int threads):
+        cdef bint narrow = is_narrow(dtype_of(self.second))
+        cdef int axis
+        cdef Tally tally
+        if self.first is not None and self.names[0] != "y":
+            narrow = narrow and is_narrow(dtype_of(self.first))
+        cdef const Kernel* kernel = kernels[not narrow]
+        self.job.samples, self.job.weight_scale = 1, 1
+        for axis in range(self.samples.ndim):
+            self.job.samples *= self.samples.lengths[axis]
+        cdef bint reordered = order_axes(&self.second_view, &self.samples, self.order)
+
+        if reduction == "none":
+            if out is None:
+                out = new_output(&self.samples, self.order, cnp.NPY_FLOAT if narrow else cnp.NPY_DOUBLE, reordered)
+            else:
+                check_out(out, &self.samples, (self.first, self.second, self.weights))
+            self.out = out
+            set_view(&self.out_view, self.out, -1)
+        elif reduction != "mean" and reduction != "sum":
+            raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+        elif out is not None:
+            raise ValueError('out is only for reduction="none"')
+
+        self.run(kernel, threads, &tally)
+        if tally.first_bad >= 0:
+            if reordered:  # the first in index order, not in memory
+                for axis in range(self.samples.ndim):
+                    self.order[axis] = axis
+                self.run(kernel, threads, &tally)
+            raise self.bad_sample(tally.first_bad)
+        if out is not None:
+            return out
+        return self.job.unit * (self.mean(kernel, threads, tally) if reduction == "mean" else value_of(tally.total))
+
+
+cdef int class_axis_of(cnp.ndarray array, axis, int ndim, str name) except -1:
+    """`axis` counts the `ndim` axes of the larger argument. A single row's only axis is its class axis."""
+    cdef Py_ssize_t index = PyNumber_Index(axis)
+    cdef Py_ssize_t own = (index + ndim if index < 0 else index) - (ndim - array.ndim)
+    if array.ndim == 1 and -ndim <= index < ndim:
+        own = 0
+    if not 0 <= own < array.ndim:
+        raise np.exceptions.AxisError(index, array.ndim, name)
+    if array.shape[own] == 0:
+        raise ValueError(f"{name} has no classes: its shape is {(<object>array).shape}")
+    return own
+
+
+cdef new_output(const Shape* samples, const int* order, int dtype, bint reordered):
+    """Laid out as the input is, like the result of a ufunc."""
+    cdef Shape shape
+    cdef int axis
+    for axis in range(samples.ndim):
+        shape.lengths[axis] = samples.lengths[order[axis]]
+    out = cnp.PyArray_EMPTY(samples.ndim, shape.lengths, dtype, 0)
+    return out.transpose(np.argsort([order[axis] for axis in range(samples.ndim)])) if reordered else out

@@ -1,0 +1,128 @@
+"""Runs the kernels for Python callers. Compiled, so that a small call costs about a microsecond."""
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, ilogb, ldexp, log
+from libc.stdint cimport int32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+
+from logscore._kernels.job cimport *
+from logscore._kernels.label_table cimport digest_of, slot_for
+
+import os
+
+import numpy as np
+
+from logscore import _errors, _inputs, _labels, _threads
+
+cnp.import_array()
+
+cdef object ndarray = np.ndarray
+cdef const Kernel* kernels[2]  # float32, float64
+cdef Py_ssize_t largest_workspace = 0
+
+include "operands.pxi"
+include "label_coding.pxi"
+include "schedule.pxi"
+include "options.pxi"
+include "call.pxi"
+
+
+@cython.final
+cdef class Measure:
+    cdef Formula formula
+    cdef tuple names
+    cdef bint labelled
+
+    def __init__(self, Formula formula, first_name, second_name):
+        self.formula, self.names, self.labelled = formula, (first_name, second_name), first_name == "y"
+
+    cdef int read_kinds(self, Job* job, kind) except -1:
+        cdef bint binary = job.formula < LABEL_LOG_LOSS
+        if self.names[0] != "p":
+            job.q.kind = kind_named(kind, binary)
+        elif isinstance(kind, (tuple, list)) and len(kind) == 2:
+            job.p.kind, job.q.kind = kind_named(kind[0], binary), kind_named(kind[1], binary)
+        else:
+            job.p.kind = job.q.kind = kind_named(kind, binary)
+            if job.formula == CROSS_ENTROPY and job.q.kind == LOGITS:
+                raise ValueError(
+                    'kind="logits" is ambiguous in cross_entropy: pass the pair kind=("probs", "logits") '
+                    'if only q holds logits, or kind=("logits", "logits") if both do'
+                )
+        return 0
+
+    def score(
+        self, first, second, kind, reduction, sample_weight, base, axis, labels, ignore_index, eps, check, out, threads
+    ):
+        cdef Call call = Call.__new__(Call)
+        cdef Job* job = &call.job
+        cdef bint maybe_frame = type(second) is not ndarray
+        call.names, call.labelled, job.formula, job.classes = self.names, self.labelled, self.formula, 2
+        job.unit, job.eps, job.check = unit_of(base), eps_of(eps), check
+        if maybe_frame:
+            second = _inputs.align_frames(first, second, self.names)
+        call.second = as_numbers(as_array(second), self.names[1])
+        if self.names[0] is not None:
+            call.first = as_array(first) if self.labelled else as_numbers(as_array(first), self.names[0])
+
+        if self.formula == LABEL_LOG_LOSS:
+            call.read_log_loss(axis)
+        elif self.formula < LABEL_LOG_LOSS:
+            call.set_axes(-1, -1)
+        else:
+            call.read_rows(axis)
+        self.read_kinds(job, kind)
+
+        if call.labelled:
+            if maybe_frame and labels is None and job.formula == LABEL_LOG_LOSS and axis in (1, -1):
+                labels = _labels.labels_from_columns(first, call.first, second)
+            call.read_labels(labels, ignore_index)
+        elif self.labelled:
+            if ignore_index is not None:
+                raise ValueError("ignore_index needs a label per sample, but y holds rows; give those rows weight 0")
+            if labels is not None:
+                _labels.class_codes(labels, job.classes, None)
+            call.first = as_numbers(call.first, "y")
+            call.read_rows(axis)
+        if sample_weight is not None:
+            call.read_weights(sample_weight)
+        return call.result(reduction, out, thread_count(threads))
+
+
+log_loss = Measure(LABEL_LOG_LOSS, "y", "pred")
+binary_log_loss = Measure(BINARY_LOG_LOSS, "y", "pred")
+entropy = Measure(ENTROPY, None, "p")
+cross_entropy = Measure(CROSS_ENTROPY, "p", "q")
+kl_divergence = Measure(KL, "p", "q")
+js_divergence = Measure(JS, "p", "q")
+binary_kl_divergence = Measure(BINARY_KL, "p", "q")
+
+
+def instruction_level():
+    return cpu_level()
+
+
+def use_kernels(float32, float64):
+    global largest_workspace
+    kernels[0] = <const Kernel*>PyCapsule_GetPointer(float32, "logscore.kernel")
+    kernels[1] = <const Kernel*>PyCapsule_GetPointer(float64, "logscore.kernel")
+    largest_workspace = max(kernels[0].workspace_size, kernels[1].workspace_size)
+
+
+def openmp_runtime():
+    return f"{OPENMP_RUNTIME.decode()} (specification {OPENMP_VERSION})" if OPENMP_VERSION else None
+
+
+def vector_math(name, x):
+    """The kernels' own log, log1p, exp or expm1, so that they can be tested alone."""
+    cdef bint narrow = x.dtype == np.float32
+    cdef cnp.ndarray source = np.ascontiguousarray(x, np.float32 if narrow else np.float64)
+    cdef cnp.ndarray results = np.empty_like(source)
+    cdef MathFunction function = <MathFunction><int>("log", "log1p", "exp", "expm1").index(name)
+    kernels[not narrow].apply_math(function, source.data, source.size, results.data)
+    return results

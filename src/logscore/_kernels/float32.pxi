@@ -1,0 +1,50 @@
+# Everything that depends on the precision, for float32. float64.pxi defines the same names.
+from libc.stdint cimport int32_t, uint32_t
+
+ctypedef float real
+ctypedef uint32_t word
+
+cdef extern from "<math.h>" nogil:
+    ctypedef float* output "float* __restrict"
+    real fused "fmaf"(real, real, real)
+    real magnitude "fabsf"(real)
+    const real EPSILON "0x1p-23f"
+    const real LN2_HIGH "0.693359375f"
+    const real LN2_LOW "(-2.12194440e-4f)"
+    const real ROUNDER "0x1.8p23f"
+    # Class weights are carried times SCALE, so that none that matters is subnormal.
+    const real SCALE "0x1p90f"
+    const real TINY "0x1p-120f"
+    # A row of counts whose largest lies outside these goes the careful way.
+    const real FEWEST_COUNTS "0x1p-60f"
+    const real MOST_COUNTS "0x1p60f"
+    const real LARGEST_POWER "0x1p127f"
+    const real LARGEST_LOGIT "1e30f"
+    const real EXP_RANGE "80.0f"  # exp of plus or minus this is normal
+    const real NEGLIGIBLE_LOG "20.0f"  # (1 + x) exp(-x) is below rounding from here on
+    const real MOST_CANCELLATION "6.0f"
+
+cdef enum:
+    MANTISSA_BITS = 23
+    EXPONENT_BIAS = 127
+    SCALE_BITS = 90
+    REAL_DTYPE = 0  # FLOAT32
+    LANES = 16
+
+
+cdef inline real exp_series(real r, real square) noexcept nogil:
+    """(exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2: a Chebyshev fit, within 7e-8."""
+    cdef real upper = mul_add(r, <real>0.008363202971575855, <real>0.04166655443768594)
+    upper = mul_add(square, <real>0.0013926213466332444, upper)
+    return mul_add(square, upper, mul_add(r, <real>0.16666576845993977, <real>0.5))
+
+
+cdef inline real atanh_series(real z) noexcept nogil:
+    """(2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 5e-7."""
+    cdef real upper = mul_add(z, <real>0.2995560431602177, <real>0.39979017714644555)
+    return mul_add(z, upper, <real>0.6666671337904406)
+
+
+cdef inline real log_of_exponent(word exponent) noexcept nogil:
+    """k ln 2, from the signed k in the sign and exponent fields."""
+    return <real><int32_t>exponent * <real>(0.6931471805599453 / 8388608.0)

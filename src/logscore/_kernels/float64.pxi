@@ -1,0 +1,56 @@
+# Everything that depends on the precision, for float64. float32.pxi explains the names.
+from libc.stdint cimport uint64_t
+
+ctypedef double real
+ctypedef uint64_t word
+
+cdef extern from "<math.h>" nogil:
+    ctypedef double* output "double* __restrict"
+    real fused "fma"(real, real, real)
+    real magnitude "fabs"(real)
+    const real EPSILON "0x1p-52"
+    const real LN2_HIGH "6.93147180369123816490e-01"
+    const real LN2_LOW "1.90821492927058770002e-10"
+    const real ROUNDER "0x1.8p52"
+    const real SCALE "0x1p512"
+    const real TINY "0x1p-1000"
+    const real FEWEST_COUNTS "0x1p-800"
+    const real MOST_COUNTS "0x1p430"
+    const real LARGEST_POWER "0x1p1023"
+    const real LARGEST_LOGIT "1e290"
+    const real EXP_RANGE "700.0"
+    const real NEGLIGIBLE_LOG "40.0"
+    const real MOST_CANCELLATION "64.0"
+
+cdef enum:
+    MANTISSA_BITS = 52
+    EXPONENT_BIAS = 1023
+    SCALE_BITS = 512
+    REAL_DTYPE = 1  # FLOAT64
+    LANES = 8
+
+
+cdef inline real exp_series(real r, real square) noexcept nogil:
+    """(exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2: a Chebyshev fit, within 2e-16."""
+    cdef real series = mul_add(r, 2.5100424157005067e-08, 2.7620138719733994e-07)
+    series = mul_add(series, square, mul_add(r, 2.7557268378684192e-06, 2.480152119021773e-05))
+    series = mul_add(series, square, mul_add(r, 0.00019841269863105968, 0.0013888888917281794))
+    series = mul_add(series, square, mul_add(r, 0.008333333333330051, 0.04166666666662399))
+    return mul_add(series, square, mul_add(r, 0.16666666666666669, 0.5000000000000001))
+
+
+cdef inline real atanh_series(real z) noexcept nogil:
+    """(2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 3e-15."""
+    cdef real series = mul_add(z, 0.151136808935312, 0.15284232657100633)
+    series = mul_add(series, z, 0.18184588603804439)
+    series = mul_add(series, z, 0.22222183180681265)
+    series = mul_add(series, z, 0.2857142883267973)
+    series = mul_add(series, z, 0.3999999999934565)
+    return mul_add(series, z, 0.6666666666666693)
+
+
+cdef inline real log_of_exponent(word exponent) noexcept nogil:
+    """k ln 2, from the signed k in the sign and exponent fields."""
+    # Only AVX-512 converts 64-bit integers, so k is written into the low bits of a large float.
+    cdef real biased = from_bits((exponent >> 52) ^ (bits_of(ROUNDER) | 2048))
+    return (biased - (ROUNDER + 2048.0)) * 0.6931471805599453

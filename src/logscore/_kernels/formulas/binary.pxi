@@ -1,0 +1,150 @@
+# Log loss and KL of Bernoulli distributions.
+
+cdef inline real unless_improbable(real probability, real value) noexcept nogil:
+    return pick((probability >= ZERO) & (probability <= ONE), value, UNSETTLED)
+
+
+cdef inline real softplus_tail(real z) noexcept nogil:
+    """log(1 + exp(-|z|))"""
+    return log_of_sum(SCALE, scaled_exp(-magnitude(z), SCALE_BITS), SCALE)
+
+
+cdef inline real outcome_loss(real x, bint happened, bint logits, real cap) noexcept nogil:
+    if logits:
+        return at_most(at_least(pick(happened, -x, x), ZERO) + softplus_tail(x), cap)
+    return unless_improbable(x, at_most(surprise(pick(happened, ZERO, ONE), pick(happened, x, -x)), cap))
+
+
+cdef inline real hard_loss(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil:
+    return outcome_loss(inputs.q[i], inputs.codes[i] > 0, variant, inputs.limit)
+
+
+cdef inline real share_of_loss(double share, real loss) noexcept nogil:
+    # In float64: a float64 label near 0 or 1 would not survive rounding to float32.
+    cdef double product = share * loss
+    return <real>(product if share != 0 else 0)
+
+
+cdef inline real soft_loss(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil:
+    cdef double y = inputs.soft_labels[i]
+    return (
+        share_of_loss(y, outcome_loss(inputs.q[i], True, variant, inputs.limit))
+        + share_of_loss(1 - y, outcome_loss(inputs.q[i], False, variant, inputs.limit))
+    )
+
+
+cdef bint admit_soft_labels(Batch* batch, const double* labels) noexcept nogil:
+    """Give labels between 0 and 1 a valid code. Returns whether there were any."""
+    cdef Py_ssize_t i
+    cdef int32_t soft, found = 0
+    for i in range(batch.count):
+        soft = (labels[i] > 0) & (labels[i] < 1)
+        batch.codes[i] = 0 if soft else batch.codes[i]
+        found |= soft
+    return found
+
+
+cdef void binary_log_loss(Batch* batch) noexcept nogil:
+    cdef const Job* job = batch.job
+    cdef Elements inputs = Elements(NULL, load_elements(batch, &job.q), &batch.codes[0], NULL, loss_cap(job))
+    if not batch.all_classes and job.labels.dtype <= LONG_DOUBLE:
+        inputs.soft_labels = load_samples(&job.labels, batch.start, batch.count, &batch.soft_labels[0])
+        if admit_soft_labels(batch, inputs.soft_labels):
+            if job.q.kind == LOGITS:
+                run_elements(batch, inputs, soft_loss, Q_LOGITS, &job.labels, &job.q)
+            else:
+                run_elements(batch, inputs, soft_loss, 0, &job.labels, &job.q)
+            return
+    if job.q.kind == LOGITS:
+        run_elements(batch, inputs, hard_loss, Q_LOGITS, &job.labels, &job.q)
+    else:
+        run_elements(batch, inputs, hard_loss, 0, &job.labels, &job.q)
+
+
+cdef struct Bernoulli:
+    # Times SCALE.
+    real yes
+    real no
+
+
+cdef inline Bernoulli bernoulli(real x, bint logits) noexcept nogil:
+    if not logits:
+        return Bernoulli(x * SCALE, SCALE - x * SCALE)
+    cdef real odds = scaled_exp(-magnitude(x), SCALE_BITS)
+    cdef real likelier = SCALE / (SCALE + odds)
+    return Bernoulli(likelier * pick(x < ZERO, odds, SCALE), likelier * pick(x < ZERO, SCALE, odds))
+
+
+cdef inline real lead_over_logit(Bernoulli p, real z, Bernoulli q) noexcept nogil:
+    """p - q = (p - (1 - p) odds) (1 - q), on the side where the odds are below 1, with no weight rounded first."""
+    cdef Exponential odds = split_exp(-magnitude(z), 0)
+    cdef real rare = pick(z < ZERO, p.yes, p.no), common = pick(z < ZERO, p.no, p.yes)
+    cdef real lead = mul_add(rare, odds.power, rare - SCALE * odds.power) - common * odds.power * excess_of(odds)
+    lead *= pick(z < ZERO, q.no, -q.yes) * (ONE / SCALE)
+    return pick(magnitude(z) < EXP_RANGE, lead, pick(z < ZERO, p.yes - q.yes, q.no - p.no))
+
+
+cdef inline real bernoulli_difference(real a, real b, Bernoulli p, Bernoulli q, int variant) noexcept nogil:
+    cdef real drop
+    if variant == BOTH_LOGITS:
+        drop = expm1_of(split_exp(at_most(ZERO, -magnitude(a - b)), 0))  # also where both are infinite
+        return pick(a > b, -drop, drop) * product_of(pick(a > b, p.yes, q.yes), pick(a > b, q.no, p.no))
+    if variant == Q_LOGITS:
+        return lead_over_logit(p, b, q)
+    if variant == P_LOGITS:
+        return -lead_over_logit(q, a, p)
+    return p.yes - q.yes
+
+
+cdef inline real product_of(real x, real y) noexcept nogil:
+    """Of two probabilities that are both times SCALE."""
+    return at_least(x, y) * (ONE / SCALE) * at_most(x, y)
+
+
+cdef enum:
+    CLIPPED = 8
+
+
+cdef inline real bernoulli_kl(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil:
+    cdef real a = inputs.p[i], b = inputs.q[i], raised_yes, raised_no, rescale
+    cdef bint p_logits = variant & P_LOGITS, q_logits = variant & Q_LOGITS
+    cdef Bernoulli p = bernoulli(a, p_logits), q = bernoulli(b, q_logits)
+    cdef real difference = bernoulli_difference(a, b, p, q, variant & BOTH_LOGITS)
+    if variant & CLIPPED:
+        raised_yes, raised_no = at_least(inputs.limit - q.yes, ZERO), at_least(inputs.limit - q.no, ZERO)
+        rescale = SCALE / (SCALE + (raised_yes + raised_no))
+        difference = (difference + (product_of(p.yes, raised_no) - product_of(p.no, raised_yes))) * rescale
+        q = Bernoulli(at_least(q.yes, inputs.limit) * rescale, at_least(q.no, inputs.limit) * rescale)
+    cdef bint lost_yes = (a > (-INF if p_logits else ZERO)) & (q.yes < TINY)
+    cdef bint lost_no = (a < (INF if p_logits else ONE)) & (q.no < TINY)
+    cdef real value = (ONE / SCALE) * (
+        pair_kl(Pair(p.yes, q.yes, difference, lost_yes), variant == 0)
+        + pair_kl(Pair(p.no, q.no, -difference, lost_no), False)
+    )
+    if q_logits or variant & CLIPPED:
+        # q may only have underflowed.
+        value = pick((value < INF) | ((magnitude(b) == INF) & (not variant & CLIPPED)), value, UNSETTLED)
+    value = pick(a == a, value, UNSETTLED) if p_logits else unless_improbable(a, value)
+    return pick(b == b, value, UNSETTLED) if q_logits else unless_improbable(b, value)
+
+
+cdef inline void run_bernoulli_kl(Batch* batch, Elements inputs, int variant) noexcept nogil:
+    if batch.job.eps > 0:
+        run_elements(batch, inputs, bernoulli_kl, variant | CLIPPED, &batch.job.p, &batch.job.q)
+    else:
+        run_elements(batch, inputs, bernoulli_kl, variant, &batch.job.p, &batch.job.q)
+
+
+cdef void binary_kl_divergence(Batch* batch) noexcept nogil:
+    cdef const Job* job = batch.job
+    cdef Elements inputs = Elements(
+        load_elements(batch, &job.p), load_elements(batch, &job.q), NULL, NULL, <real>(job.eps * SCALE)
+    )
+    if both_logits(job):
+        run_bernoulli_kl(batch, inputs, BOTH_LOGITS)
+    elif job.p.kind == LOGITS:
+        run_bernoulli_kl(batch, inputs, P_LOGITS)
+    elif job.q.kind == LOGITS:
+        run_bernoulli_kl(batch, inputs, Q_LOGITS)
+    else:
+        run_bernoulli_kl(batch, inputs, 0)

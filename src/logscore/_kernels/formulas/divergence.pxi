@@ -1,0 +1,216 @@
+# KL and JS between rows. Each pass sums p, q, p - q and terms that are never negative.
+# Where the totals of p and q differ by enough to cost digits, q is centred and the pass runs again.
+
+cdef enum:
+    P_TOTAL = FIRST
+    Q_TOTAL = SECOND
+    IMBALANCE = THIRD
+    TERM_TOTAL = FOURTH
+    USES_BALANCE = USES_FIRST | USES_SECOND | USES_THIRD
+    ATTEMPTS = 3
+
+
+cdef inline Terms terms_of(Pair pair, real term, real a, real b) noexcept nogil:
+    return Terms(pair.p, pair.q, pair.difference, term, at_most(a, b), ZERO)
+
+
+cdef inline Terms balance_term(real a, real b, Row row, int variant) noexcept nogil:
+    return terms_of(pair_of(a, b, row, variant), ZERO, a, b)
+
+
+cdef inline Terms kl_pair_term(real a, real b, Row row, int variant) noexcept nogil:
+    cdef Pair pair = pair_of(a, b, row, variant)
+    return terms_of(pair, pair_kl(pair, variant == AS_STORED), a, b)
+
+
+cdef inline Terms js_pair_term(real a, real b, Row row, int variant) noexcept nogil:
+    cdef Pair pair = pair_of(a, b, row, variant)
+    return terms_of(pair, js_term(pair), a, b)
+
+
+cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept nogil:
+    """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
+    # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
+    cdef real d = at_most(NEGLIGIBLE_LOG, centred_log_ratio(a, b, row))
+    cdef real p = scaled_exp(at_least(a - row.p_norm, (b - row.q_norm) - (row.pivot + NEGLIGIBLE_LOG)), SCALE_BITS)
+    cdef Exponential rise = split_exp(d, 0)
+    cdef real line = mul_add(rise.power, rise.r, rise.power - ONE)
+    cdef real growth = mul_add(rise.power, rise.curve, line)
+    cdef real q = p * mul_add(rise.power, rise.r + rise.curve, rise.power)
+    return Terms(p, q, -(p * growth), p * mul_add(rise.power, rise.curve, line - d), d, ZERO)
+
+
+cdef int balance_pass(const Strips* strips) noexcept nogil:
+    return run_for_kinds(strips, balance_term, USES_BALANCE)
+
+
+cdef int stored_balance_pass(const Strips* strips) noexcept nogil:
+    return run_strips(strips, balance_term, AS_STORED, USES_BALANCE | USES_LEAST)
+
+
+cdef int kl_pass(const Strips* strips) noexcept nogil:
+    return run_for_kinds(strips, kl_pair_term, USES_BALANCE | USES_FOURTH)
+
+
+cdef int stored_kl_pass(const Strips* strips) noexcept nogil:
+    return run_strips(strips, kl_pair_term, AS_STORED, USES_BALANCE | USES_FOURTH | USES_LEAST)
+
+
+cdef int kl_logits_pass(const Strips* strips) noexcept nogil:
+    return run_strips(strips, kl_logits_term, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
+
+
+cdef int js_pass(const Strips* strips) noexcept nogil:
+    return run_for_kinds(strips, js_pair_term, USES_BALANCE | USES_FOURTH)
+
+
+cdef inline bint both_logits(const Job* job) noexcept nogil:
+    return job.p.kind == LOGITS and job.q.kind == LOGITS
+
+
+cdef inline bint is_as_stored(const Job* job) noexcept nogil:
+    return job.p.kind == PROBS and job.q.kind == PROBS and job.eps == 0
+
+
+cdef void set_limits(Batch* batch) noexcept nogil:
+    cdef const Job* job = batch.job
+    cdef Rows* rows = &batch.rows
+    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef real cap = loss_cap(job), total
+    cdef real eps = <real>(job.eps * SCALE)
+    if job.eps == 0 or is_trusted(job, &job.q):
+        fill(rows.limit, count, -INF if both_logits(job) else eps)
+        return
+    find_log_shares(batch, False, rows.limit)
+    if both_logits(job):
+        for i in range(count):
+            rows.limit[i] -= cap
+    elif job.q.kind == LOGITS:
+        for i in range(count):
+            rows.limit[i] = eps * mul_add(batch.sums[FIRST][i], EPSILON, batch.sums[SECOND][i])
+    else:
+        for i in range(count):
+            total = mul_add(batch.sums[SECOND][i], rows.pivot[i], batch.sums[FIRST][i])
+            rows.limit[i] = eps * (total * rows.q_norm[i] * (ONE / SCALE))
+
+
+cdef void uncentre(Batch* batch) noexcept nogil:
+    """Survey the rows, unless the first pass will check them, and start with q as it is."""
+    cdef const Job* job = batch.job
+    cdef Rows* rows = &batch.rows
+    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    if is_as_stored(job):
+        fill(rows.p_norm, count, SCALE)
+        fill(rows.q_norm, count, SCALE)
+    else:
+        survey(batch, &job.p, rows.p_norm)
+        survey_q(batch)
+    set_limits(batch)
+    if both_logits(job):
+        for i in range(count):
+            rows.centre[i] = rows.q_norm[i] - rows.p_norm[i]
+            rows.nudge[i] = rows.pivot[i] = ZERO
+    else:
+        fill(rows.centre, count, ONE)
+        fill(rows.nudge, count, ZERO)
+
+
+cdef void recentre(Batch* batch) noexcept nogil:
+    """Move q by what the last pass found its total to be off by."""
+    cdef Rows* rows = &batch.rows
+    cdef Py_ssize_t i
+    cdef real p, q, excess, shift, nudge
+    cdef bint near
+    if both_logits(batch.job):
+        for i in range(whole_lanes(batch.count)):
+            p, q, excess = batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i], -batch.sums[IMBALANCE][i]
+            near = magnitude(excess) < HALF * p
+            shift = log_of_sum(pick(near, p, ZERO), pick(near, excess, q), p)
+            nudge = rows.nudge[i] + shift
+            rows.pivot[i] += shift
+            rows.nudge[i] = lost_in_sum(rows.centre[i], nudge)
+            rows.centre[i] += nudge
+    else:
+        for i in range(whole_lanes(batch.count)):
+            p, q, excess = batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i], batch.sums[IMBALANCE][i]
+            near = magnitude(excess) < <real>0.0625 * q
+            shift = pick(near, excess, p) / q * (ONE + rows.nudge[i])
+            rows.centre[i] *= pick(near, ONE, shift)
+            rows.nudge[i] = pick(near, rows.nudge[i] + shift, ZERO)
+
+
+cdef void check_stored(Batch* batch) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(whole_lanes(batch.count)):
+        batch.flaws[i] = (
+            flaw_in_probs(batch.sums[LEAST][i], batch.sums[P_TOTAL][i] * (ONE / SCALE))
+            + flaw_in_probs(ZERO, batch.sums[Q_TOTAL][i] * (ONE / SCALE))
+        )
+
+
+cdef inline bint accept(Batch* batch, bint js, bint first) noexcept nogil:
+    """Take the values that have kept their digits. Returns whether rows remain."""
+    cdef Py_ssize_t i
+    cdef real p, q, imbalance, terms, value
+    cdef bint sound, due
+    for i in range(whole_lanes(batch.count)):
+        p, q = batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i]
+        imbalance, terms = batch.sums[IMBALANCE][i], batch.sums[TERM_TOTAL][i]
+        if js:
+            value, imbalance = terms / (p + q), imbalance / p
+            sound = (magnitude(imbalance) <= <real>16 * EPSILON) & (imbalance * imbalance <= <real>32 * EPSILON * value)
+        else:
+            value = terms - kl_term(p, q, imbalance, False)
+            sound = value * MOST_CANCELLATION >= terms
+            value = value / p
+        due = first or batch.pending[i]
+        batch.values[i] = pick(due, pick(sound, value, UNSETTLED), batch.values[i])
+        batch.pending[i] = due & (not sound) & (terms + batch.flaws[i] < INF)
+    return any_pending(batch)
+
+
+cdef void distrust_wide_gaps(Batch* batch) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(whole_lanes(batch.count)):
+        batch.sums[TERM_TOTAL][i] = pick(batch.sums[LEAST][i] < -WIDEST_GAP, INF, batch.sums[TERM_TOTAL][i])
+
+
+cdef inline void divergence(Batch* batch, bint js) noexcept nogil:
+    cdef const Job* job = batch.job
+    cdef bint stored = is_as_stored(job), by_logits = not js and both_logits(job) and job.eps == 0
+    cdef Pass centred = js_pass if js else kl_logits_pass if by_logits else kl_pass
+    cdef Pass first = stored_kl_pass if stored and not js else centred
+    cdef Py_ssize_t i
+    cdef int _attempt
+    uncentre(batch)
+    if stored and not job.check:
+        sweep_rows(batch, first, &job.p, &job.q, True)
+        for i in range(whole_lanes(batch.count)):
+            batch.values[i] = batch.sums[TERM_TOTAL][i] * ((HALF if js else ONE) / SCALE)
+        return
+    if js or not (stored or by_logits):
+        sweep_rows(batch, stored_balance_pass if stored else balance_pass, &job.p, &job.q, False)
+        if stored:
+            check_stored(batch)
+        recentre(batch)
+    sweep_rows(batch, first, &job.p, &job.q, True)
+    if first == stored_kl_pass:
+        check_stored(batch)
+    if by_logits:
+        distrust_wide_gaps(batch)
+    if accept(batch, js, True):
+        for _attempt in range(1, ATTEMPTS):
+            recentre(batch)
+            sweep_rows(batch, centred, &job.p, &job.q, False)
+            if not accept(batch, js, False):
+                break
+    if not js:
+        settle_infinities(batch)
+
+
+cdef void kl_divergence(Batch* batch) noexcept nogil:
+    divergence(batch, False)
+
+
+cdef void js_divergence(Batch* batch) noexcept nogil:
+    divergence(batch, True)

@@ -1,0 +1,85 @@
+# A class's weight in two rows, and their difference, known better than subtracting them would give it.
+#
+# q is centred, to bring its total near p's. Two rows of logits are centred by subtracting row.centre and
+# row.nudge from b - a (row.pivot is then what q has moved by); others by the factor centre (1 + nudge).
+# row.limit is eps in q's own terms.
+
+cdef enum:
+    AS_STORED = 4  # a variant for probabilities, with no centre or limit
+    BOTH_LOGITS = P_LOGITS | Q_LOGITS
+
+cdef struct Pair:
+    real p
+    real q
+    real difference
+    bint lost  # p allows the class, and q is 0 or has underflowed
+
+cdef struct Weight:
+    real high
+    real low
+
+
+cdef inline Weight precise_weight(real x, real norm, bint logits) noexcept nogil:
+    """weight_of, to a fraction of a unit in the last place."""
+    if not logits:
+        return Weight(x * norm, ZERO)
+    cdef Exponential parts = split_exp(x - norm, SCALE_BITS)
+    cdef real excess = excess_of(parts)
+    cdef real lost = pick(parts.power > ZERO, lost_in_sum(x, -norm), ZERO)
+    return Weight(parts.power, parts.power * mul_add(lost, ONE + excess, excess))
+
+
+cdef inline real centred_log_ratio(real a, real b, Row row) noexcept nogil:
+    return ((b - a) - row.centre) - row.nudge
+
+
+cdef inline Pair pair_of_logits(real a, real b, Row row) noexcept nogil:
+    cdef real log_p = a - row.p_norm, log_q = b - row.q_norm
+    cdef bint raised = log_q < row.limit
+    log_q = at_least(log_q, row.limit) - row.pivot
+    cdef real d = pick(raised, log_q - log_p, centred_log_ratio(a, b, row))
+    cdef real larger = scaled_exp(at_least(log_p, log_q), SCALE_BITS)
+    cdef Exponential fall = split_exp(at_least(-EXP_RANGE, -magnitude(d)), 0)  # also where both are masked
+    cdef real smaller = larger * mul_add(fall.power, excess_of(fall), fall.power)
+    cdef real drop = larger * expm1_of(fall)
+    return Pair(pick(d > ZERO, smaller, larger), pick(d > ZERO, larger, smaller), pick(d > ZERO, drop, -drop),
+                d < -EXP_RANGE)
+
+
+cdef inline Pair pair_of(real a, real b, Row row, int variant) noexcept nogil:
+    if variant == AS_STORED:
+        return Pair(a * SCALE, b * SCALE, a * SCALE - b * SCALE, (a > ZERO) & (b == ZERO))
+    if variant == BOTH_LOGITS:
+        return pair_of_logits(a, b, row)
+    cdef Weight p = precise_weight(a, row.p_norm, variant & P_LOGITS)
+    cdef Weight q = precise_weight(b, row.q_norm, variant & Q_LOGITS)
+    cdef real whole = q.high
+    if variant & Q_LOGITS:
+        whole += q.low
+        q = Weight(pick(whole < row.limit, row.limit, q.high), pick(whole < row.limit, ZERO, q.low))
+    else:
+        q.high = at_least(whole, row.limit)
+    whole = at_least(whole, row.limit) * row.centre
+
+    cdef Pair pair
+    pair.p = p.high + p.low if variant & P_LOGITS else p.high
+    pair.q = mul_add(whole, row.nudge, whole)
+    pair.difference = minus_product(p.high, row.centre, q.high)
+    if variant & P_LOGITS:
+        pair.difference += p.low
+    if variant & Q_LOGITS:
+        pair.difference = minus_product(pair.difference, row.centre, q.low)
+    pair.difference = minus_product(pair.difference, row.nudge, whole)
+    pair.lost = (a > (-INF if variant & P_LOGITS else ZERO)) & (pair.q < TINY)
+    return pair
+
+
+cdef inline real js_term(Pair pair) noexcept nogil:
+    """Twice the class's share of JS. The linear parts of the two KL terms cancel."""
+    cdef real p = at_least(pair.p, TINY), q = at_least(pair.q, TINY)
+    cdef real middle = HALF * (p + q), half = HALF * pair.difference
+    return kl_term(p, middle, half, False) + kl_term(q, middle, -half, False)
+
+
+cdef inline real pair_kl(Pair pair, bint exact) noexcept nogil:
+    return pick(pair.lost, INF, kl_term(at_least(pair.p, TINY), at_least(pair.q, TINY), pair.difference, exact))

@@ -1,0 +1,144 @@
+# Steps that the row formulas share: checking a row, and finding what normalises it.
+
+cdef extern from *:
+    const real SUM_TOLERANCE "0.0199f"  # the careful path decides at the edge of 2%
+    const real WIDEST_GAP "1e6f"  # beyond this, a log-ratio could outweigh a probability's underflow
+
+
+cdef inline real weight_of(real x, real norm, bint logits) noexcept nogil:
+    """A class's weight, where the row's largest is near SCALE."""
+    return scaled_exp(x - norm, SCALE_BITS) if logits else x * norm
+
+
+cdef inline real flaw_unless(bint sound) noexcept nogil:
+    return pick(sound, ZERO, UNSETTLED)
+
+
+cdef inline real flaw_in_probs(real least, real total) noexcept nogil:
+    return flaw_unless((least >= ZERO) & (magnitude(total - ONE) <= SUM_TOLERANCE))
+
+
+cdef inline bint is_trusted(const Job* job, const Operand* operand) noexcept nogil:
+    """Whether rows are taken to sum to exactly 1."""
+    return operand.kind == PROBS and not job.check
+
+
+cdef inline Terms survey_term(real a, real _b, Row _row, int variant) noexcept nogil:
+    cdef Terms terms = no_terms()
+    terms.first = terms.least = terms.most = a
+    return terms
+
+
+cdef int survey_pass(const Strips* strips) noexcept nogil:
+    if strips.variant:
+        return run_strips(strips, survey_term, 0, USES_FIRST | USES_MOST)
+    return run_strips(strips, survey_term, 0, USES_FIRST | USES_LEAST | USES_MOST)
+
+
+cdef void survey(Batch* batch, const Operand* operand, output norms) noexcept nogil:
+    """Check the rows and set their norms. Leaves their largest values in sums[MOST]."""
+    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef const real* total = batch.sums[FIRST]
+    cdef const real* least = batch.sums[LEAST]
+    cdef const real* top = batch.sums[MOST]
+    sweep_rows(batch, survey_pass, operand, operand, False)
+    if operand.kind == LOGITS:
+        for i in range(count):
+            norms[i] = top[i]
+            batch.flaws[i] += flaw_unless((total[i] == total[i]) & (magnitude(top[i]) <= LARGEST_LOGIT))
+    elif operand.kind == COUNTS:
+        for i in range(count):
+            norms[i] = at_most(SCALE / from_bits(bits_of(top[i]) & (~<word>0 << MANTISSA_BITS)), LARGEST_POWER)
+            batch.flaws[i] += flaw_unless(
+                (least[i] >= ZERO) & (total[i] >= FEWEST_COUNTS) & (top[i] <= MOST_COUNTS)
+            )
+    else:
+        fill(norms, count, SCALE)
+        if batch.job.check:
+            for i in range(count):
+                batch.flaws[i] += flaw_in_probs(least[i], total[i])
+
+
+cdef inline Terms others_term(real a, real _b, Row row, int variant) noexcept nogil:
+    # The pivot's own weight stays out of the sum, where it would swamp the rest.
+    cdef Terms terms = no_terms()
+    terms.first = pick(a == row.pivot, ZERO, scaled_exp(a - row.pivot, MANTISSA_BITS) if variant else a)
+    terms.second = pick(a == row.pivot, ONE, ZERO)
+    terms.least = terms.most = a
+    return terms
+
+
+cdef int others_pass(const Strips* strips) noexcept nogil:
+    if strips.variant:
+        return run_strips(strips, others_term, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST)
+    return run_strips(strips, others_term, 0, USES_FIRST | USES_SECOND | USES_LEAST)
+
+
+cdef inline real log_share(real pivot_weight, real others, real ties) noexcept nogil:
+    """-log of the pivot's share of its row, which has `ties` classes at the pivot and `others` besides."""
+    return log_of_sum(pivot_weight, mul_add(ties - ONE, pivot_weight, others), pivot_weight)
+
+
+cdef void find_log_shares(Batch* batch, bint read_ahead, output shares) noexcept nogil:
+    """log_share of rows.pivot in each row of q. Leaves the pass's results in batch.sums."""
+    cdef const Operand* q = &batch.job.q
+    cdef Py_ssize_t i
+    cdef bint logits = q.kind == LOGITS
+    sweep_rows(batch, others_pass, q, q, read_ahead)
+    for i in range(whole_lanes(batch.count)):
+        shares[i] = log_share(
+            pick(logits, ONE / EPSILON, batch.rows.pivot[i]), batch.sums[FIRST][i], batch.sums[SECOND][i]
+        )
+
+
+cdef void survey_q(Batch* batch) noexcept nogil:
+    """Survey q, and make its largest value the pivot."""
+    survey(batch, &batch.job.q, batch.rows.q_norm)
+    memcpy(batch.rows.pivot, batch.sums[MOST], whole_lanes(batch.count) * sizeof(real))
+
+
+cdef inline bint any_pending(Batch* batch) noexcept nogil:
+    """Narrow the next passes to the wanted rows that a formula has just marked as pending."""
+    cdef Py_ssize_t i
+    cdef int32_t found = 0
+    if not batch.all_wanted:
+        for i in range(batch.count):
+            batch.pending[i] &= batch.wanted[i]
+    for i in range(batch.count):
+        found |= batch.pending[i]
+    if found:
+        batch.all_pending = False
+        for i in range(batch.count, whole_lanes(batch.count)):
+            batch.pending[i] = 0
+    return found
+
+
+cdef inline Terms impossible_term(real a, real b, Row _row, int variant) noexcept nogil:
+    cdef Terms terms = no_terms()
+    cdef bint happens = a > (-INF if variant & P_LOGITS else ZERO)
+    cdef bint excluded = b == (-INF if variant & Q_LOGITS else ZERO)
+    terms.most = pick(happens & excluded, INF, ZERO)
+    return terms
+
+
+cdef int impossible_pass(const Strips* strips) noexcept nogil:
+    return run_for_kinds(strips, impossible_term, USES_MOST)
+
+
+cdef void settle_infinities(Batch* batch) noexcept nogil:
+    """Of the rows without a finite value, those where q rules out what p allows cost inf. Others are unsettled."""
+    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef real possible_cost = INF if batch.job.eps == 0 else UNSETTLED
+    for i in range(count):
+        batch.pending[i] = not magnitude(batch.values[i]) < INF
+    if any_pending(batch):
+        sweep_rows(batch, impossible_pass, &batch.job.p, &batch.job.q, False)
+        for i in range(count):
+            batch.values[i] = pick(
+                batch.pending[i], pick(batch.sums[MOST][i] > ZERO, possible_cost, UNSETTLED), batch.values[i]
+            )
+
+
+cdef inline real loss_cap(const Job* job) noexcept nogil:
+    """Raising a probability to eps caps its loss."""
+    return <real>-log(job.eps) if job.eps > 0 else INF

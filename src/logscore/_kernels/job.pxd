@@ -1,0 +1,156 @@
+# What the driver hands to a kernel module.
+from cpython.object cimport PyObject
+from libc.stdint cimport int32_t, uint64_t
+
+
+cdef extern from "shims.h" nogil:
+    void prefetch "logscore_prefetch"(const void* address)
+    int cpu_level "logscore_cpu_level"()
+    int omp_get_max_threads()
+    int omp_get_thread_num()
+    const bint HAS_FMA "LOGSCORE_HAS_FMA"
+    const int OPENMP_VERSION "LOGSCORE_OPENMP"
+    const char* OPENMP_RUNTIME "LOGSCORE_RUNTIME"
+
+cdef enum:
+    MAX_DIMS = 64
+
+cdef enum Formula:
+    BINARY_LOG_LOSS
+    BINARY_KL
+    # The rest read rows.
+    LABEL_LOG_LOSS
+    ENTROPY
+    CROSS_ENTROPY
+    KL
+    JS
+
+cdef enum Kind:
+    PROBS
+    LOGITS
+    COUNTS
+
+cdef enum Dtype:
+    FLOAT32
+    FLOAT64
+    FLOAT16
+    BFLOAT16
+    LONG_DOUBLE
+    INT8
+    INT16
+    INT32
+    INT64
+    UINT8
+    UINT16
+    UINT32
+    UINT64
+    OPAQUE  # labels that only a LabelTable can read
+
+# Codes of labels that name no class.
+cdef enum:
+    IGNORED = -1
+    UNKNOWN = -2
+
+cdef struct Operand:
+    char* data  # NULL: not given
+    const char* end  # one past the array's highest byte
+    Dtype dtype
+    Kind kind
+    Py_ssize_t itemsize
+    bint swapped
+    bint aligned
+    Py_ssize_t class_stride
+    # Sample axes, innermost first, merged wherever the strides allow.
+    int ndim
+    Py_ssize_t shape[MAX_DIMS]
+    Py_ssize_t strides[MAX_DIMS]
+
+cdef struct Slot:
+    uint64_t digest
+    int32_t code
+    int32_t key
+
+cdef struct LabelTable:
+    # Fixed-width labels are found by their bytes, in an open-addressed table.
+    Slot* slots
+    int shift
+    const char* keys
+    # Python objects are found by a callback that takes the GIL.
+    PyObject* context
+    void (*find_objects)(
+        PyObject* context, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes
+    ) noexcept nogil
+
+cdef struct Job:
+    Formula formula
+    Operand p
+    Operand q
+    Operand labels
+    Operand weights
+    Operand out
+    Py_ssize_t samples
+    Py_ssize_t classes
+    LabelTable table
+    bint has_ignored
+    long long ignore_index
+    bint check
+    double eps
+    double unit  # 1 / ln(base)
+    double weight_scale  # a power of two that keeps a mean's sums in range
+    # Set by Kernel.plan.
+    bint across  # lanes run across rows, not along them
+    Py_ssize_t batch_size
+    Py_ssize_t segments
+    # Set by the driver.
+    int segment_threads  # above 1, threads share each row in place of taking rows
+    uint64_t serial  # differs from that of any job that used the workspaces before
+    char* workspaces
+    Py_ssize_t workspace_size
+
+cdef struct Sum:
+    double high
+    double low
+
+cdef struct Tally:
+    Sum total
+    Sum weight
+    bint infinite  # a sample's own value is infinite, so an infinite total is no overflow
+    Py_ssize_t first_bad  # -1: none
+
+cdef enum MathFunction:
+    LOG
+    LOG1P
+    EXP
+    EXPM1
+
+cdef struct Kernel:
+    Py_ssize_t workspace_size
+    void (*plan)(Job* job) noexcept nogil
+    void (*score)(const Job* job, int thread, Py_ssize_t start, Py_ssize_t stop, Tally* tally) noexcept nogil
+    void (*apply_math)(MathFunction function, const void* source, Py_ssize_t count, void* results) noexcept nogil
+
+
+cdef inline void add_to(Sum* total, double value) noexcept nogil:
+    """Add without losing the rounding error (Knuth's two-sum)."""
+    cdef double high = total.high + value
+    cdef double part = high - total.high
+    total.low += (total.high - (high - part)) + (value - part)
+    total.high = high
+
+
+cdef inline double value_of(Sum total) noexcept nogil:
+    # An infinite sum leaves NaN as its error.
+    return total.high + total.low if total.low == total.low else total.high
+
+
+cdef inline char* address_of(const Operand* operand, Py_ssize_t sample) noexcept nogil:
+    cdef char* address = operand.data
+    cdef int axis
+    for axis in range(operand.ndim - 1):
+        address += (sample % operand.shape[axis]) * operand.strides[axis]
+        sample //= operand.shape[axis]
+    return address + sample * operand.strides[operand.ndim - 1]
+
+
+cdef inline Py_ssize_t distance(Py_ssize_t stride) noexcept nogil:
+    return -stride if stride < 0 else stride

@@ -1,0 +1,58 @@
+# The body of every kernel module. setup.py puts float32.pxi or float64.pxi before it, for each instruction set.
+from cpython.pycapsule cimport PyCapsule_New
+
+from logscore._kernels.job cimport *
+
+include "vector_math.pxi"
+include "loading.pxi"
+include "labels.pxi"
+include "batch.pxi"
+include "tiles.pxi"
+include "strips.pxi"
+include "sweep.pxi"
+include "elements.pxi"
+include "careful.pxi"
+include "formulas/rows.pxi"
+include "formulas/log_loss.pxi"
+include "formulas/cross_entropy.pxi"
+include "formulas/pairs.pxi"
+include "formulas/divergence.pxi"
+include "formulas/binary.pxi"
+include "samples.pxi"
+
+
+cdef void apply_formula(Batch* batch) noexcept nogil:
+    cdef Formula formula = batch.job.formula
+    if formula == BINARY_LOG_LOSS:
+        binary_log_loss(batch)
+    elif formula == BINARY_KL:
+        binary_kl_divergence(batch)
+    elif formula == LABEL_LOG_LOSS:
+        label_log_loss(batch)
+    elif formula == ENTROPY:
+        entropy(batch)
+    elif formula == CROSS_ENTROPY:
+        cross_entropy(batch)
+    elif formula == KL:
+        kl_divergence(batch)
+    else:
+        js_divergence(batch)
+
+
+cdef void apply_math(MathFunction function, const void* source, Py_ssize_t count, void* results) noexcept nogil:
+    cdef const real* x = <const real*>source
+    cdef real* y = <real*>results
+    cdef Py_ssize_t i
+    for i in range(count):
+        if function == LOG:
+            y[i] = log_ratio(x[i], ONE) if x[i] > ONE else -surprise(ZERO, x[i])
+        elif function == LOG1P:
+            y[i] = log_one_plus(x[i])
+        elif function == EXP:
+            y[i] = scaled_exp(x[i], 0) if x[i] > ZERO else scaled_exp(x[i], SCALE_BITS) * (ONE / SCALE)
+        else:
+            y[i] = expm1_of(split_exp(x[i], 0))
+
+
+cdef Kernel entry_points = Kernel(sizeof(Batch), plan, score, apply_math)
+kernel = PyCapsule_New(&entry_points, "logscore.kernel", NULL)

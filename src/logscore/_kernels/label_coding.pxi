@@ -1,0 +1,46 @@
+# Prepares the lookup of labels that are not class indices.
+
+cdef void find_objects(
+    PyObject* context, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes
+) noexcept nogil:
+    with gil:
+        (<LabelCoding>context).find(source, stride, count, codes)
+
+
+@cython.final
+cdef class LabelCoding:
+    """Owns the memory behind a LabelTable."""
+    cdef dict codes
+    cdef cnp.ndarray y
+    cdef cnp.ndarray keys
+    cdef Slot* slots
+
+    def __dealloc__(self):
+        free(self.slots)
+
+    cdef int prepare(self, LabelTable* table, cnp.ndarray y, dict codes) except -1:
+        self.codes, self.y = codes, y
+        table.slots, table.context, table.find_objects = NULL, <PyObject*>self, find_objects
+        if y.dtype.kind not in "biufUSmM" or y.dtype.char == "g":  # their bytes are pointers, or include padding
+            return 0
+        self.keys, kept = _labels.stored_keys(codes, y.dtype)
+        # A sparse table makes collisions, and so mispredicted branches, rare.
+        cdef int bits = max(10, (4 * len(kept)).bit_length())
+        cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(y), i
+        self.slots = <Slot*>malloc(sizeof(Slot) << bits)
+        if self.slots == NULL:
+            raise MemoryError()
+        for i in range(<Py_ssize_t>1 << bits):
+            self.slots[i].code = UNKNOWN
+        table.slots, table.shift, table.keys = self.slots, 64 - bits, self.keys.data
+        for i, code in enumerate(kept):
+            slot_for(table, table.keys + i * size, size)[0] = Slot(digest_of(table.keys + i * size, size), code, i)
+        return 0
+
+    cdef void find(self, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes) noexcept:
+        cdef Py_ssize_t i
+        for i in range(count):
+            try:
+                codes[i] = self.codes.get(cnp.PyArray_GETITEM(self.y, <void*>(source + i * stride)), UNKNOWN)
+            except Exception:  # unhashable, or like pandas.NA neither equal nor unequal
+                codes[i] = UNKNOWN

@@ -1,0 +1,173 @@
+# The one hot loop of every row formula: LANES independent accumulators step through two tiles.
+# A line is one row (lanes along it) or LANES rows (lanes across them); a strip is one CHUNK of a line.
+
+cdef struct Terms:
+    real first  # these four are summed
+    real second
+    real third
+    real fourth
+    real least
+    real most
+
+cdef enum:
+    USES_FIRST = 1
+    USES_SECOND = 2
+    USES_THIRD = 4
+    USES_FOURTH = 8
+    USES_LEAST = 16
+    USES_MOST = 32
+
+# Variants of a term, known at compile time.
+cdef enum:
+    P_LOGITS = 1
+    Q_LOGITS = 2
+
+cdef struct Strips:
+    Tile p
+    Tile q
+    Py_ssize_t p_line, p_step, q_line, q_step
+    Py_ssize_t lines
+    Py_ssize_t steps
+    Py_ssize_t depth  # steps in a strip
+    int tail  # lanes in one further, partial step
+    bint across
+    int variant
+    const Rows* rows
+    const int32_t* pending  # NULL: every row
+    real* partials[SLOTS]
+
+ctypedef Terms (*Term)(real a, real b, Row row, int variant) noexcept nogil
+ctypedef int (*Pass)(const Strips* strips) noexcept nogil  # returns the slots that it uses
+
+cdef struct LaneRows:
+    real p_norm[LANES]
+    real q_norm[LANES]
+    real pivot[LANES]
+    real centre[LANES]
+    real nudge[LANES]
+    real limit[LANES]
+
+cdef struct LaneTerms:
+    real first[LANES]
+    real second[LANES]
+    real third[LANES]
+    real fourth[LANES]
+    real least[LANES]
+    real most[LANES]
+
+
+cdef inline void spread_rows(LaneRows* lanes, const Rows* rows, Py_ssize_t first, int step) noexcept nogil:
+    cdef Py_ssize_t lane, row
+    for lane in range(LANES):
+        row = first + lane * step
+        lanes.p_norm[lane], lanes.q_norm[lane] = rows.p_norm[row], rows.q_norm[row]
+        lanes.pivot[lane], lanes.centre[lane] = rows.pivot[row], rows.centre[row]
+        lanes.nudge[lane], lanes.limit[lane] = rows.nudge[row], rows.limit[row]
+
+
+cdef inline void take_step(
+    LaneTerms* sums, const real* p, const real* q, const LaneRows* rows, Term term, int variant, int live
+) noexcept nogil:
+    cdef int lane
+    cdef bint counts
+    cdef Terms terms
+    for lane in range(LANES):
+        terms = term(
+            p[lane], q[lane],
+            Row(rows.p_norm[lane], rows.q_norm[lane], rows.pivot[lane],
+                rows.centre[lane], rows.nudge[lane], rows.limit[lane]),
+            variant,
+        )
+        counts = live == LANES or <real>lane < <real>live
+        sums.first[lane] += pick(counts, terms.first, ZERO)
+        sums.second[lane] += pick(counts, terms.second, ZERO)
+        sums.third[lane] += pick(counts, terms.third, ZERO)
+        sums.fourth[lane] += pick(counts, terms.fourth, ZERO)
+        sums.least[lane] = at_most(sums.least[lane], pick(counts, terms.least, INF))
+        sums.most[lane] = at_least(sums.most[lane], pick(counts, terms.most, -INF))
+
+
+cdef inline void keep(const Strips* strips, int slots, int slot, Py_ssize_t strip, const real* lanes) noexcept nogil:
+    cdef real* kept = strips.partials[slot] + strip * LANES
+    cdef int lane
+    if slots & (1 << slot):
+        for lane in range(LANES):
+            kept[lane] = lanes[lane]
+
+
+cdef inline bint is_pending(const Strips* strips, Py_ssize_t line) noexcept nogil:
+    cdef int32_t any_pending = 0
+    cdef int lane
+    if strips.pending == NULL:
+        return True
+    if not strips.across:
+        return strips.pending[line]
+    for lane in range(LANES):
+        any_pending |= strips.pending[line * LANES + lane]
+    return any_pending
+
+
+cdef inline int run_strips(const Strips* strips, Term term, int variant, int slots) noexcept nogil:
+    cdef Py_ssize_t per_line = (strips.steps + (strips.tail > 0) + strips.depth - 1) // strips.depth
+    cdef Py_ssize_t line, strip, steps, _step
+    cdef int lane
+    cdef LaneRows rows
+    cdef LaneTerms sums
+    cdef const real* p
+    cdef const real* q
+    cdef const char* p_ahead
+    cdef const char* q_ahead
+    per_line = max(per_line, 1)
+    for line in range(strips.lines):
+        if not is_pending(strips, line):
+            continue
+        if strips.across:
+            spread_rows(&rows, strips.rows, line * LANES, 1)
+        else:
+            spread_rows(&rows, strips.rows, line, 0)
+        p, p_ahead = strips.p.data + line * strips.p_line, strips.p.ahead + line * strips.p.ahead_line
+        q, q_ahead = strips.q.data + line * strips.q_line, strips.q.ahead + line * strips.q.ahead_line
+        for strip in range(per_line):
+            for lane in range(LANES):
+                sums.first[lane] = sums.second[lane] = sums.third[lane] = sums.fourth[lane] = ZERO
+                sums.least[lane], sums.most[lane] = INF, -INF
+            steps = min(strips.depth, strips.steps - strip * strips.depth)
+            for _step in range(steps):
+                prefetch(p_ahead)
+                prefetch(q_ahead)
+                take_step(&sums, p, q, &rows, term, variant, LANES)
+                p, p_ahead = p + strips.p_step, p_ahead + strips.p.ahead_step
+                q, q_ahead = q + strips.q_step, q_ahead + strips.q.ahead_step
+            if strips.tail and strip == per_line - 1:
+                prefetch(p_ahead)
+                prefetch(q_ahead)
+                take_step(&sums, p, q, &rows, term, variant, strips.tail & (LANES - 1))
+            keep(strips, slots, FIRST, line * per_line + strip, sums.first)
+            keep(strips, slots, SECOND, line * per_line + strip, sums.second)
+            keep(strips, slots, THIRD, line * per_line + strip, sums.third)
+            keep(strips, slots, FOURTH, line * per_line + strip, sums.fourth)
+            keep(strips, slots, LEAST, line * per_line + strip, sums.least)
+            keep(strips, slots, MOST, line * per_line + strip, sums.most)
+    return slots
+
+
+cdef inline int run_for_kinds(const Strips* strips, Term term, int slots) noexcept nogil:
+    """Compile a term once for each pair of kinds."""
+    if strips.variant == 0:
+        return run_strips(strips, term, 0, slots)
+    if strips.variant == P_LOGITS:
+        return run_strips(strips, term, P_LOGITS, slots)
+    if strips.variant == Q_LOGITS:
+        return run_strips(strips, term, Q_LOGITS, slots)
+    return run_strips(strips, term, P_LOGITS | Q_LOGITS, slots)
+
+
+cdef inline int run_for_kind(const Strips* strips, Term term, int slots) noexcept nogil:
+    """The same for a term that reads one operand."""
+    if strips.variant == 0:
+        return run_strips(strips, term, 0, slots)
+    return run_strips(strips, term, P_LOGITS | Q_LOGITS, slots)
+
+
+cdef inline Terms no_terms() noexcept nogil:
+    return Terms(ZERO, ZERO, ZERO, ZERO, ZERO, ZERO)

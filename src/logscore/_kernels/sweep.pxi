@@ -1,0 +1,242 @@
+# Runs a pass over every class of a batch, and leaves each row's results in batch.sums.
+from cython.parallel cimport prange
+
+cdef struct Sweep:
+    const Batch* batch
+    Pass run
+    const Operand* p
+    const Operand* q
+    bint read_ahead
+
+
+cdef inline target combine(int slot, target a, target b) noexcept nogil:
+    if slot == LEAST:
+        return b if b < a else a
+    if slot == MOST:
+        return b if b > a else a
+    return a + b
+
+
+cdef inline double identity(int slot) noexcept nogil:
+    return INF if slot == LEAST else -INF if slot == MOST else ZERO
+
+
+cdef inline real fold_quarter(int slot, const real* lanes, Py_ssize_t step) noexcept nogil:
+    """Every fourth lane."""
+    cdef real pair = combine(slot, lanes[0], lanes[(LANES // 2) * step])
+    if LANES == 8:
+        return pair
+    return combine(slot, pair, combine(slot, lanes[4 * step], lanes[12 * step]))
+
+
+cdef inline real fold_four(int slot, real a, real b, real c, real d) noexcept nogil:
+    return combine(slot, combine(slot, a, b), combine(slot, c, d))
+
+
+cdef inline void fold_as(int slot, const real* lanes, Py_ssize_t step, Py_ssize_t count, output folded) noexcept nogil:
+    cdef real quarters[4 * PITCH]
+    cdef Py_ssize_t i, lane
+    if step == 1:
+        for i in range(count):
+            for lane in range(4):
+                quarters[4 * i + lane] = fold_quarter(slot, lanes + i * LANES + lane, 1)
+        for i in range(whole_lanes(count)):
+            folded[i] = fold_four(slot, quarters[4 * i], quarters[4 * i + 1], quarters[4 * i + 2], quarters[4 * i + 3])
+    else:
+        for i in range(whole_lanes(count)):
+            folded[i] = fold_four(
+                slot,
+                fold_quarter(slot, lanes + i, step), fold_quarter(slot, lanes + i + step, step),
+                fold_quarter(slot, lanes + i + 2 * step, step), fold_quarter(slot, lanes + i + 3 * step, step),
+            )
+
+
+cdef void fold(int slot, const real* lanes, Py_ssize_t step, Py_ssize_t count, real* folded) noexcept nogil:
+    """Combine the LANES accumulators, `step` apart, of each of `count` strips."""
+    if slot == LEAST:
+        fold_as(LEAST, lanes, step, count, folded)
+    elif slot == MOST:
+        fold_as(MOST, lanes, step, count, folded)
+    else:
+        fold_as(FIRST, lanes, step, count, folded)
+
+
+cdef inline void carry_as(int slot, const real* folded, Py_ssize_t chunks, Py_ssize_t rows, double* totals) noexcept nogil:
+    cdef Py_ssize_t row, chunk
+    cdef double total
+    if chunks == 1:
+        for row in range(rows):
+            totals[row] = combine(slot, totals[row], <double>folded[row])
+        return
+    for row in range(rows):
+        total = totals[row]
+        for chunk in range(chunks):
+            total = combine(slot, total, <double>folded[row * chunks + chunk])
+        totals[row] = total
+
+
+cdef void carry(int slot, const real* folded, Py_ssize_t chunks, Py_ssize_t rows, double* totals) noexcept nogil:
+    """Add each row's chunks to its total, in order and in float64."""
+    if slot == LEAST:
+        carry_as(LEAST, folded, chunks, rows, totals)
+    elif slot == MOST:
+        carry_as(MOST, folded, chunks, rows, totals)
+    else:
+        carry_as(FIRST, folded, chunks, rows, totals)
+
+
+cdef void load_strips(
+    Strips* strips, const Sweep* sweep, Batch* scratch, Py_ssize_t first_class, Py_ssize_t classes
+) noexcept nogil:
+    cdef const Batch* batch = sweep.batch
+    cdef const Job* job = batch.job
+    strips.p = load_tile(batch, sweep.p, first_class, classes, scratch.stores + (sweep.p == &job.q), scratch.staging)[0]
+    strips.q = load_tile(batch, sweep.q, first_class, classes, scratch.stores + (sweep.q == &job.q), scratch.staging)[0]
+    if not sweep.read_ahead:
+        strips.p.ahead, strips.p.ahead_line, strips.p.ahead_step = <const char*>strips, 0, 0
+    if not sweep.read_ahead or sweep.p == sweep.q:
+        strips.q.ahead, strips.q.ahead_line, strips.q.ahead_step = <const char*>strips, 0, 0
+    strips.across = job.across
+    strips.variant = (P_LOGITS if sweep.p.kind == LOGITS else 0) | (Q_LOGITS if sweep.q.kind == LOGITS else 0)
+    strips.rows = &batch.rows
+    strips.pending = NULL if batch.all_pending else <const int32_t*>batch.pending
+    if job.across:
+        strips.p_line, strips.p_step, strips.q_line, strips.q_step = LANES, strips.p.pitch, LANES, strips.q.pitch
+        strips.lines, strips.steps, strips.tail = whole_lanes(batch.count) // LANES, classes, 0
+        strips.depth = classes
+    else:
+        strips.p_line, strips.p_step, strips.q_line, strips.q_step = strips.p.pitch, LANES, strips.q.pitch, LANES
+        strips.lines, strips.steps, strips.tail = batch.count, classes // LANES, classes % LANES
+        strips.depth = CHUNK // LANES
+
+
+cdef int sweep_tile(
+    const Sweep* sweep, Batch* scratch, Py_ssize_t first_class, Py_ssize_t classes, real (*folded)[PITCH]
+) noexcept nogil:
+    """For rows longer than NARROW. Leaves one value per row and chunk."""
+    cdef Strips strips
+    cdef Py_ssize_t lane, step = 1, count = sweep.batch.count
+    cdef int slot, slots = 0
+    load_strips(&strips, sweep, scratch, first_class, classes)
+    for slot in range(SLOTS):
+        strips.partials[slot] = scratch.partials[slot]
+    if strips.across:
+        # Take the classes that each lane would take along the row.
+        step = whole_lanes(count) | LANES
+        strips.p_step, strips.q_step = strips.p_step * LANES, strips.q_step * LANES
+        strips.p.ahead_step, strips.q.ahead_step = strips.p.ahead_step * LANES, strips.q.ahead_step * LANES
+        for lane in range(LANES):
+            strips.steps = (classes - lane + LANES - 1) // LANES
+            slots = sweep.run(&strips)
+            strips.p.data, strips.p.ahead = strips.p.data + strips.p.pitch, strips.p.ahead + strips.p.ahead_step // LANES
+            strips.q.data, strips.q.ahead = strips.q.data + strips.q.pitch, strips.q.ahead + strips.q.ahead_step // LANES
+            for slot in range(SLOTS):
+                strips.partials[slot] += step
+    else:
+        slots = sweep.run(&strips)
+        count *= (classes + CHUNK - 1) // CHUNK
+    for slot in range(SLOTS):
+        if slots & (1 << slot):
+            fold(slot, scratch.partials[slot], step, count, folded[slot])
+    return slots
+
+
+cdef int sweep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment) noexcept nogil:
+    """Leaves each row's results in scratch.totals."""
+    cdef const Job* job = sweep.batch.job
+    cdef Py_ssize_t rows = sweep.batch.count, chunks = (job.classes + CHUNK - 1) // CHUNK, row, classes
+    cdef Py_ssize_t start = chunks * segment // job.segments * CHUNK
+    cdef Py_ssize_t stop = min(chunks * (segment + 1) // job.segments * CHUNK, job.classes)
+    cdef int slot, slots = 0
+    for slot in range(SLOTS):
+        for row in range(rows):
+            scratch.totals[slot][row] = identity(slot)
+    while start < stop:
+        classes = min(stop - start, CHUNK if job.across else SEGMENT)
+        slots = sweep_tile(sweep, scratch, start, classes, scratch.sums)
+        for slot in range(SLOTS):
+            if slots & (1 << slot):
+                carry(slot, scratch.sums[slot], (classes + CHUNK - 1) // CHUNK, rows, scratch.totals[slot])
+        start += classes
+    return slots
+
+
+cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
+    """Segments are added up in their own order, whichever thread took them."""
+    cdef const Job* job = batch.job
+    cdef Py_ssize_t rows = batch.count, size = SLOTS * rows, first = 0, wave, i, row
+    cdef double results[4 * SLOTS * TILE_ROWS]
+    cdef Sum totals[SLOTS * TILE_ROWS]
+    cdef int slot
+    for slot in range(SLOTS):
+        for row in range(rows):
+            totals[slot * rows + row] = Sum(identity(slot), 0)
+    while first < job.segments:
+        wave = min(job.segments - first, 4 * TILE_ROWS // rows)
+        if job.segment_threads > 1:
+            for i in prange(wave, num_threads=job.segment_threads, schedule="static"):
+                keep_segment(sweep, batch_of(job, omp_get_thread_num()), first + i, results + i * size)
+        else:
+            for i in range(wave):
+                keep_segment(sweep, batch, first + i, results + i * size)
+        for i in range(wave):
+            for row in range(LEAST * rows):
+                add_to(totals + row, results[i * size + row])
+            for row in range(LEAST * rows, size):
+                totals[row].high = combine(LEAST if row < MOST * rows else MOST, totals[row].high, results[i * size + row])
+        first += wave
+    for slot in range(SLOTS):
+        for row in range(rows):
+            batch.sums[slot][row] = <real>value_of(totals[slot * rows + row])
+
+
+cdef void keep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment, double* results) noexcept nogil:
+    cdef Py_ssize_t rows = sweep.batch.count, row
+    cdef int slot
+    sweep_segment(sweep, scratch, segment)
+    for slot in range(SLOTS):
+        for row in range(rows):
+            results[slot * rows + row] = scratch.totals[slot][row]
+
+
+cdef void sweep_rows(Batch* batch, Pass run, const Operand* p, const Operand* q, bint read_ahead) noexcept nogil:
+    """A formula's slowest pass should `read_ahead`, so that memory arrives while it computes."""
+    cdef const Job* job = batch.job
+    cdef Sweep sweep = Sweep(batch, run, p, q, read_ahead)
+    cdef Strips strips
+    cdef Py_ssize_t row
+    cdef int slot, slots
+    if job.classes <= NARROW:
+        load_strips(&strips, &sweep, batch, 0, job.classes)
+        for slot in range(SLOTS):
+            strips.partials[slot] = batch.sums[slot]
+        run(&strips)
+    elif job.classes <= CHUNK:
+        sweep_tile(&sweep, batch, 0, job.classes, batch.sums)
+    elif job.segments == 1:
+        slots = sweep_segment(&sweep, batch, 0)
+        for slot in range(SLOTS):
+            if slots & (1 << slot):
+                for row in range(batch.count):
+                    batch.sums[slot][row] = <real>batch.totals[slot][row]
+    else:
+        sweep_segments(&sweep, batch)
+
+
+cdef inline bint runs_across(const Operand* operand) noexcept nogil:
+    """Whether neighbouring samples lie closer in memory than neighbouring classes, as in Fortran order."""
+    return operand.data != NULL and operand.shape[0] >= 8 and 0 < distance(operand.strides[0]) < distance(operand.class_stride)
+
+
+cdef void plan(Job* job) noexcept nogil:
+    cdef Py_ssize_t classes = job.classes
+    job.segments = (classes + SEGMENT - 1) // SEGMENT
+    job.across = classes <= NARROW or runs_across(&job.p) or runs_across(&job.q)
+    if job.formula < LABEL_LOG_LOSS:
+        job.batch_size = BATCH
+    elif classes <= NARROW:
+        job.batch_size = min(BATCH, whole_lanes(8192 // <Py_ssize_t>sizeof(real) // classes))
+    elif job.across:
+        job.batch_size = min(TILE_ROWS, max(64, whole_lanes(job.samples // 8)))
+    else:
+        job.batch_size = min(64, max(1, SEGMENT // classes))

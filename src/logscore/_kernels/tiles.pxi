@@ -1,0 +1,88 @@
+# Presents a block of rows as a tile: in place where it is ready as it is, else in scratch memory.
+
+cdef void transpose(
+    const real* source, Py_ssize_t step, Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch
+) noexcept nogil:
+    """values[line * pitch + i] = source[i * step + line]"""
+    cdef Py_ssize_t line, i
+    for line in range(lines):
+        for i in range(length):
+            values[line * pitch + i] = source[i * step + line]
+
+
+cdef void load_lines(
+    const Operand* operand, const char* source, Py_ssize_t line_stride, Py_ssize_t stride,
+    Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch,
+) noexcept nogil:
+    cdef Py_ssize_t line
+    if pitch == length and line_stride == length * stride:
+        load_line(operand, source, stride, lines * length, values)
+    else:
+        for line in range(lines):
+            load_line(operand, source + line * line_stride, stride, length, values + line * pitch)
+
+
+cdef void load_block(
+    const Operand* operand, const char* source, Py_ssize_t line_stride, Py_ssize_t stride,
+    Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch, real* staging,
+) noexcept nogil:
+    if line_stride != operand.itemsize or stride == operand.itemsize or stride == 0:
+        load_lines(operand, source, line_stride, stride, lines, length, values, pitch)
+    elif is_real(operand):
+        transpose(<const real*>source, stride // <Py_ssize_t>sizeof(real), lines, length, values, pitch)
+    else:
+        # Convert in the order of memory, where it vectorises.
+        load_lines(operand, source, stride, line_stride, length, lines, staging, lines)
+        transpose(staging, lines, lines, length, values, pitch)
+
+
+cdef inline void aim_ahead(
+    Tile* tile, const Job* job, const Operand* operand, const char* source, Py_ssize_t rows, Py_ssize_t classes
+) noexcept nogil:
+    cdef Py_ssize_t row_stride = operand.strides[0], class_stride = operand.class_stride
+    tile.ahead = source + rows * row_stride
+    if not job.across:
+        tile.ahead_line, tile.ahead_step = row_stride, LANES * class_stride
+        if job.classes * operand.itemsize > 262144:  # the next row would not stay in the cache
+            tile.ahead = source + 2048
+    elif distance(row_stride) < distance(class_stride):
+        tile.ahead_line, tile.ahead_step = LANES * row_stride, class_stride
+    else:
+        tile.ahead_line, tile.ahead_step = LANES * row_stride, LANES * row_stride // classes
+
+
+cdef const Tile* load_tile(
+    const Batch* batch, const Operand* operand, Py_ssize_t first_class, Py_ssize_t classes,
+    TileStore* store, real* staging,
+) noexcept nogil:
+    """Every line of the tile is readable up to a whole number of LANES."""
+    cdef Tile* tile = &store.tile
+    if store.start == batch.start and store.first_class == first_class:
+        return tile
+    store.start, store.first_class = batch.start, first_class
+
+    cdef const Job* job = batch.job
+    cdef Py_ssize_t rows = batch.count, offset = first_class * operand.class_stride
+    cdef Py_ssize_t lines = classes if job.across else rows, length = rows if job.across else classes
+    cdef Py_ssize_t line_stride = operand.class_stride if job.across else operand.strides[0]
+    cdef Py_ssize_t stride = operand.strides[0] if job.across else operand.class_stride
+    cdef Run run = first_run(operand, batch.start, rows)
+    cdef const char* source = run.address + offset
+    aim_ahead(tile, job, operand, source, rows, classes)
+
+    cdef Py_ssize_t reach = max(0, (lines - 1) * line_stride) + whole_lanes(length) * <Py_ssize_t>sizeof(real)
+    if is_real(operand) and run.count == rows and stride == sizeof(real) and reach <= operand.end - source:
+        tile.data, tile.pitch = <const real*>source, line_stride // <Py_ssize_t>sizeof(real)
+        return tile
+
+    tile.data = store.values
+    tile.pitch = whole_lanes(rows) | LANES if job.across else classes  # an odd multiple spreads over the cache
+    while run.count:
+        if job.across:
+            load_block(operand, run.address + offset, line_stride, stride, classes, run.count,
+                       store.values + run.done, tile.pitch, staging)
+        else:
+            load_block(operand, run.address + offset, line_stride, stride, run.count, classes,
+                       store.values + run.done * tile.pitch, tile.pitch, staging)
+        run = next_run(operand, batch.start, rows, run)
+    return tile

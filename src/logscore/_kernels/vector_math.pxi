@@ -1,0 +1,148 @@
+# Branch-free log and exp that the compiler vectorises and fuses into a formula.
+# A bare literal is a C double and would widen a float32 loop, hence the casts.
+from libc.string cimport memcpy
+
+cdef extern from "<math.h>" nogil:
+    const real INF "INFINITY"
+    const real UNSETTLED "NAN"  # a value that the fast path cannot vouch for
+    const real ZERO "0.0f"
+    const real HALF "0.5f"
+    const real ONE "1.0f"
+    const real TWO "2.0f"
+
+
+cdef inline word bits_of(real x) noexcept nogil:
+    cdef word bits
+    memcpy(&bits, &x, sizeof(real))
+    return bits
+
+
+cdef inline real from_bits(word bits) noexcept nogil:
+    cdef real x
+    memcpy(&x, &bits, sizeof(real))
+    return x
+
+
+cdef inline real pick(bint condition, real if_true, real if_false) noexcept nogil:
+    """A conditional whose two sides are both computed, so that it needs no branch."""
+    return if_true if condition else if_false
+
+
+cdef inline real at_least(real x, real bound) noexcept nogil:
+    """The larger of the two; x if either is NaN."""
+    return bound if bound > x else x
+
+
+cdef inline real at_most(real x, real bound) noexcept nogil:
+    """The smaller of the two; x if either is NaN."""
+    return bound if bound < x else x
+
+
+cdef inline real mul_add(real a, real b, real c) noexcept nogil:
+    return fused(a, b, c) if HAS_FMA else a * b + c
+
+
+cdef inline real upper_half(real x) noexcept nogil:
+    return from_bits(bits_of(x) & (~<word>0 << ((MANTISSA_BITS + 2) // 2)))
+
+
+cdef inline real minus_product(real x, real a, real b) noexcept nogil:
+    """x - ab, accurate even where the two nearly cancel."""
+    if HAS_FMA:
+        return fused(-a, b, x)
+    cdef real a_high = upper_half(a), b_high = upper_half(b)
+    cdef real a_low = a - a_high, b_low = b - b_high
+    cdef real product = a * b
+    cdef real error = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+    return (x - product) - error
+
+
+cdef inline real lost_in_sum(real a, real b) noexcept nogil:
+    """What rounding a + b drops."""
+    cdef real total = a + b
+    cdef real part = total - a
+    return (a - (total - part)) + (b - part)
+
+
+cdef struct Exponential:
+    # 2^scale_bits exp(x) = power (1 + r + curve), with |r| <= ln(2) / 2
+    real power
+    real r
+    real curve
+
+
+cdef inline Exponential split_exp(real x, int scale_bits) noexcept nogil:
+    """For x whose result is below overflow. The power is 0 where it would be subnormal."""
+    cdef real rounder = ROUNDER + <real>(EXPONENT_BIAS + scale_bits)
+    x = at_least(x, <real>(-0.6931471805599453 * (EXPONENT_BIAS + scale_bits)))
+    cdef real rounded = mul_add(x, <real>1.4426950408889634, rounder)
+    cdef real n = rounded - rounder
+    cdef Exponential parts
+    parts.power = from_bits(bits_of(rounded) << MANTISSA_BITS)
+    parts.r = mul_add(n, -LN2_LOW, mul_add(n, -LN2_HIGH, x))
+    parts.curve = parts.r * parts.r * exp_series(parts.r, parts.r * parts.r)
+    return parts
+
+
+cdef inline real excess_of(Exponential parts) noexcept nogil:
+    """exp(r) - 1"""
+    return mul_add(parts.r * parts.r, exp_series(parts.r, parts.r * parts.r), parts.r)
+
+
+cdef inline real scaled_exp(real x, int scale_bits) noexcept nogil:
+    cdef Exponential parts = split_exp(x, scale_bits)
+    return mul_add(parts.power, excess_of(parts), parts.power)
+
+
+cdef inline real expm1_of(Exponential parts) noexcept nogil:
+    """exp(x) - 1, from unscaled parts."""
+    return mul_add(parts.power, excess_of(parts), parts.power - ONE)
+
+
+cdef inline word exponent_between(real a, real b) noexcept nogil:
+    """The k, as an exponent field, that puts a / (2^k b) between 2/3 and 3/2. For normal a, b > 0."""
+    return (bits_of(a) - (bits_of(b) - (<word>1 << (MANTISSA_BITS - 1)))) & (~<word>0 << MANTISSA_BITS)
+
+
+cdef inline real log_near(word exponent, real s) noexcept nogil:
+    """k ln 2 + 2 atanh(s)"""
+    return mul_add(s, mul_add(s * s, atanh_series(s * s), TWO), log_of_exponent(exponent))
+
+
+cdef inline real log_ratio(real a, real b) noexcept nogil:
+    """log(a / b) for normal a, b > 0, with one division that cannot overflow."""
+    cdef word exponent = exponent_between(a, b)
+    cdef real near = from_bits(bits_of(b) + exponent)
+    return log_near(exponent, (a - near) / (a + near))
+
+
+cdef inline real log_of_sum(real a, real small, real b) noexcept nogil:
+    """log((a + small) / b) without rounding the sum first. For a = b or a = 0."""
+    cdef real total = a + small
+    cdef word exponent = exponent_between(total, b)
+    cdef real near = from_bits(bits_of(b) + exponent)
+    return log_near(exponent, ((a - near) + small) / (total + near))
+
+
+cdef inline real log_one_plus(real x) noexcept nogil:
+    return log_of_sum(ONE, x, ONE)
+
+
+cdef inline real surprise(real a, real small) noexcept nogil:
+    """-log(a + small) for a = 0 or 1 and a sum from 0 to 1, subnormals included."""
+    cdef real logarithm = log_of_sum(a * SCALE, small * SCALE, SCALE)
+    return pick(a * SCALE + small * SCALE == ZERO, INF, ZERO - logarithm)
+
+
+cdef inline real kl_term(real p, real q, real difference, bint exact) noexcept nogil:
+    """p log(p / q) - p + q, which is never negative, for normal p, q > 0.
+
+    `difference` is p - q; unless `exact`, it is known better than p and q are.
+    With s = (p - q) / (p + q), the series (p - q) s + 2p (s^3/3 + s^5/5 + ...) does not cancel.
+    """
+    cdef word exponent = exponent_between(p, q)
+    cdef real near = from_bits(bits_of(q) + exponent)
+    cdef real gap = p - near if exact else pick(near == q, difference, p - near)
+    cdef real s = gap / (p + near)
+    cdef real linear = mul_add(p, log_of_exponent(exponent), q - near)
+    return mul_add(s, mul_add(p * (s * s), atanh_series(s * s), gap), linear)

@@ -1,0 +1,61 @@
+"""Which label stands for which class."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logscore._inputs import column_names
+
+IGNORED = -1
+
+
+def class_codes(labels: Iterable[Any] | None, classes: int, ignore_index: object) -> dict[Any, int]:
+    """Each label's class index, or IGNORED."""
+    if isinstance(labels, str | bytes | set | frozenset):
+        raise TypeError(f"labels must be a sequence with one label per class, not a {type(labels).__name__}")
+    names = list(range(classes) if labels is None else labels)
+    if len(names) != classes:
+        raise ValueError(f"labels has {len(names)} entries, but pred has {classes} classes")
+    codes: dict[Any, int] = {}
+    for code, name in enumerate(names):
+        if codes.setdefault(name.item() if hasattr(name, "item") and name.dtype.kind not in "mM" else name, code) != code:
+            raise ValueError(f"labels names {name!r} more than once")
+    if ignore_index is not None:
+        codes[ignore_index] = IGNORED
+    return codes
+
+
+def stored_keys(codes: dict[Any, int], dtype: np.dtype[Any]) -> tuple[NDArray[Any], list[int]]:
+    """The labels that an array of `dtype` can hold, as it would store them, and their codes."""
+    keys = np.zeros(len(codes) + 1, dtype)
+    kept: list[int] = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for label, code in codes.items():
+            try:
+                keys[len(kept)] = label
+            except (TypeError, ValueError, OverflowError):
+                continue
+            stored = keys[len(kept)]
+            if (stored if dtype.kind in "mM" else stored.item()) == label:  # else it was cut short or rounded
+                kept.append(code)
+    if dtype.kind == "f" and 0 in codes:
+        keys[len(kept)] = -keys[kept.index(codes[0])]  # the other zero has other bytes
+        kept.append(codes[0])
+    return keys, kept
+
+
+def labels_from_columns(y: Any, y_array: NDArray[Any], pred: object) -> list[Any] | None:
+    """A frame's column names, where they can only be meant as the labels in `y`."""
+    names = column_names(pred)
+    if names is None or len(names) < 2:
+        return None
+    is_text = y_array.dtype.kind in "UST" or (y_array.dtype.kind == "O" and any(type(v) is str for v in y_array.flat))
+    if is_text:
+        return [str(name) if isinstance(name, int) else name for name in names]
+    if all(str(name).removeprefix("-").isdecimal() for name in names):
+        return [int(name) for name in names]
+    return names if str(getattr(y, "dtype", "")) == "category" else None
