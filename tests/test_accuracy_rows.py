@@ -100,6 +100,17 @@ def test_logits_at_different_offsets(rng, dtype, offset):
 
 
 @full_floats
+@pytest.mark.parametrize("offset", [500, -9000, 1e6])
+@pytest.mark.parametrize("eps", [None, 1e-30])
+def test_confident_logits_at_another_offset(rng, dtype, offset, eps):
+    # One ulp barely moves a confident row, so the allowance does not hide a rounded offset.
+    p = rng.normal(size=(8, 3))
+    q = rng.normal(size=(8, 3)) + [0, 0, 20] + offset
+    assert_pair_accurate(p.astype(dtype), q.astype(dtype), ("logits", "logits"), eps=eps, shifted=True)
+    assert_pair_accurate(q.astype(dtype), p.astype(dtype), ("logits", "logits"), eps=eps, shifted=True)
+
+
+@full_floats
 @pytest.mark.parametrize("offset", [100, -1000, 1e6, -1e30])
 def test_logits_at_a_shared_offset(rng, dtype, offset):
     p = rng.normal(size=(6, 6)) + offset

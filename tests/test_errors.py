@@ -299,11 +299,17 @@ def test_predictions_must_be_real_numbers(pred):
         ls.log_loss([1], pred)
 
 
-@pytest.mark.parametrize("out", [np.empty(49), np.empty((50, 2)), np.empty(50, int), np.broadcast_to(0.0, 50)])
+@pytest.mark.parametrize("out", [np.empty(49), np.empty((50, 2)), np.broadcast_to(0.0, 50)])
 def test_unusable_out(out):
     score, arguments = problem("log_loss")
     with raises_naming("out"):
         score(*arguments, reduction="none", out=out)
+
+
+@pytest.mark.parametrize("out", [np.empty(1, int), [0.0]])
+def test_out_must_be_an_array_of_floats(out):
+    with pytest.raises(TypeError, match="out"):
+        ls.entropy([[0.5, 0.5]], reduction="none", out=out)
 
 
 def test_out_needs_per_sample_values():

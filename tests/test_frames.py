@@ -88,3 +88,8 @@ def test_masked_values_in_samples_that_are_left_out():
     assert_close(ls.log_loss([1, 0], pred, sample_weight=[1, 0]), math.log(4))
     assert_close(ls.log_loss([1, -100], pred, ignore_index=-100), math.log(4))
     assert_close(ls.log_loss(np.ma.array([1, 0], mask=[0, 1]), pred.data, sample_weight=[1, 0]), math.log(4))
+
+
+def test_masked_integer_labels_keep_every_digit():
+    y = np.ma.array([2**62 + 1, 0], mask=[0, 1])
+    assert_close(ls.log_loss(y, PRED, labels=[2**62, 2**62 + 1, 0], sample_weight=[1, 0]), -math.log(0.3))
