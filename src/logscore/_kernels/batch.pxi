@@ -86,3 +86,19 @@ cdef inline Batch* batch_of(const Job* job, int thread) noexcept nogil:
         batch.job, batch.serial = job, job.serial
         batch.stores[0].start = batch.stores[1].start = -1
     return batch
+
+
+cdef struct Holding:
+    # Four separate local arrays of BATCH values, so that the compiler drops those that a formula does not read.
+    real* a
+    real* b
+    real* c
+    real* d
+
+
+cdef inline void hold(Holding holding, Py_ssize_t i, Held held) noexcept nogil:
+    holding.a[i], holding.b[i], holding.c[i], holding.d[i] = held.a, held.b, held.c, held.d
+
+
+cdef inline Held held_at(Holding holding, Py_ssize_t i) noexcept nogil:
+    return Held(holding.a[i], holding.b[i], holding.c[i], holding.d[i])

@@ -7,28 +7,46 @@ cdef struct Elements:
     const double* soft_labels
     real limit  # eps, in the form that the formula needs
 
-ctypedef real (*Element)(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil
+ctypedef Held (*Element)(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil
+ctypedef real (*FinishElement)(Held held, real limit, int variant) noexcept nogil
 
 cdef inline const real* load_elements(Batch* batch, const Operand* operand) noexcept nogil:
     return load_samples(operand, batch.start, batch.count, &batch.stores[operand == &batch.job.q].values[0])
 
 
-cdef inline void apply_to(
-    const Elements* inputs, Element formula, int variant, Py_ssize_t start, Py_ssize_t count, output values
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        values[start + i] = formula(inputs, start + i, variant)
+cdef struct Ahead:
+    const char* address
+    Py_ssize_t stride
+
+
+cdef inline Ahead ahead_of(const Batch* batch, const Operand* operand) noexcept nogil:
+    if operand.data == NULL:
+        return Ahead(<const char*>batch, 0)
+    return Ahead(address_of(operand, batch.start) + BATCH * operand.strides[0], operand.strides[0])
+
+
+cdef inline void ask_for(Ahead ahead, Py_ssize_t sample) noexcept nogil:
+    prefetch(ahead.address + sample * ahead.stride)
 
 
 cdef inline void run_elements(
-    Batch* batch, Elements inputs, Element formula, int variant, const Operand* first, const Operand* second
+    Batch* batch, Elements inputs, Element begin, FinishElement finish, int variant,
+    const Operand* first, const Operand* second,
 ) noexcept nogil:
-    """Fill batch.values, asking meanwhile for the two operands' next batch."""
-    cdef Py_ssize_t first_step = LANES * first.strides[0], second_step = LANES * second.strides[0], step
-    cdef const char* first_ahead = address_of(first, batch.start) + BATCH * first.strides[0]
-    cdef const char* second_ahead = address_of(second, batch.start) + BATCH * second.strides[0]
+    """Fill batch.values, asking meanwhile for the operands' next batch."""
+    cdef Ahead first_ahead = ahead_of(batch, first), second_ahead = ahead_of(batch, second)
+    cdef Ahead weights_ahead = ahead_of(batch, &batch.job.weights)
+    cdef real held_a[BATCH]
+    cdef real held_b[BATCH]
+    cdef real held_c[BATCH]
+    cdef real held_d[BATCH]
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
+    cdef Py_ssize_t step, lane, i
     for step in range(whole_lanes(batch.count) // LANES):
-        prefetch(first_ahead + step * first_step)
-        prefetch(second_ahead + step * second_step)
-        apply_to(&inputs, formula, variant, step * LANES, LANES, batch.values)
+        ask_for(first_ahead, step * LANES)
+        ask_for(second_ahead, step * LANES)
+        ask_for(weights_ahead, step * LANES)
+        for lane in range(LANES):
+            hold(holding, step * LANES + lane, begin(&inputs, step * LANES + lane, variant))
+    for i in range(whole_lanes(batch.count)):
+        batch.values[i] = finish(held_at(holding, i), inputs.limit, variant)

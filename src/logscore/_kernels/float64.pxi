@@ -41,12 +41,10 @@ cdef inline real exp_series(real r, real square) noexcept nogil:
 
 cdef inline real atanh_series(real z) noexcept nogil:
     """(2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 3e-15."""
-    cdef real series = mul_add(z, 0.151136808935312, 0.15284232657100633)
-    series = mul_add(series, z, 0.18184588603804439)
-    series = mul_add(series, z, 0.22222183180681265)
-    series = mul_add(series, z, 0.2857142883267973)
-    series = mul_add(series, z, 0.3999999999934565)
-    return mul_add(series, z, 0.6666666666666693)
+    cdef real square = z * z
+    cdef real series = mul_add(square, 0.151136808935312, mul_add(z, 0.15284232657100633, 0.18184588603804439))
+    series = mul_add(series, square, mul_add(z, 0.22222183180681265, 0.2857142883267973))
+    return mul_add(series, square, mul_add(z, 0.3999999999934565, 0.6666666666666693))
 
 
 cdef inline real log_of_exponent(word exponent) noexcept nogil:

@@ -18,6 +18,7 @@ include "formulas/cross_entropy.pxi"
 include "formulas/pairs.pxi"
 include "formulas/divergence.pxi"
 include "formulas/binary.pxi"
+include "formulas/pooled.pxi"
 include "samples.pxi"
 
 
@@ -39,15 +40,20 @@ cdef void apply_formula(Batch* batch) noexcept nogil:
         js_divergence(batch)
 
 
+cdef inline double total_by_shortcut(Batch* batch) noexcept nogil:
+    """A batch's unweighted total, for a formula that can find it without each sample's value. Else not finite."""
+    return pooled_binary_log_loss(batch) if batch.job.formula == BINARY_LOG_LOSS else <double>UNSETTLED
+
+
 cdef void apply_math(MathFunction function, const void* source, Py_ssize_t count, void* results) noexcept nogil:
     cdef const real* x = <const real*>source
     cdef real* y = <real*>results
     cdef Py_ssize_t i
     for i in range(count):
         if function == LOG:
-            y[i] = log_ratio(x[i], ONE) if x[i] > ONE else -surprise(ZERO, x[i])
+            y[i] = log_ratio(x[i], ONE) if x[i] > ONE else -surprise(x[i])
         elif function == LOG1P:
-            y[i] = log_one_plus(x[i])
+            y[i] = log_of_sum(ONE, x[i], ONE)
         elif function == EXP:
             y[i] = scaled_exp(x[i], 0) if x[i] > ZERO else scaled_exp(x[i], SCALE_BITS) * (ONE / SCALE)
         else:

@@ -129,12 +129,15 @@ cdef inline double batch_total(const Batch* batch, const double* weights) noexce
 cdef void add_batch(const Batch* batch, const double* weights, double total, Tally* tally) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t counted = 0
+    cdef Sum running, weight
     if batch.job.classes > NARROW:
         # Batches of long rows differ with the layout, so their sums must not be rounded.
+        running, weight = tally.total, tally.weight
         for i in range(batch.count):
-            add_to(&tally.total, batch.values[i] * weights[i] if weights != NULL else batch.values[i])
+            add_to(&running, batch.values[i] * weights[i] if weights != NULL else batch.values[i])
             if weights != NULL:
-                add_to(&tally.weight, weights[i])
+                add_to(&weight, weights[i])
+        tally.total, tally.weight = running, weight
     else:
         add_to(&tally.total, total)
         if weights != NULL:
@@ -152,6 +155,12 @@ cdef void score_batch(Batch* batch, Tally* tally) noexcept nogil:
     cdef bint sound
     cdef int32_t unknown = 0
     cdef const double* weights = choose_samples(batch, &sound)
+    cdef double total
+    if weights == NULL and job.out.data == NULL and job.weight_scale == 1:
+        total = total_by_shortcut(batch)
+        if total < INF:
+            add_batch(batch, NULL, total, tally)
+            return
     if job.formula < LABEL_LOG_LOSS:
         apply_formula(batch)
     else:
@@ -166,7 +175,7 @@ cdef void score_batch(Batch* batch, Tally* tally) noexcept nogil:
         for i in range(batch.count):
             unknown |= batch.codes[i] == UNKNOWN
 
-    cdef double total = batch_total(batch, weights)
+    total = batch_total(batch, weights)
     if unknown or not sound or not (total < INF or (total == INF and tally.infinite)):
         i = settle(batch, weights, tally)
         if i >= 0:

@@ -8,6 +8,7 @@ cdef struct Terms:
     real fourth
     real least
     real most
+    Held held  # for a Finish, if the term has one
 
 cdef enum:
     USES_FIRST = 1
@@ -37,6 +38,7 @@ cdef struct Strips:
     real* partials[SLOTS]
 
 ctypedef Terms (*Term)(real a, real b, Row row, int variant) noexcept nogil
+ctypedef Terms (*Finish)(Held held, int variant) noexcept nogil  # a second half, which adds to the sums
 ctypedef int (*Pass)(const Strips* strips) noexcept nogil  # returns the slots that it uses
 
 cdef struct LaneRows:
@@ -65,8 +67,18 @@ cdef inline void spread_rows(LaneRows* lanes, const Rows* rows, Py_ssize_t first
         lanes.nudge[lane], lanes.limit[lane] = rows.nudge[row], rows.limit[row]
 
 
+cdef inline void add_sums(LaneTerms* sums, int lane, Terms terms, int live) noexcept nogil:
+    # Adding -0 changes nothing, so the compiler drops the sums that a term leaves alone.
+    cdef bint counts = live == LANES or <real>lane < <real>live
+    sums.first[lane] += pick(counts, terms.first, -ZERO)
+    sums.second[lane] += pick(counts, terms.second, -ZERO)
+    sums.third[lane] += pick(counts, terms.third, -ZERO)
+    sums.fourth[lane] += pick(counts, terms.fourth, -ZERO)
+
+
 cdef inline void take_step(
-    LaneTerms* sums, const real* p, const real* q, const LaneRows* rows, Term term, int variant, int live
+    LaneTerms* sums, const real* p, const real* q, const LaneRows* rows, Term term, int variant, int live,
+    Holding holding, Py_ssize_t step,
 ) noexcept nogil:
     cdef int lane
     cdef bint counts
@@ -78,13 +90,19 @@ cdef inline void take_step(
                 rows.centre[lane], rows.nudge[lane], rows.limit[lane]),
             variant,
         )
+        add_sums(sums, lane, terms, live)
         counts = live == LANES or <real>lane < <real>live
-        sums.first[lane] += pick(counts, terms.first, ZERO)
-        sums.second[lane] += pick(counts, terms.second, ZERO)
-        sums.third[lane] += pick(counts, terms.third, ZERO)
-        sums.fourth[lane] += pick(counts, terms.fourth, ZERO)
         sums.least[lane] = at_most(sums.least[lane], pick(counts, terms.least, INF))
         sums.most[lane] = at_least(sums.most[lane], pick(counts, terms.most, -INF))
+        hold(holding, step * LANES + lane, terms.held)
+
+
+cdef inline void finish_step(
+    LaneTerms* sums, Finish finish, int variant, int live, Holding holding, Py_ssize_t step
+) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        add_sums(sums, lane, finish(held_at(holding, step * LANES + lane), variant), live)
 
 
 cdef inline void keep(const Strips* strips, int slots, int slot, Py_ssize_t strip, const real* lanes) noexcept nogil:
@@ -107,10 +125,15 @@ cdef inline bint is_pending(const Strips* strips, Py_ssize_t line) noexcept nogi
     return any_pending
 
 
-cdef inline int run_strips(const Strips* strips, Term term, int variant, int slots) noexcept nogil:
+cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
     cdef Py_ssize_t per_line = (strips.steps + (strips.tail > 0) + strips.depth - 1) // strips.depth
-    cdef Py_ssize_t line, strip, steps, _step
-    cdef int lane
+    cdef Py_ssize_t line, strip, steps, step
+    cdef int lane, tail
+    cdef real held_a[BATCH]
+    cdef real held_b[BATCH]
+    cdef real held_c[BATCH]
+    cdef real held_d[BATCH]
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef LaneRows rows
     cdef LaneTerms sums
     cdef const real* p
@@ -132,16 +155,22 @@ cdef inline int run_strips(const Strips* strips, Term term, int variant, int slo
                 sums.first[lane] = sums.second[lane] = sums.third[lane] = sums.fourth[lane] = ZERO
                 sums.least[lane], sums.most[lane] = INF, -INF
             steps = min(strips.depth, strips.steps - strip * strips.depth)
-            for _step in range(steps):
+            for step in range(steps):
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p, q, &rows, term, variant, LANES)
+                take_step(&sums, p, q, &rows, term, variant, LANES, holding, step)
                 p, p_ahead = p + strips.p_step, p_ahead + strips.p.ahead_step
                 q, q_ahead = q + strips.q_step, q_ahead + strips.q.ahead_step
-            if strips.tail and strip == per_line - 1:
+            tail = strips.tail & (LANES - 1) if strip == per_line - 1 else 0
+            if tail:
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p, q, &rows, term, variant, strips.tail & (LANES - 1))
+                take_step(&sums, p, q, &rows, term, variant, tail, holding, steps)
+            if finish != NULL:
+                for step in range(steps):
+                    finish_step(&sums, finish, variant, LANES, holding, step)
+                if tail:
+                    finish_step(&sums, finish, variant, tail, holding, steps)
             keep(strips, slots, FIRST, line * per_line + strip, sums.first)
             keep(strips, slots, SECOND, line * per_line + strip, sums.second)
             keep(strips, slots, THIRD, line * per_line + strip, sums.third)
@@ -151,23 +180,23 @@ cdef inline int run_strips(const Strips* strips, Term term, int variant, int slo
     return slots
 
 
-cdef inline int run_for_kinds(const Strips* strips, Term term, int slots) noexcept nogil:
+cdef inline int run_for_kinds(const Strips* strips, Term term, Finish finish, int slots) noexcept nogil:
     """Compile a term once for each pair of kinds."""
     if strips.variant == 0:
-        return run_strips(strips, term, 0, slots)
+        return run_strips(strips, term, finish, 0, slots)
     if strips.variant == P_LOGITS:
-        return run_strips(strips, term, P_LOGITS, slots)
+        return run_strips(strips, term, finish, P_LOGITS, slots)
     if strips.variant == Q_LOGITS:
-        return run_strips(strips, term, Q_LOGITS, slots)
-    return run_strips(strips, term, P_LOGITS | Q_LOGITS, slots)
+        return run_strips(strips, term, finish, Q_LOGITS, slots)
+    return run_strips(strips, term, finish, P_LOGITS | Q_LOGITS, slots)
 
 
-cdef inline int run_for_kind(const Strips* strips, Term term, int slots) noexcept nogil:
+cdef inline int run_for_kind(const Strips* strips, Term term, Finish finish, int slots) noexcept nogil:
     """The same for a term that reads one operand."""
     if strips.variant == 0:
-        return run_strips(strips, term, 0, slots)
-    return run_strips(strips, term, P_LOGITS | Q_LOGITS, slots)
+        return run_strips(strips, term, finish, 0, slots)
+    return run_strips(strips, term, finish, P_LOGITS | Q_LOGITS, slots)
 
 
 cdef inline Terms no_terms() noexcept nogil:
-    return Terms(ZERO, ZERO, ZERO, ZERO, ZERO, ZERO)
+    return Terms(-ZERO, -ZERO, -ZERO, -ZERO, ZERO, ZERO, Held(ZERO, ZERO, ZERO, ZERO))

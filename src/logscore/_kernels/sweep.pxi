@@ -96,10 +96,17 @@ cdef void load_strips(
         strips.p.ahead, strips.p.ahead_line, strips.p.ahead_step = <const char*>strips, 0, 0
     if not sweep.read_ahead or sweep.p == sweep.q:
         strips.q.ahead, strips.q.ahead_line, strips.q.ahead_step = <const char*>strips, 0, 0
+    if sweep.read_ahead and job.labels.data != NULL and job.classes <= NARROW:
+        # Short rows' labels are a stream worth asking for too.
+        strips.q.ahead_line = LANES * job.labels.strides[0]
+        strips.q.ahead_step = strips.q.ahead_line // classes
+        strips.q.ahead = address_of(&job.labels, batch.start) + batch.count * job.labels.strides[0]
     strips.across = job.across
     strips.variant = (P_LOGITS if sweep.p.kind == LOGITS else 0) | (Q_LOGITS if sweep.q.kind == LOGITS else 0)
     strips.rows = &batch.rows
-    strips.pending = NULL if batch.all_pending else <const int32_t*>batch.pending
+    strips.pending = NULL
+    if not batch.all_pending:
+        strips.pending = <int32_t*>batch.pending
     if job.across:
         strips.p_line, strips.p_step, strips.q_line, strips.q_step = LANES, strips.p.pitch, LANES, strips.q.pitch
         strips.lines, strips.steps, strips.tail = whole_lanes(batch.count) // LANES, classes, 0

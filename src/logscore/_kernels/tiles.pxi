@@ -1,13 +1,51 @@
 # Presents a block of rows as a tile: in place where it is ready as it is, else in scratch memory.
 
+cdef enum:
+    PACKET = LANES // 4  # 16 bytes, the most that one cheap move can gather
+
+
+cdef inline void transpose_square(const real* source, Py_ssize_t step, real* values, Py_ssize_t pitch) noexcept nogil:
+    """PACKET by PACKET values. Through local arrays, this compiles to the cheapest shuffles."""
+    cdef real rows[PACKET * PACKET]
+    cdef real columns[PACKET][PACKET]
+    cdef int i
+    memcpy(rows, source, PACKET * sizeof(real))
+    memcpy(rows + PACKET, source + step, PACKET * sizeof(real))
+    if PACKET == 4:
+        memcpy(rows + 2 * PACKET, source + 2 * step, PACKET * sizeof(real))
+        memcpy(rows + 3 * PACKET, source + 3 * step, PACKET * sizeof(real))
+    for i in range(PACKET):
+        columns[0][i], columns[1][i] = rows[i * PACKET], rows[i * PACKET + 1]
+        if PACKET == 4:
+            columns[PACKET - 2][i], columns[PACKET - 1][i] = rows[i * PACKET + 2], rows[i * PACKET + 3]
+    for i in range(PACKET):
+        memcpy(values + i * pitch, columns[i], PACKET * sizeof(real))
+
+
 cdef void transpose(
     const real* source, Py_ssize_t step, Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch
 ) noexcept nogil:
     """values[line * pitch + i] = source[i * step + line]"""
-    cdef Py_ssize_t line, i
-    for line in range(lines):
+    cdef Py_ssize_t line, group, square, i, done = 0
+    if lines == step == 2:
         for i in range(length):
-            values[line * pitch + i] = source[i * step + line]
+            values[i], values[pitch + i] = source[2 * i], source[2 * i + 1]
+        return
+    if lines == step == 3:
+        for i in range(length):
+            values[i], values[pitch + i], values[2 * pitch + i] = source[3 * i], source[3 * i + 1], source[3 * i + 2]
+        return
+    if lines >= PACKET:
+        done = length // (2 * PACKET) * (2 * PACKET)
+        for group in range((lines + PACKET - 1) // PACKET):
+            line = min(group * PACKET, lines - PACKET)
+            for square in range(length // (2 * PACKET)):
+                i = square * 2 * PACKET
+                transpose_square(source + i * step + line, step, values + line * pitch + i, pitch)
+                transpose_square(source + (i + PACKET) * step + line, step, values + line * pitch + i + PACKET, pitch)
+    if done < length:
+        for line in range(lines):
+            gather_values(source + done * step + line, step, length - done, values + line * pitch + done)
 
 
 cdef void load_lines(

@@ -10,6 +10,13 @@ cdef extern from "<math.h>" nogil:
     const real ONE "1.0f"
     const real TWO "2.0f"
 
+# Bounds are variables because gcc compiles a maximum with a constant as a comparison and a blend.
+cdef real tiny = TINY
+cdef real negligible_log = NEGLIGIBLE_LOG
+cdef real lowest_exponent = <real>(-0.6931471805599453 * EXPONENT_BIAS)
+cdef real lowest_shifted_exponent = <real>(-0.6931471805599453 * (EXPONENT_BIAS + MANTISSA_BITS))
+cdef real lowest_scaled_exponent = <real>(-0.6931471805599453 * (EXPONENT_BIAS + SCALE_BITS))
+
 
 cdef inline word bits_of(real x) noexcept nogil:
     cdef word bits
@@ -65,22 +72,21 @@ cdef inline real lost_in_sum(real a, real b) noexcept nogil:
 
 
 cdef struct Exponential:
-    # 2^scale_bits exp(x) = power (1 + r + curve), with |r| <= ln(2) / 2
+    # 2^scale_bits exp(x) = power exp(r), with |r| <= ln(2) / 2
     real power
     real r
-    real curve
 
 
 cdef inline Exponential split_exp(real x, int scale_bits) noexcept nogil:
-    """For x whose result is below overflow. The power is 0 where it would be subnormal."""
+    """For scale_bits of 0, MANTISSA_BITS or SCALE_BITS, below overflow. The power is 0 in place of subnormal."""
+    cdef real lowest = lowest_shifted_exponent if scale_bits == MANTISSA_BITS else lowest_scaled_exponent
     cdef real rounder = ROUNDER + <real>(EXPONENT_BIAS + scale_bits)
-    x = at_least(x, <real>(-0.6931471805599453 * (EXPONENT_BIAS + scale_bits)))
+    x = at_least(x, lowest if scale_bits else lowest_exponent)
     cdef real rounded = mul_add(x, <real>1.4426950408889634, rounder)
     cdef real n = rounded - rounder
     cdef Exponential parts
     parts.power = from_bits(bits_of(rounded) << MANTISSA_BITS)
     parts.r = mul_add(n, -LN2_LOW, mul_add(n, -LN2_HIGH, x))
-    parts.curve = parts.r * parts.r * exp_series(parts.r, parts.r * parts.r)
     return parts
 
 
@@ -104,45 +110,68 @@ cdef inline word exponent_between(real a, real b) noexcept nogil:
     return (bits_of(a) - (bits_of(b) - (<word>1 << (MANTISSA_BITS - 1)))) & (~<word>0 << MANTISSA_BITS)
 
 
-cdef inline real log_near(word exponent, real s) noexcept nogil:
+# A CPU holds only so many waiting instructions, so one long chain of them leaves it idle. Long formulas therefore come
+# in two halves, begin_ and finish_, for the hot loops to run one after the other over many values.
+cdef struct Held:
+    real a
+    real b
+    real c
+    real d
+
+
+cdef inline real finish_log(Held held) noexcept nogil:
     """k ln 2 + 2 atanh(s)"""
-    return mul_add(s, mul_add(s * s, atanh_series(s * s), TWO), log_of_exponent(exponent))
+    cdef real s = held.a
+    return mul_add(s, mul_add(s * s, atanh_series(s * s), TWO), held.b)
 
 
 cdef inline real log_ratio(real a, real b) noexcept nogil:
     """log(a / b) for normal a, b > 0, with one division that cannot overflow."""
     cdef word exponent = exponent_between(a, b)
     cdef real near = from_bits(bits_of(b) + exponent)
-    return log_near(exponent, (a - near) / (a + near))
+    return finish_log(Held((a - near) / (a + near), log_of_exponent(exponent), ZERO, ZERO))
+
+
+cdef inline Held begin_log_of_sum(real a, real small, real b) noexcept nogil:
+    cdef real total = a + small
+    cdef word exponent = exponent_between(total, b)
+    cdef real near = from_bits(bits_of(b) + exponent)
+    return Held(((a - near) + small) / (total + near), log_of_exponent(exponent), ZERO, ZERO)
 
 
 cdef inline real log_of_sum(real a, real small, real b) noexcept nogil:
     """log((a + small) / b) without rounding the sum first. For a = b or a = 0."""
-    cdef real total = a + small
-    cdef word exponent = exponent_between(total, b)
-    cdef real near = from_bits(bits_of(b) + exponent)
-    return log_near(exponent, ((a - near) + small) / (total + near))
+    return finish_log(begin_log_of_sum(a, small, b))
 
 
-cdef inline real log_one_plus(real x) noexcept nogil:
-    return log_of_sum(ONE, x, ONE)
+cdef inline Held begin_log_probability(real a, real small) noexcept nogil:
+    """log(a + small) in units of SCALE, for a = SCALE or TINY. TINY stands for 0, and spares a 0 / 0."""
+    cdef Held held = begin_log_of_sum(a, small, SCALE)
+    held.b = pick(a + small <= TINY, -INF, held.b)
+    return held
 
 
-cdef inline real surprise(real a, real small) noexcept nogil:
-    """-log(a + small) for a = 0 or 1 and a sum from 0 to 1, subnormals included."""
-    cdef real logarithm = log_of_sum(a * SCALE, small * SCALE, SCALE)
-    return pick(a * SCALE + small * SCALE == ZERO, INF, ZERO - logarithm)
+cdef inline real surprise(real probability) noexcept nogil:
+    """-log(probability), subnormals included."""
+    return ZERO - finish_log(begin_log_probability(TINY, probability * SCALE))
 
 
-cdef inline real kl_term(real p, real q, real difference, bint exact) noexcept nogil:
-    """p log(p / q) - p + q, which is never negative, for normal p, q > 0.
-
-    `difference` is p - q; unless `exact`, it is known better than p and q are.
-    With s = (p - q) / (p + q), the series (p - q) s + 2p (s^3/3 + s^5/5 + ...) does not cancel.
-    """
+cdef inline Held begin_kl_term(real p, real q, real difference, bint exact, real extra) noexcept nogil:
+    """`difference` is p - q; unless `exact`, it is known better than p and q are. `extra` is added to the result."""
     cdef word exponent = exponent_between(p, q)
     cdef real near = from_bits(bits_of(q) + exponent)
     cdef real gap = p - near if exact else pick(near == q, difference, p - near)
-    cdef real s = gap / (p + near)
-    cdef real linear = mul_add(p, log_of_exponent(exponent), q - near)
+    return Held(gap / (p + near), p, gap, mul_add(p, log_of_exponent(exponent), q - near) + extra)
+
+
+cdef inline real finish_kl_term(Held held) noexcept nogil:
+    cdef real s = held.a, p = held.b, gap = held.c, linear = held.d
     return mul_add(s, mul_add(p * (s * s), atanh_series(s * s), gap), linear)
+
+
+cdef inline real kl_term(real p, real q, real difference) noexcept nogil:
+    """p log(p / q) - p + q, which is never negative, for normal p, q > 0.
+
+    With s = (p - q) / (p + q), the series (p - q) s + 2p (s^3/3 + s^5/5 + ...) does not cancel.
+    """
+    return finish_kl_term(begin_kl_term(p, q, difference, False, -ZERO))

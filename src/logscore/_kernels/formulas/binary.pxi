@@ -4,33 +4,37 @@ cdef inline real unless_improbable(real probability, real value) noexcept nogil:
     return pick((probability >= ZERO) & (probability <= ONE), value, UNSETTLED)
 
 
-cdef inline real softplus_tail(real z) noexcept nogil:
-    """log(1 + exp(-|z|))"""
-    return log_of_sum(SCALE, scaled_exp(-magnitude(z), SCALE_BITS), SCALE)
-
-
-cdef inline real outcome_loss(real x, bint happened, bint logits, real cap) noexcept nogil:
+cdef inline Held begin_outcome(real x, bint happened, bint logits) noexcept nogil:
     if logits:
-        return at_most(at_least(pick(happened, -x, x), ZERO) + softplus_tail(x), cap)
-    return unless_improbable(x, at_most(surprise(pick(happened, ZERO, ONE), pick(happened, x, -x)), cap))
+        return Held(scaled_exp(-magnitude(x), SCALE_BITS), pick(happened == (x < ZERO), magnitude(x), ZERO), ZERO, ZERO)
+    cdef Held held = begin_log_probability(pick(happened, TINY, SCALE), x * pick(happened, SCALE, -SCALE))
+    held.b = unless_improbable(x, held.b)
+    return held
 
 
-cdef inline real hard_loss(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil:
-    return outcome_loss(inputs.q[i], inputs.codes[i] > 0, variant, inputs.limit)
+cdef inline real finish_outcome(Held held, real cap, int logits) noexcept nogil:
+    return at_most(held.b + log_of_sum(SCALE, held.a, SCALE) if logits else ZERO - finish_log(held), cap)
 
 
-cdef inline real share_of_loss(double share, real loss) noexcept nogil:
-    # In float64: a float64 label near 0 or 1 would not survive rounding to float32.
-    cdef double product = share * loss
-    return <real>(product if share != 0 else 0)
+cdef inline Held begin_hard(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
+    return begin_outcome(inputs.q[i], inputs.codes[i] > 0, logits)
 
 
-cdef inline real soft_loss(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil:
+cdef inline Held begin_soft(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
+    # 1 - y is taken in float64: a float64 label near 1 would not survive rounding to float32.
     cdef double y = inputs.soft_labels[i]
-    return (
-        share_of_loss(y, outcome_loss(inputs.q[i], True, variant, inputs.limit))
-        + share_of_loss(1 - y, outcome_loss(inputs.q[i], False, variant, inputs.limit))
+    cdef real yes = narrowed(y) if sizeof(real) == 4 else <real>y, no = <real>(1 - y), x = inputs.q[i]
+    if logits:
+        return Held(scaled_exp(-magnitude(x), SCALE_BITS), magnitude(x), pick(x < ZERO, yes, no), pick(x < ZERO, no, yes))
+    return Held(finish_outcome(begin_outcome(x, True, False), inputs.limit, False), x, yes, no)
+
+
+cdef inline real finish_soft(Held held, real cap, int logits) noexcept nogil:
+    cdef real first = finish_outcome(held, cap, True) if logits else held.a
+    cdef real second = finish_outcome(
+        Held(held.a, ZERO, ZERO, ZERO) if logits else begin_outcome(held.b, False, False), cap, logits
     )
+    return pick(held.c > ZERO, held.c * first, ZERO) + pick(held.d > ZERO, held.d * second, ZERO)
 
 
 cdef bint admit_soft_labels(Batch* batch, const double* labels) noexcept nogil:
@@ -51,14 +55,14 @@ cdef void binary_log_loss(Batch* batch) noexcept nogil:
         inputs.soft_labels = load_samples(&job.labels, batch.start, batch.count, &batch.soft_labels[0])
         if admit_soft_labels(batch, inputs.soft_labels):
             if job.q.kind == LOGITS:
-                run_elements(batch, inputs, soft_loss, Q_LOGITS, &job.labels, &job.q)
+                run_elements(batch, inputs, begin_soft, finish_soft, Q_LOGITS, &job.labels, &job.q)
             else:
-                run_elements(batch, inputs, soft_loss, 0, &job.labels, &job.q)
+                run_elements(batch, inputs, begin_soft, finish_soft, 0, &job.labels, &job.q)
             return
     if job.q.kind == LOGITS:
-        run_elements(batch, inputs, hard_loss, Q_LOGITS, &job.labels, &job.q)
+        run_elements(batch, inputs, begin_hard, finish_outcome, Q_LOGITS, &job.labels, &job.q)
     else:
-        run_elements(batch, inputs, hard_loss, 0, &job.labels, &job.q)
+        run_elements(batch, inputs, begin_hard, finish_outcome, 0, &job.labels, &job.q)
 
 
 cdef struct Bernoulli:
@@ -105,7 +109,7 @@ cdef enum:
     CLIPPED = 8
 
 
-cdef inline real bernoulli_kl(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil:
+cdef inline Held begin_bernoulli_kl(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil:
     cdef real a = inputs.p[i], b = inputs.q[i], raised_yes, raised_no, rescale
     cdef bint p_logits = variant & P_LOGITS, q_logits = variant & Q_LOGITS
     cdef Bernoulli p = bernoulli(a, p_logits), q = bernoulli(b, q_logits)
@@ -117,22 +121,25 @@ cdef inline real bernoulli_kl(const Elements* inputs, Py_ssize_t i, int variant)
         q = Bernoulli(at_least(q.yes, inputs.limit) * rescale, at_least(q.no, inputs.limit) * rescale)
     cdef bint lost_yes = (a > (-INF if p_logits else ZERO)) & (q.yes < TINY)
     cdef bint lost_no = (a < (INF if p_logits else ONE)) & (q.no < TINY)
-    cdef real value = (ONE / SCALE) * (
-        pair_kl(Pair(p.yes, q.yes, difference, lost_yes), variant == 0)
-        + pair_kl(Pair(p.no, q.no, -difference, lost_no), False)
-    )
-    if q_logits or variant & CLIPPED:
-        # q may only have underflowed.
-        value = pick((value < INF) | ((magnitude(b) == INF) & (not variant & CLIPPED)), value, UNSETTLED)
-    value = pick(a == a, value, UNSETTLED) if p_logits else unless_improbable(a, value)
-    return pick(b == b, value, UNSETTLED) if q_logits else unless_improbable(b, value)
+    # Unless q is exactly 0 or 1 it may only have underflowed, and the careful path decides.
+    cdef bint certain = False if variant & CLIPPED else magnitude(b) == INF if q_logits else True
+    cdef real extra = pick(lost_yes | lost_no, pick(certain, INF, UNSETTLED), ZERO)
+    extra = pick(a == a, extra, UNSETTLED) if p_logits else unless_improbable(a, extra)
+    extra = pick(b == b, extra, UNSETTLED) if q_logits else unless_improbable(b, extra)
+    cdef Held yes = begin_kl_term(at_least(p.yes, tiny), at_least(q.yes, tiny), difference, variant == 0, extra)
+    return Held(finish_kl_term(yes), at_least(p.no, tiny), at_least(q.no, tiny), -difference)
+
+
+cdef inline real finish_bernoulli_kl(Held held, real _limit, int _variant) noexcept nogil:
+    return (held.a + kl_term(held.b, held.c, held.d)) * (ONE / SCALE)
 
 
 cdef inline void run_bernoulli_kl(Batch* batch, Elements inputs, int variant) noexcept nogil:
-    if batch.job.eps > 0:
-        run_elements(batch, inputs, bernoulli_kl, variant | CLIPPED, &batch.job.p, &batch.job.q)
+    cdef const Job* job = batch.job
+    if job.eps > 0:
+        run_elements(batch, inputs, begin_bernoulli_kl, finish_bernoulli_kl, variant | CLIPPED, &job.p, &job.q)
     else:
-        run_elements(batch, inputs, bernoulli_kl, variant, &batch.job.p, &batch.job.q)
+        run_elements(batch, inputs, begin_bernoulli_kl, finish_bernoulli_kl, variant, &job.p, &job.q)
 
 
 cdef void binary_kl_divergence(Batch* batch) noexcept nogil:

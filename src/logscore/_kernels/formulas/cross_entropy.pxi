@@ -4,7 +4,7 @@
 cdef inline Terms surprise_terms(real a, real b, Row row, int variant, bint same) noexcept nogil:
     cdef real p = weight_of(a, row.p_norm, variant & P_LOGITS)
     cdef real q = weight_of(b, row.q_norm, variant & Q_LOGITS)
-    cdef real gap = row.q_norm - b if variant & Q_LOGITS else log_ratio(row.pivot * row.q_norm, at_least(q, TINY))
+    cdef real gap = row.q_norm - b if variant & Q_LOGITS else log_ratio(row.pivot * row.q_norm, at_least(q, tiny))
     cdef Terms terms = no_terms()
     if same:
         terms.second = p * (at_most(gap, WIDEST_GAP) if variant else gap)
@@ -34,11 +34,11 @@ cdef inline Terms entropy_term(real a, real _b, Row row, int variant) noexcept n
 
 
 cdef int cross_entropy_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, cross_entropy_term, USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST)
+    return run_for_kinds(strips, cross_entropy_term, NULL, USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST)
 
 
 cdef int entropy_pass(const Strips* strips) noexcept nogil:
-    return run_for_kind(strips, entropy_term, USES_SECOND | USES_THIRD | USES_FOURTH)
+    return run_for_kind(strips, entropy_term, NULL, USES_SECOND | USES_THIRD | USES_FOURTH)
 
 
 cdef void find_pivots(Batch* batch) noexcept nogil:

@@ -10,58 +10,79 @@ cdef enum:
     ATTEMPTS = 3
 
 
-cdef inline Terms terms_of(Pair pair, real term, real a, real b) noexcept nogil:
-    return Terms(pair.p, pair.q, pair.difference, term, at_most(a, b), ZERO)
-
-
-cdef inline Terms balance_term(real a, real b, Row row, int variant) noexcept nogil:
-    return terms_of(pair_of(a, b, row, variant), ZERO, a, b)
-
-
-cdef inline Terms kl_pair_term(real a, real b, Row row, int variant) noexcept nogil:
+cdef inline Terms pair_term(real a, real b, Row row, int variant) noexcept nogil:
     cdef Pair pair = pair_of(a, b, row, variant)
-    return terms_of(pair, pair_kl(pair, variant == AS_STORED), a, b)
+    return Terms(pair.p, pair.q, pair.difference, -ZERO, at_most(a, b), ZERO, hold_pair(pair))
 
 
-cdef inline Terms js_pair_term(real a, real b, Row row, int variant) noexcept nogil:
-    cdef Pair pair = pair_of(a, b, row, variant)
-    return terms_of(pair, js_term(pair), a, b)
+cdef inline Terms only_term(real term) noexcept nogil:
+    cdef Terms terms = no_terms()
+    terms.fourth = term
+    return terms
 
 
-cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept nogil:
+cdef inline Terms finish_kl(Held pair, int _variant) noexcept nogil:
+    return only_term(finish_kl_term(begin_pair_kl(pair, False)))
+
+
+cdef inline Terms finish_js(Held pair, int _variant) noexcept nogil:
+    """Twice the class's share of JS. The linear parts of the two KL terms cancel."""
+    cdef real middle = HALF * (pair.a + pair.b), half = HALF * pair.c
+    return only_term(kl_term(pair.a, middle, half) + kl_term(pair.b, middle, -half))
+
+
+cdef inline Terms stored_kl_term(real a, real b, Row row, int _variant) noexcept nogil:
+    cdef Terms terms = pair_term(a, b, row, AS_STORED)
+    terms.held = begin_pair_kl(terms.held, True)
+    return terms
+
+
+cdef inline Terms finish_stored_kl(Held held, int _variant) noexcept nogil:
+    return only_term(finish_kl_term(held))
+
+
+cdef inline Terms kl_logits_term(real a, real b, Row row, int _variant) noexcept nogil:
     """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
     # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
-    cdef real d = at_most(NEGLIGIBLE_LOG, centred_log_ratio(a, b, row))
-    cdef real p = scaled_exp(at_least(a - row.p_norm, (b - row.q_norm) - (row.pivot + NEGLIGIBLE_LOG)), SCALE_BITS)
+    cdef real d = at_most(negligible_log, centred_log_ratio(a, b, row))
+    cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.pivot + NEGLIGIBLE_LOG))
     cdef Exponential rise = split_exp(d, 0)
-    cdef real line = mul_add(rise.power, rise.r, rise.power - ONE)
-    cdef real growth = mul_add(rise.power, rise.curve, line)
-    cdef real q = p * mul_add(rise.power, rise.r + rise.curve, rise.power)
-    return Terms(p, q, -(p * growth), p * mul_add(rise.power, rise.curve, line - d), d, ZERO)
+    cdef Terms terms = no_terms()
+    terms.first, terms.least = scaled_exp(log_p, SCALE_BITS), d
+    terms.held = Held(terms.first, rise.power, rise.r, d)
+    return terms
+
+
+cdef inline Terms finish_kl_logits(Held held, int _variant) noexcept nogil:
+    cdef real p = held.a, power = held.b, r = held.c, d = held.d
+    cdef real curve = power * (r * r) * exp_series(r, r * r), line = mul_add(power, r, power - ONE)
+    cdef Terms terms = only_term(p * (curve + (line - d)))
+    terms.second, terms.third = p * (curve + mul_add(power, r, power)), -(p * (curve + line))
+    return terms
 
 
 cdef int balance_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, balance_term, USES_BALANCE)
+    return run_for_kinds(strips, pair_term, NULL, USES_BALANCE)
 
 
 cdef int stored_balance_pass(const Strips* strips) noexcept nogil:
-    return run_strips(strips, balance_term, AS_STORED, USES_BALANCE | USES_LEAST)
+    return run_strips(strips, pair_term, NULL, AS_STORED, USES_BALANCE | USES_LEAST)
 
 
 cdef int kl_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, kl_pair_term, USES_BALANCE | USES_FOURTH)
+    return run_for_kinds(strips, pair_term, finish_kl, USES_BALANCE | USES_FOURTH)
 
 
 cdef int stored_kl_pass(const Strips* strips) noexcept nogil:
-    return run_strips(strips, kl_pair_term, AS_STORED, USES_BALANCE | USES_FOURTH | USES_LEAST)
+    return run_strips(strips, stored_kl_term, finish_stored_kl, AS_STORED, USES_BALANCE | USES_FOURTH | USES_LEAST)
 
 
 cdef int kl_logits_pass(const Strips* strips) noexcept nogil:
-    return run_strips(strips, kl_logits_term, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
+    return run_strips(strips, kl_logits_term, finish_kl_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
 
 
 cdef int js_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, js_pair_term, USES_BALANCE | USES_FOURTH)
+    return run_for_kinds(strips, pair_term, finish_js, USES_BALANCE | USES_FOURTH)
 
 
 cdef inline bint both_logits(const Job* job) noexcept nogil:
@@ -160,7 +181,7 @@ cdef inline bint accept(Batch* batch, bint js, bint first) noexcept nogil:
             value, imbalance = terms / (p + q), imbalance / p
             sound = (magnitude(imbalance) <= <real>16 * EPSILON) & (imbalance * imbalance <= <real>32 * EPSILON * value)
         else:
-            value = terms - kl_term(p, q, imbalance, False)
+            value = terms - kl_term(p, q, imbalance)
             sound = value * MOST_CANCELLATION >= terms
             value = value / p
         due = first or batch.pending[i]

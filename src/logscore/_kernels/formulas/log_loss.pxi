@@ -41,9 +41,7 @@ cdef void label_loss_from_logits(Batch* batch) noexcept nogil:
     cdef const real* top = batch.sums[MOST]
     find_log_shares(batch, True, batch.values)
     for i in range(count):
-        batch.flaws[i] = flaw_unless(
-            (batch.sums[FIRST][i] == batch.sums[FIRST][i]) & (magnitude(top[i]) <= LARGEST_LOGIT)
-        )
+        batch.flaws[i] = flaw_in_logits(batch.sums[FIRST][i], top[i])
         lead[i] = top[i] - pivot[i]
         batch.pending[i] = lead[i] > HALF * EXP_RANGE
     if any_pending(batch):
@@ -51,9 +49,7 @@ cdef void label_loss_from_logits(Batch* batch) noexcept nogil:
         find_log_shares(batch, False, shares)
         for i in range(count):
             batch.values[i] = pick(batch.pending[i], lead[i] + shares[i], batch.values[i])
-            batch.flaws[i] = pick(batch.pending[i], flaw_unless(
-                (batch.sums[FIRST][i] == batch.sums[FIRST][i]) & (magnitude(top[i]) <= LARGEST_LOGIT)
-            ), batch.flaws[i])
+            batch.flaws[i] = pick(batch.pending[i], flaw_in_logits(batch.sums[FIRST][i], top[i]), batch.flaws[i])
 
 
 cdef void label_loss_from_weights(Batch* batch) noexcept nogil:
@@ -78,7 +74,7 @@ cdef void label_log_loss(Batch* batch) noexcept nogil:
     load_labelled(batch, batch.rows.pivot)
     if is_trusted(job, &job.q):
         for i in range(count):
-            batch.values[i] = surprise(ZERO, batch.rows.pivot[i])
+            batch.values[i] = surprise(batch.rows.pivot[i])
             batch.flaws[i] = flaw_unless(batch.rows.pivot[i] >= ZERO)
     elif job.q.kind == LOGITS:
         label_loss_from_logits(batch)

@@ -74,12 +74,9 @@ cdef inline Pair pair_of(real a, real b, Row row, int variant) noexcept nogil:
     return pair
 
 
-cdef inline real js_term(Pair pair) noexcept nogil:
-    """Twice the class's share of JS. The linear parts of the two KL terms cancel."""
-    cdef real p = at_least(pair.p, TINY), q = at_least(pair.q, TINY)
-    cdef real middle = HALF * (p + q), half = HALF * pair.difference
-    return kl_term(p, middle, half, False) + kl_term(q, middle, -half, False)
+cdef inline Held hold_pair(Pair pair) noexcept nogil:
+    return Held(at_least(pair.p, tiny), at_least(pair.q, tiny), pair.difference, pick(pair.lost, INF, ZERO))
 
 
-cdef inline real pair_kl(Pair pair, bint exact) noexcept nogil:
-    return pick(pair.lost, INF, kl_term(at_least(pair.p, TINY), at_least(pair.q, TINY), pair.difference, exact))
+cdef inline Held begin_pair_kl(Held pair, bint exact) noexcept nogil:
+    return begin_kl_term(pair.a, pair.b, pair.c, exact, pair.d)

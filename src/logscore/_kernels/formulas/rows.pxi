@@ -18,6 +18,10 @@ cdef inline real flaw_in_probs(real least, real total) noexcept nogil:
     return flaw_unless((least >= ZERO) & (magnitude(total - ONE) <= SUM_TOLERANCE))
 
 
+cdef inline real flaw_in_logits(real any_sum, real top) noexcept nogil:
+    return flaw_unless((any_sum == any_sum) & (magnitude(top) <= LARGEST_LOGIT))
+
+
 cdef inline bint is_trusted(const Job* job, const Operand* operand) noexcept nogil:
     """Whether rows are taken to sum to exactly 1."""
     return operand.kind == PROBS and not job.check
@@ -31,8 +35,8 @@ cdef inline Terms survey_term(real a, real _b, Row _row, int variant) noexcept n
 
 cdef int survey_pass(const Strips* strips) noexcept nogil:
     if strips.variant:
-        return run_strips(strips, survey_term, 0, USES_FIRST | USES_MOST)
-    return run_strips(strips, survey_term, 0, USES_FIRST | USES_LEAST | USES_MOST)
+        return run_strips(strips, survey_term, NULL, 0, USES_FIRST | USES_MOST)
+    return run_strips(strips, survey_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST)
 
 
 cdef void survey(Batch* batch, const Operand* operand, output norms) noexcept nogil:
@@ -45,7 +49,7 @@ cdef void survey(Batch* batch, const Operand* operand, output norms) noexcept no
     if operand.kind == LOGITS:
         for i in range(count):
             norms[i] = top[i]
-            batch.flaws[i] += flaw_unless((total[i] == total[i]) & (magnitude(top[i]) <= LARGEST_LOGIT))
+            batch.flaws[i] += flaw_in_logits(total[i], top[i])
     elif operand.kind == COUNTS:
         for i in range(count):
             norms[i] = at_most(SCALE / from_bits(bits_of(top[i]) & (~<word>0 << MANTISSA_BITS)), LARGEST_POWER)
@@ -62,16 +66,27 @@ cdef void survey(Batch* batch, const Operand* operand, output norms) noexcept no
 cdef inline Terms others_term(real a, real _b, Row row, int variant) noexcept nogil:
     # The pivot's own weight stays out of the sum, where it would swamp the rest.
     cdef Terms terms = no_terms()
-    terms.first = pick(a == row.pivot, ZERO, scaled_exp(a - row.pivot, MANTISSA_BITS) if variant else a)
+    cdef Exponential parts = split_exp(a - row.pivot, MANTISSA_BITS)
+    cdef real size = pick(a == row.pivot, ZERO, parts.power if variant else a)
+    if variant:
+        terms.held.a, terms.held.b = size, parts.r
+    else:
+        terms.first = size
     terms.second = pick(a == row.pivot, ONE, ZERO)
     terms.least = terms.most = a
     return terms
 
 
+cdef inline Terms finish_others(Held held, int _variant) noexcept nogil:
+    cdef Terms terms = no_terms()
+    terms.first = mul_add(held.a, excess_of(Exponential(held.a, held.b)), held.a)
+    return terms
+
+
 cdef int others_pass(const Strips* strips) noexcept nogil:
     if strips.variant:
-        return run_strips(strips, others_term, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST)
-    return run_strips(strips, others_term, 0, USES_FIRST | USES_SECOND | USES_LEAST)
+        return run_strips(strips, others_term, finish_others, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST)
+    return run_strips(strips, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST)
 
 
 cdef inline real log_share(real pivot_weight, real others, real ties) noexcept nogil:
@@ -122,7 +137,7 @@ cdef inline Terms impossible_term(real a, real b, Row _row, int variant) noexcep
 
 
 cdef int impossible_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, impossible_term, USES_MOST)
+    return run_for_kinds(strips, impossible_term, NULL, USES_MOST)
 
 
 cdef void settle_infinities(Batch* batch) noexcept nogil:
