@@ -111,6 +111,16 @@ def test_confident_logits_at_another_offset(rng, dtype, offset, eps):
 
 
 @full_floats
+@pytest.mark.parametrize("eps", [None, 1e-30])
+def test_one_dominant_logit_in_otherwise_equal_rows(rng, dtype, eps):
+    p = rng.normal(size=(12, 3)).astype(dtype)
+    q = p.copy()
+    q[:, 0] += np.geomspace(30, 1e7, 12)
+    assert_pair_accurate(p, q, ("logits", "logits"), eps=eps)
+    assert_pair_accurate(q, p, ("logits", "logits"), eps=eps)
+
+
+@full_floats
 @pytest.mark.parametrize("offset", [100, -1000, 1e6, -1e30])
 def test_logits_at_a_shared_offset(rng, dtype, offset):
     p = rng.normal(size=(6, 6)) + offset
