@@ -5,6 +5,7 @@ from logscore.bench.timing import least_times
 from logscore.bench.workloads import LARGE, OTHER_MEASURES
 
 WORKLOADS = {str(workload): workload for workload in LARGE + OTHER_MEASURES}
+SMALL_VALUES, LARGE_VALUES = 100, 4_000_000
 
 # Raise this when the data or a twin changes. asv's own version is a hash of the source, which any edit would reset.
 VERSION = "1"
@@ -12,7 +13,7 @@ VERSION = "1"
 
 class _Measures:
     param_names = ["workload", "values"]
-    params = [list(WORKLOADS), [100, 4_000_000]]  # a small input of wide rows is a single row
+    params = [list(WORKLOADS), [SMALL_VALUES, LARGE_VALUES]]  # a small input of wide rows is a single row
     version = VERSION
 
     def case(self, name: str, values: int) -> Case:
@@ -33,6 +34,8 @@ class Logscore(_Measures):
 
     def peakmem_call(self, name: str, values: int) -> None:
         self.call()
+
+    peakmem_call.params = [list(WORKLOADS), [LARGE_VALUES]]  # a small call would show only the interpreter's memory
 
 
 class AgainstNumPy(_Measures):
