@@ -10,9 +10,11 @@ def as_array(values: object) -> NDArray[Any]:
     """Masked entries become NaN or None, so that they are refused unless their sample is left out."""
     array = np.asarray(values)
     if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
-        numeric = array.dtype.kind in "biufV"
-        array = array.astype(object if not numeric else array.dtype if array.dtype.kind in "fV" else np.float64)
-        array[np.ma.getmaskarray(values)] = np.nan if numeric else None
+        kind = array.dtype.kind
+        # float64 would merge the largest 64-bit labels.
+        fits = kind in "biu" and max(-int(array.min()), int(array.max())) <= 2**53
+        array = array.astype(array.dtype if kind in "fV" else np.float64 if fits else object)
+        array[np.ma.getmaskarray(values)] = None if array.dtype == object else np.nan
     return array
 
 
@@ -40,7 +42,12 @@ def column_names(values: object) -> list[Any] | None:
 def align_frames(first: Any, second: Any, names: tuple[str, ...]) -> Any:
     """`second`, with its columns in the order of `first`'s if both are frames that share their names."""
     wanted, present = column_names(first), column_names(second)
-    if wanted is None or present is None or wanted == present or set(wanted).isdisjoint(present):
+    if wanted is None or present is None or wanted == present:
+        return second
+    if set(wanted).isdisjoint(present):  # a file's header spells the other frame's numbers
+        spelled = {str(name): name for name in present}
+        wanted = [spelled.get(str(name), name) for name in wanted]
+    if set(wanted).isdisjoint(present):
         return second
     if set(wanted) != set(present):
         odd = [name for name in wanted + present if name not in wanted or name not in present]

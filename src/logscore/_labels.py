@@ -48,6 +48,11 @@ def stored_keys(codes: dict[Any, int], dtype: np.dtype[Any]) -> tuple[NDArray[An
     return keys, kept
 
 
+def _whole_number(text: str) -> int | None:
+    digits = {"False": "0", "True": "1"}.get(text, text).removesuffix(".0")
+    return int(digits) if digits.removeprefix("-").isdecimal() else None
+
+
 def labels_from_columns(y: Any, y_array: NDArray[Any], pred: object) -> list[Any] | None:
     """A frame's column names, where they can only be meant as the labels in `y`."""
     names = column_names(pred)
@@ -56,6 +61,7 @@ def labels_from_columns(y: Any, y_array: NDArray[Any], pred: object) -> list[Any
     is_text = y_array.dtype.kind in "UST" or (y_array.dtype.kind == "O" and any(type(v) is str for v in y_array.flat))
     if is_text:
         return [str(name) if isinstance(name, int) else name for name in names]
-    if all(str(name).removeprefix("-").isdecimal() for name in names):
-        return [int(name) for name in names]
+    numbers = [_whole_number(str(name)) for name in names]
+    if None not in numbers:
+        return numbers
     return names if str(getattr(y, "dtype", "")) == "category" else None

@@ -59,9 +59,10 @@ def perplexity(
 ) -> float:
     """exp of the mean `log_loss`. It is the same in every `base`."""
     mean = driver.log_loss.score(
-        y, pred, kind, "mean", sample_weight, None, axis, labels, ignore_index, eps, check, None, threads
+        y, pred, kind, "mean", sample_weight, base, axis, labels, ignore_index, eps, check, None, threads
     )
-    return math.inf if mean > 709.782712893384 else math.exp(mean)
+    nats = mean if base is None else mean * math.log(base)
+    return math.inf if nats > 709.782712893384 else math.exp(nats)
 
 
 def binary_log_loss(

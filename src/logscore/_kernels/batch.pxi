@@ -89,16 +89,19 @@ cdef inline Batch* batch_of(const Job* job, int thread) noexcept nogil:
 
 
 cdef struct Holding:
-    # Four separate local arrays of BATCH values, so that the compiler drops those that a formula does not read.
-    real* a
-    real* b
-    real* c
-    real* d
+    # What lies between the two halves of a formula, for up to BATCH values.
+    real a[PITCH]
+    real b[PITCH]
+    real c[PITCH]
+    real d[PITCH]
 
 
-cdef inline void hold(Holding holding, Py_ssize_t i, Held held) noexcept nogil:
-    holding.a[i], holding.b[i], holding.c[i], holding.d[i] = held.a, held.b, held.c, held.d
+cdef inline void hold(Holding* holding, Py_ssize_t i, Held held, int fields) noexcept nogil:
+    if fields > 0:
+        holding.a[i], holding.b[i] = held.a, held.b
+    if fields > 2:
+        holding.c[i], holding.d[i] = held.c, held.d
 
 
-cdef inline Held held_at(Holding holding, Py_ssize_t i) noexcept nogil:
+cdef inline Held held_at(const Holding* holding, Py_ssize_t i) noexcept nogil:
     return Held(holding.a[i], holding.b[i], holding.c[i], holding.d[i])

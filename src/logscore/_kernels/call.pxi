@@ -83,7 +83,8 @@ cdef class Call:
         cdef int last = weights.ndim - 1
         self.weights = weights
         set_view(&self.weights_view, weights, last if last == self.samples.ndim and weights.shape[last] == 1 else -1)
-        if self.weights_view.samples.ndim > self.samples.ndim or not expands_to(&self.weights_view.samples, &self.samples):
+        cdef const Shape* shape = &self.weights_view.samples
+        if shape.ndim > self.samples.ndim or not expands_to(shape, &self.samples):
             raise ValueError(
                 f"sample_weight has shape {(<object>weights).shape}, "
                 f"which does not match the samples' shape {tuple_of(&self.samples)}"
@@ -103,7 +104,8 @@ cdef class Call:
     cdef bad_sample(self, Py_ssize_t sample):
         arguments = self.arguments()
         if self.weights is not None:
-            arguments.insert(0, _errors.Argument("sample_weight", "weights", self.weights, self.weights_view.class_axis))
+            weights = _errors.Argument("sample_weight", "weights", self.weights, self.weights_view.class_axis)
+            arguments.insert(0, weights)
         cdef bint binary = self.job.formula < LABEL_LOG_LOSS
         index = tuple([int(position) for position in np.unravel_index(sample, tuple_of(&self.samples))])
         codes = None if self.coding is None else self.coding.codes
@@ -112,7 +114,7 @@ cdef class Call:
     cdef double mean(self, const Kernel* kernel, int threads, Tally tally) except? -1:
         cdef double total = value_of(tally.total), weight = value_of(tally.weight)
         if weight == 0:
-            raise ValueError("the mean is over no samples: the input is empty, or every sample is ignored or has weight 0")
+            raise ValueError("the mean is over no samples: there are none, or all are ignored or have weight 0")
         if weight == INFINITY or (total == INFINITY and not tally.infinite):
             self.job.weight_scale = ldexp(1, -64 - (ilogb(weight) if 1 < weight < INFINITY else 950 * (weight > 1)))
             self.job.weight_scale = max(self.job.weight_scale, ldexp(1, -1074))

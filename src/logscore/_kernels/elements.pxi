@@ -30,23 +30,19 @@ cdef inline void ask_for(Ahead ahead, Py_ssize_t sample) noexcept nogil:
 
 
 cdef inline void run_elements(
-    Batch* batch, Elements inputs, Element begin, FinishElement finish, int variant,
+    Batch* batch, Elements inputs, Element begin, FinishElement finish, int fields, int variant,
     const Operand* first, const Operand* second,
 ) noexcept nogil:
-    """Fill batch.values, asking meanwhile for the operands' next batch."""
+    """Fill batch.values, asking meanwhile for the operands' next batch. `finish` reads `fields` fields."""
     cdef Ahead first_ahead = ahead_of(batch, first), second_ahead = ahead_of(batch, second)
     cdef Ahead weights_ahead = ahead_of(batch, &batch.job.weights)
-    cdef real held_a[BATCH]
-    cdef real held_b[BATCH]
-    cdef real held_c[BATCH]
-    cdef real held_d[BATCH]
-    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
+    cdef Holding holding
     cdef Py_ssize_t step, lane, i
     for step in range(whole_lanes(batch.count) // LANES):
         ask_for(first_ahead, step * LANES)
         ask_for(second_ahead, step * LANES)
         ask_for(weights_ahead, step * LANES)
         for lane in range(LANES):
-            hold(holding, step * LANES + lane, begin(&inputs, step * LANES + lane, variant))
+            hold(&holding, step * LANES + lane, begin(&inputs, step * LANES + lane, variant), fields)
     for i in range(whole_lanes(batch.count)):
-        batch.values[i] = finish(held_at(holding, i), inputs.limit, variant)
+        batch.values[i] = finish(held_at(&holding, i), inputs.limit, variant)

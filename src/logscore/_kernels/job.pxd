@@ -24,6 +24,7 @@ cdef enum Formula:
     CROSS_ENTROPY
     KL
     JS
+    FORMULAS
 
 cdef enum Kind:
     PROBS
@@ -44,6 +45,7 @@ cdef enum Dtype:
     UINT16
     UINT32
     UINT64
+    BOOL
     OPAQUE  # labels that only a LabelTable can read
 
 # Codes of labels that name no class.

@@ -22,22 +22,15 @@ include "formulas/pooled.pxi"
 include "samples.pxi"
 
 
-cdef void apply_formula(Batch* batch) noexcept nogil:
-    cdef Formula formula = batch.job.formula
-    if formula == BINARY_LOG_LOSS:
-        binary_log_loss(batch)
-    elif formula == BINARY_KL:
-        binary_kl_divergence(batch)
-    elif formula == LABEL_LOG_LOSS:
-        label_log_loss(batch)
-    elif formula == ENTROPY:
-        entropy(batch)
-    elif formula == CROSS_ENTROPY:
-        cross_entropy(batch)
-    elif formula == KL:
-        kl_divergence(batch)
-    else:
-        js_divergence(batch)
+# A formula fills batch.values. One that reads rows may also mark batch.flaws.
+cdef void (*formulas[FORMULAS])(Batch* batch) noexcept nogil
+formulas[<int>BINARY_LOG_LOSS] = binary_log_loss
+formulas[<int>BINARY_KL] = binary_kl_divergence
+formulas[<int>LABEL_LOG_LOSS] = label_log_loss
+formulas[<int>ENTROPY] = entropy
+formulas[<int>CROSS_ENTROPY] = cross_entropy
+formulas[<int>KL] = kl_divergence
+formulas[<int>JS] = js_divergence
 
 
 cdef inline double total_by_shortcut(Batch* batch) noexcept nogil:

@@ -27,6 +27,7 @@ cdef class LabelCoding:
         # A sparse table makes collisions, and so mispredicted branches, rare.
         cdef int bits = max(10, (4 * len(kept)).bit_length())
         cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(y), i
+        cdef unsigned char byte
         self.slots = <Slot*>malloc(sizeof(Slot) << bits)
         if self.slots == NULL:
             raise MemoryError()
@@ -35,6 +36,10 @@ cdef class LabelCoding:
         table.slots, table.shift, table.keys = self.slots, 64 - bits, self.keys.data
         for i, code in enumerate(kept):
             slot_for(table, table.keys + i * size, size)[0] = Slot(digest_of(table.keys + i * size, size), code, i)
+        if y.dtype.kind == "b" and True in codes:  # True may be stored as any other byte too
+            for i in range(2, 256):
+                byte = i
+                slot_for(table, <char*>&byte, 1)[0] = Slot(digest_of(<char*>&byte, 1), codes[True], 0)
         return 0
 
     cdef void find(self, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes) noexcept:

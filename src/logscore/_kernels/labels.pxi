@@ -47,6 +47,12 @@ cdef inline bint code_floats(const Job* job, const target* labels, Py_ssize_t co
 cdef bint code_numbers(const Job* job, const void* labels, Py_ssize_t count, int32_t* codes) noexcept nogil:
     cdef Dtype dtype = job.labels.dtype
     cdef double widened[PIECE]
+    cdef uint8_t truths[PIECE]
+    cdef Py_ssize_t i
+    if dtype == BOOL:
+        for i in range(count):
+            truths[i] = (<const uint8_t*>labels)[i] != 0
+        return code_integers(job, &truths[0], count, codes)
     if dtype == INT8:
         return code_integers(job, <const int8_t*>labels, count, codes)
     if dtype == INT16:

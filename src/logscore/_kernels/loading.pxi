@@ -76,6 +76,9 @@ cdef void convert(Dtype dtype, const void* source, Py_ssize_t count, target* val
     elif dtype == LONG_DOUBLE:
         for i in range(count):
             values[i] = <target>(<const long double*>source)[i]
+    elif dtype == BOOL:
+        for i in range(count):
+            values[i] = (<const uint8_t*>source)[i] != 0  # image masks store True as 255
     elif dtype == INT8:
         convert_integers(<const int8_t*>source, count, values)
     elif dtype == INT16:

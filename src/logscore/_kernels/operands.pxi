@@ -24,8 +24,10 @@ cdef Dtype dtype_of(cnp.ndarray array) except *:
         return FLOAT32
     if cnp.PyTypeNum_ISSIGNED(number):
         return <Dtype>(<int>INT8 + width)
-    if cnp.PyTypeNum_ISUNSIGNED(number) or number == cnp.NPY_BOOL:
+    if cnp.PyTypeNum_ISUNSIGNED(number):
         return <Dtype>(<int>UINT8 + width)
+    if number == cnp.NPY_BOOL:
+        return BOOL
     if number == cnp.NPY_FLOAT16:
         return FLOAT16
     if number == cnp.NPY_LONGDOUBLE:

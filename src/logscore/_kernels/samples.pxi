@@ -162,10 +162,10 @@ cdef void score_batch(Batch* batch, Tally* tally) noexcept nogil:
             add_batch(batch, NULL, total, tally)
             return
     if job.formula < LABEL_LOG_LOSS:
-        apply_formula(batch)
+        formulas[<int>job.formula](batch)
     else:
         fill(batch.flaws, count, ZERO)
-        apply_formula(batch)
+        formulas[<int>job.formula](batch)
         for i in range(count):
             batch.values[i] += batch.flaws[i]
     if not batch.all_wanted:

@@ -17,6 +17,7 @@ cdef enum:
     USES_FOURTH = 8
     USES_LEAST = 16
     USES_MOST = 32
+    HOLDS_TWO = 64  # the Finish reads only held.a and held.b
 
 # Variants of a term, known at compile time.
 cdef enum:
@@ -78,7 +79,7 @@ cdef inline void add_sums(LaneTerms* sums, int lane, Terms terms, int live) noex
 
 cdef inline void take_step(
     LaneTerms* sums, const real* p, const real* q, const LaneRows* rows, Term term, int variant, int live,
-    Holding holding, Py_ssize_t step,
+    Holding* holding, Py_ssize_t step, int fields,
 ) noexcept nogil:
     cdef int lane
     cdef bint counts
@@ -94,11 +95,11 @@ cdef inline void take_step(
         counts = live == LANES or <real>lane < <real>live
         sums.least[lane] = at_most(sums.least[lane], pick(counts, terms.least, INF))
         sums.most[lane] = at_least(sums.most[lane], pick(counts, terms.most, -INF))
-        hold(holding, step * LANES + lane, terms.held)
+        hold(holding, step * LANES + lane, terms.held, fields)
 
 
 cdef inline void finish_step(
-    LaneTerms* sums, Finish finish, int variant, int live, Holding holding, Py_ssize_t step
+    LaneTerms* sums, Finish finish, int variant, int live, const Holding* holding, Py_ssize_t step
 ) noexcept nogil:
     cdef int lane
     for lane in range(LANES):
@@ -129,11 +130,8 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
     cdef Py_ssize_t per_line = (strips.steps + (strips.tail > 0) + strips.depth - 1) // strips.depth
     cdef Py_ssize_t line, strip, steps, step
     cdef int lane, tail
-    cdef real held_a[BATCH]
-    cdef real held_b[BATCH]
-    cdef real held_c[BATCH]
-    cdef real held_d[BATCH]
-    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
+    cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 4
+    cdef Holding holding
     cdef LaneRows rows
     cdef LaneTerms sums
     cdef const real* p
@@ -158,19 +156,19 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
             for step in range(steps):
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p, q, &rows, term, variant, LANES, holding, step)
+                take_step(&sums, p, q, &rows, term, variant, LANES, &holding, step, fields)
                 p, p_ahead = p + strips.p_step, p_ahead + strips.p.ahead_step
                 q, q_ahead = q + strips.q_step, q_ahead + strips.q.ahead_step
             tail = strips.tail & (LANES - 1) if strip == per_line - 1 else 0
             if tail:
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p, q, &rows, term, variant, tail, holding, steps)
+                take_step(&sums, p, q, &rows, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
                 for step in range(steps):
-                    finish_step(&sums, finish, variant, LANES, holding, step)
+                    finish_step(&sums, finish, variant, LANES, &holding, step)
                 if tail:
-                    finish_step(&sums, finish, variant, tail, holding, steps)
+                    finish_step(&sums, finish, variant, tail, &holding, steps)
             keep(strips, slots, FIRST, line * per_line + strip, sums.first)
             keep(strips, slots, SECOND, line * per_line + strip, sums.second)
             keep(strips, slots, THIRD, line * per_line + strip, sums.third)

@@ -61,7 +61,9 @@ cdef void fold(int slot, const real* lanes, Py_ssize_t step, Py_ssize_t count, r
         fold_as(FIRST, lanes, step, count, folded)
 
 
-cdef inline void carry_as(int slot, const real* folded, Py_ssize_t chunks, Py_ssize_t rows, double* totals) noexcept nogil:
+cdef inline void carry_as(
+    int slot, const real* folded, Py_ssize_t chunks, Py_ssize_t rows, double* totals
+) noexcept nogil:
     cdef Py_ssize_t row, chunk
     cdef double total
     if chunks == 1:
@@ -135,8 +137,10 @@ cdef int sweep_tile(
         for lane in range(LANES):
             strips.steps = (classes - lane + LANES - 1) // LANES
             slots = sweep.run(&strips)
-            strips.p.data, strips.p.ahead = strips.p.data + strips.p.pitch, strips.p.ahead + strips.p.ahead_step // LANES
-            strips.q.data, strips.q.ahead = strips.q.data + strips.q.pitch, strips.q.ahead + strips.q.ahead_step // LANES
+            strips.p.data += strips.p.pitch
+            strips.q.data += strips.q.pitch
+            strips.p.ahead += strips.p.ahead_step // LANES
+            strips.q.ahead += strips.q.ahead_step // LANES
             for slot in range(SLOTS):
                 strips.partials[slot] += step
     else:
@@ -190,7 +194,8 @@ cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
             for row in range(LEAST * rows):
                 add_to(totals + row, results[i * size + row])
             for row in range(LEAST * rows, size):
-                totals[row].high = combine(LEAST if row < MOST * rows else MOST, totals[row].high, results[i * size + row])
+                slot = LEAST if row < MOST * rows else MOST
+                totals[row].high = combine(slot, totals[row].high, results[i * size + row])
         first += wave
     for slot in range(SLOTS):
         for row in range(rows):
@@ -232,7 +237,9 @@ cdef void sweep_rows(Batch* batch, Pass run, const Operand* p, const Operand* q,
 
 cdef inline bint runs_across(const Operand* operand) noexcept nogil:
     """Whether neighbouring samples lie closer in memory than neighbouring classes, as in Fortran order."""
-    return operand.data != NULL and operand.shape[0] >= 8 and 0 < distance(operand.strides[0]) < distance(operand.class_stride)
+    if operand.data == NULL or operand.shape[0] < 8:
+        return False
+    return 0 < distance(operand.strides[0]) < distance(operand.class_stride)
 
 
 cdef void plan(Job* job) noexcept nogil:

@@ -23,10 +23,11 @@ cdef inline void transpose_square(const real* source, Py_ssize_t step, real* val
 
 
 cdef void transpose(
-    const real* source, Py_ssize_t step, Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch
+    const real* source, Py_ssize_t step, Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch,
+    const char* ahead, Py_ssize_t ahead_size,
 ) noexcept nogil:
-    """values[line * pitch + i] = source[i * step + line]"""
-    cdef Py_ssize_t line, group, square, i, done = 0
+    """values[line * pitch + i] = source[i * step + line], asking meanwhile for the memory `ahead`."""
+    cdef Py_ssize_t line, group, square, i, done = 0, groups = (lines + PACKET - 1) // PACKET, ahead_step
     if lines == step == 2:
         for i in range(length):
             values[i], values[pitch + i] = source[2 * i], source[2 * i + 1]
@@ -37,10 +38,13 @@ cdef void transpose(
         return
     if lines >= PACKET:
         done = length // (2 * PACKET) * (2 * PACKET)
-        for group in range((lines + PACKET - 1) // PACKET):
+        ahead_step = ahead_size // max(1, groups * (length // (2 * PACKET)))
+        for group in range(groups):
             line = min(group * PACKET, lines - PACKET)
             for square in range(length // (2 * PACKET)):
                 i = square * 2 * PACKET
+                prefetch(ahead)
+                ahead += ahead_step
                 transpose_square(source + i * step + line, step, values + line * pitch + i, pitch)
                 transpose_square(source + (i + PACKET) * step + line, step, values + line * pitch + i + PACKET, pitch)
     if done < length:
@@ -67,11 +71,12 @@ cdef void load_block(
     if line_stride != operand.itemsize or stride == operand.itemsize or stride == 0:
         load_lines(operand, source, line_stride, stride, lines, length, values, pitch)
     elif is_real(operand):
-        transpose(<const real*>source, stride // <Py_ssize_t>sizeof(real), lines, length, values, pitch)
+        transpose(<const real*>source, stride // <Py_ssize_t>sizeof(real), lines, length, values, pitch,
+                  source + length * stride, length * stride // 2)
     else:
         # Convert in the order of memory, where it vectorises.
         load_lines(operand, source, stride, line_stride, length, lines, staging, lines)
-        transpose(staging, lines, lines, length, values, pitch)
+        transpose(staging, lines, lines, length, values, pitch, source + length * stride, length * stride // 2)
 
 
 cdef inline void aim_ahead(
@@ -86,7 +91,10 @@ cdef inline void aim_ahead(
     elif distance(row_stride) < distance(class_stride):
         tile.ahead_line, tile.ahead_step = LANES * row_stride, class_stride
     else:
-        tile.ahead_line, tile.ahead_step = LANES * row_stride, LANES * row_stride // classes
+        tile.ahead_line = LANES * row_stride
+        if classes > 3 and class_stride == operand.itemsize:  # transposing asks for the first half
+            tile.ahead, tile.ahead_line = tile.ahead + rows * row_stride // 2, tile.ahead_line // 2
+        tile.ahead_step = tile.ahead_line // classes
 
 
 cdef const Tile* load_tile(

@@ -25,7 +25,7 @@ cdef inline Held begin_soft(const Elements* inputs, Py_ssize_t i, int logits) no
     cdef double y = inputs.soft_labels[i]
     cdef real yes = narrowed(y) if sizeof(real) == 4 else <real>y, no = <real>(1 - y), x = inputs.q[i]
     if logits:
-        return Held(scaled_exp(-magnitude(x), SCALE_BITS), magnitude(x), pick(x < ZERO, yes, no), pick(x < ZERO, no, yes))
+        return Held(begin_outcome(x, True, True).a, magnitude(x), pick(x < ZERO, yes, no), pick(x < ZERO, no, yes))
     return Held(finish_outcome(begin_outcome(x, True, False), inputs.limit, False), x, yes, no)
 
 
@@ -55,14 +55,14 @@ cdef void binary_log_loss(Batch* batch) noexcept nogil:
         inputs.soft_labels = load_samples(&job.labels, batch.start, batch.count, &batch.soft_labels[0])
         if admit_soft_labels(batch, inputs.soft_labels):
             if job.q.kind == LOGITS:
-                run_elements(batch, inputs, begin_soft, finish_soft, Q_LOGITS, &job.labels, &job.q)
+                run_elements(batch, inputs, begin_soft, finish_soft, 4, Q_LOGITS, &job.labels, &job.q)
             else:
-                run_elements(batch, inputs, begin_soft, finish_soft, 0, &job.labels, &job.q)
+                run_elements(batch, inputs, begin_soft, finish_soft, 4, 0, &job.labels, &job.q)
             return
     if job.q.kind == LOGITS:
-        run_elements(batch, inputs, begin_hard, finish_outcome, Q_LOGITS, &job.labels, &job.q)
+        run_elements(batch, inputs, begin_hard, finish_outcome, 2, Q_LOGITS, &job.labels, &job.q)
     else:
-        run_elements(batch, inputs, begin_hard, finish_outcome, 0, &job.labels, &job.q)
+        run_elements(batch, inputs, begin_hard, finish_outcome, 2, 0, &job.labels, &job.q)
 
 
 cdef struct Bernoulli:
@@ -137,9 +137,9 @@ cdef inline real finish_bernoulli_kl(Held held, real _limit, int _variant) noexc
 cdef inline void run_bernoulli_kl(Batch* batch, Elements inputs, int variant) noexcept nogil:
     cdef const Job* job = batch.job
     if job.eps > 0:
-        run_elements(batch, inputs, begin_bernoulli_kl, finish_bernoulli_kl, variant | CLIPPED, &job.p, &job.q)
+        run_elements(batch, inputs, begin_bernoulli_kl, finish_bernoulli_kl, 4, variant | CLIPPED, &job.p, &job.q)
     else:
-        run_elements(batch, inputs, begin_bernoulli_kl, finish_bernoulli_kl, variant, &job.p, &job.q)
+        run_elements(batch, inputs, begin_bernoulli_kl, finish_bernoulli_kl, 4, variant, &job.p, &job.q)
 
 
 cdef void binary_kl_divergence(Batch* batch) noexcept nogil:

@@ -34,7 +34,8 @@ cdef inline Terms entropy_term(real a, real _b, Row row, int variant) noexcept n
 
 
 cdef int cross_entropy_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, cross_entropy_term, NULL, USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST)
+    cdef int slots = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST
+    return run_for_kinds(strips, cross_entropy_term, NULL, slots)
 
 
 cdef int entropy_pass(const Strips* strips) noexcept nogil:

@@ -22,7 +22,7 @@ cdef inline Terms only_term(real term) noexcept nogil:
 
 
 cdef inline Terms finish_kl(Held pair, int _variant) noexcept nogil:
-    return only_term(finish_kl_term(begin_pair_kl(pair, False)))
+    return only_term(finish_kl_term(begin_kl_term(pair.a, pair.b, pair.c, False, pair.d)))
 
 
 cdef inline Terms finish_js(Held pair, int _variant) noexcept nogil:
@@ -33,7 +33,9 @@ cdef inline Terms finish_js(Held pair, int _variant) noexcept nogil:
 
 cdef inline Terms stored_kl_term(real a, real b, Row row, int _variant) noexcept nogil:
     cdef Terms terms = pair_term(a, b, row, AS_STORED)
-    terms.held = begin_pair_kl(terms.held, True)
+    # A zero in q shows as a ratio that valid probabilities hardly ever reach.
+    terms.most = log_of_exponent(exponent_between(terms.first, terms.second))
+    terms.held = begin_kl_term(terms.first, terms.second, terms.third, True, -ZERO)
     return terms
 
 
@@ -74,7 +76,8 @@ cdef int kl_pass(const Strips* strips) noexcept nogil:
 
 
 cdef int stored_kl_pass(const Strips* strips) noexcept nogil:
-    return run_strips(strips, stored_kl_term, finish_stored_kl, AS_STORED, USES_BALANCE | USES_FOURTH | USES_LEAST)
+    cdef int slots = USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST | USES_MOST
+    return run_strips(strips, stored_kl_term, finish_stored_kl, AS_STORED, slots)
 
 
 cdef int kl_logits_pass(const Strips* strips) noexcept nogil:
@@ -129,7 +132,7 @@ cdef void uncentre(Batch* batch) noexcept nogil:
     set_limits(batch)
     if both_logits(job):
         for i in range(count):
-            rows.centre[i] = rows.q_norm[i] - rows.p_norm[i]
+            rows.centre[i] = pick(lie_apart(rows.p_norm[i], rows.q_norm[i]), ZERO, rows.q_norm[i] - rows.p_norm[i])
             rows.nudge[i] = rows.pivot[i] = ZERO
     else:
         fill(rows.centre, count, ONE)
@@ -196,42 +199,73 @@ cdef void distrust_wide_gaps(Batch* batch) noexcept nogil:
         batch.sums[TERM_TOTAL][i] = pick(batch.sums[LEAST][i] < -WIDEST_GAP, INF, batch.sums[TERM_TOTAL][i])
 
 
-cdef inline void divergence(Batch* batch, bint js) noexcept nogil:
-    cdef const Job* job = batch.job
-    cdef bint stored = is_as_stored(job), by_logits = not js and both_logits(job) and job.eps == 0
-    cdef Pass centred = js_pass if js else kl_logits_pass if by_logits else kl_pass
-    cdef Pass first = stored_kl_pass if stored and not js else centred
-    cdef Py_ssize_t i
+cdef inline void refine(Batch* batch, Pass centred, bint js) noexcept nogil:
     cdef int _attempt
-    uncentre(batch)
-    if stored and not job.check:
-        sweep_rows(batch, first, &job.p, &job.q, True)
-        for i in range(whole_lanes(batch.count)):
-            batch.values[i] = batch.sums[TERM_TOTAL][i] * ((HALF if js else ONE) / SCALE)
+    for _attempt in range(1, ATTEMPTS):
+        recentre(batch)
+        sweep_rows(batch, centred, &batch.job.p, &batch.job.q, False)
+        if not accept(batch, js, False):
+            return
+
+
+cdef inline void trust_terms(Batch* batch, real factor) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(whole_lanes(batch.count)):
+        batch.values[i] = batch.sums[TERM_TOTAL][i] * (factor / SCALE)
+
+
+cdef void stored_kl_divergence(Batch* batch) noexcept nogil:
+    """One pass checks and scores all but the rows whose totals differ as much as their classes do."""
+    cdef const Job* job = batch.job
+    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef word suspects = 0
+    sweep_rows(batch, stored_kl_pass, &job.p, &job.q, True)
+    for i in range(count):
+        batch.sums[Q_TOTAL][i] = batch.sums[P_TOTAL][i] - batch.sums[IMBALANCE][i]
+        suspects |= batch.sums[MOST][i] > <real>40  # a subnormal over TINY is 2^61 or more
+    if suspects:
+        sweep_rows(batch, impossible_pass, &job.p, &job.q, False)
+        for i in range(count):
+            batch.sums[TERM_TOTAL][i] += batch.sums[MOST][i]
+    if not job.check:
+        trust_terms(batch, ONE)
         return
-    if js or not (stored or by_logits):
+    check_stored(batch)
+    if accept(batch, False, True):
+        uncentre(batch)
+        refine(batch, kl_pass, False)
+
+
+cdef void kl_divergence(Batch* batch) noexcept nogil:
+    cdef const Job* job = batch.job
+    cdef bint by_logits = both_logits(job) and job.eps == 0
+    cdef Pass centred = kl_logits_pass if by_logits else kl_pass
+    if is_as_stored(job):
+        stored_kl_divergence(batch)
+        return
+    uncentre(batch)
+    if not by_logits:
+        sweep_rows(batch, balance_pass, &job.p, &job.q, False)
+        recentre(batch)
+    sweep_rows(batch, centred, &job.p, &job.q, True)
+    if by_logits:
+        distrust_wide_gaps(batch)
+    if accept(batch, False, True):
+        refine(batch, centred, False)
+    settle_infinities(batch)
+
+
+cdef void js_divergence(Batch* batch) noexcept nogil:
+    cdef const Job* job = batch.job
+    cdef bint stored = is_as_stored(job), trusted = stored and not job.check
+    uncentre(batch)
+    if not trusted:
         sweep_rows(batch, stored_balance_pass if stored else balance_pass, &job.p, &job.q, False)
         if stored:
             check_stored(batch)
         recentre(batch)
-    sweep_rows(batch, first, &job.p, &job.q, True)
-    if first == stored_kl_pass:
-        check_stored(batch)
-    if by_logits:
-        distrust_wide_gaps(batch)
-    if accept(batch, js, True):
-        for _attempt in range(1, ATTEMPTS):
-            recentre(batch)
-            sweep_rows(batch, centred, &job.p, &job.q, False)
-            if not accept(batch, js, False):
-                break
-    if not js:
-        settle_infinities(batch)
-
-
-cdef void kl_divergence(Batch* batch) noexcept nogil:
-    divergence(batch, False)
-
-
-cdef void js_divergence(Batch* batch) noexcept nogil:
-    divergence(batch, True)
+    sweep_rows(batch, js_pass, &job.p, &job.q, True)
+    if trusted:
+        trust_terms(batch, HALF)
+    elif accept(batch, True, True):
+        refine(batch, js_pass, True)

@@ -29,8 +29,14 @@ cdef inline Weight precise_weight(real x, real norm, bint logits) noexcept nogil
     return Weight(parts.power, parts.power * mul_add(lost, ONE + excess, excess))
 
 
+cdef inline bint lie_apart(real p_norm, real q_norm) noexcept nogil:
+    """Whether b - a would be rounded at the size of the rows' offset, so that each must be shifted first."""
+    return magnitude(q_norm - p_norm) > <real>16
+
+
 cdef inline real centred_log_ratio(real a, real b, Row row) noexcept nogil:
-    return ((b - a) - row.centre) - row.nudge
+    cdef bint apart = lie_apart(row.p_norm, row.q_norm)
+    return (((b - pick(apart, row.q_norm, ZERO)) - (a - pick(apart, row.p_norm, ZERO))) - row.centre) - row.nudge
 
 
 cdef inline Pair pair_of_logits(real a, real b, Row row) noexcept nogil:
@@ -48,7 +54,8 @@ cdef inline Pair pair_of_logits(real a, real b, Row row) noexcept nogil:
 
 cdef inline Pair pair_of(real a, real b, Row row, int variant) noexcept nogil:
     if variant == AS_STORED:
-        return Pair(a * SCALE, b * SCALE, a * SCALE - b * SCALE, (a > ZERO) & (b == ZERO))
+        a, b = mul_add(a, SCALE, TINY), mul_add(b, SCALE, TINY)
+        return Pair(a, b, a - b, False)
     if variant == BOTH_LOGITS:
         return pair_of_logits(a, b, row)
     cdef Weight p = precise_weight(a, row.p_norm, variant & P_LOGITS)
@@ -76,7 +83,3 @@ cdef inline Pair pair_of(real a, real b, Row row, int variant) noexcept nogil:
 
 cdef inline Held hold_pair(Pair pair) noexcept nogil:
     return Held(at_least(pair.p, tiny), at_least(pair.q, tiny), pair.difference, pick(pair.lost, INF, ZERO))
-
-
-cdef inline Held begin_pair_kl(Held pair, bint exact) noexcept nogil:
-    return begin_kl_term(pair.a, pair.b, pair.c, exact, pair.d)

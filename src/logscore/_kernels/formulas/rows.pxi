@@ -85,7 +85,9 @@ cdef inline Terms finish_others(Held held, int _variant) noexcept nogil:
 
 cdef int others_pass(const Strips* strips) noexcept nogil:
     if strips.variant:
-        return run_strips(strips, others_term, finish_others, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST)
+        return run_strips(
+            strips, others_term, finish_others, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST | HOLDS_TWO
+        )
     return run_strips(strips, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST)
 
 
