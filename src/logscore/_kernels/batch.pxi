@@ -89,11 +89,12 @@ cdef inline Batch* batch_of(const Job* job, int thread) noexcept nogil:
 
 
 cdef struct Holding:
-    # What lies between the two halves of a formula, for up to BATCH values.
-    real a[PITCH]
-    real b[PITCH]
-    real c[PITCH]
-    real d[PITCH]
+    # What lies between the two halves of a formula. Only if these are four separate local arrays does gcc see that
+    # they overlap nothing, and keep sums in registers.
+    real* a
+    real* b
+    real* c
+    real* d
 
 
 cdef inline void hold(Holding* holding, Py_ssize_t i, Held held, int fields) noexcept nogil:

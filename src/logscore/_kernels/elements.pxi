@@ -35,13 +35,18 @@ cdef inline void run_elements(
 ) noexcept nogil:
     """Fill batch.values, asking meanwhile for the operands' next batch. `finish` reads `fields` fields."""
     cdef Ahead first_ahead = ahead_of(batch, first), second_ahead = ahead_of(batch, second)
-    cdef Ahead weights_ahead = ahead_of(batch, &batch.job.weights)
-    cdef Holding holding
+    cdef Ahead weights_ahead = ahead_of(batch, &batch.job.weights), out_ahead = ahead_of(batch, &batch.job.out)
+    cdef real held_a[PITCH]
+    cdef real held_b[PITCH]
+    cdef real held_c[PITCH]
+    cdef real held_d[PITCH]
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef Py_ssize_t step, lane, i
     for step in range(whole_lanes(batch.count) // LANES):
         ask_for(first_ahead, step * LANES)
         ask_for(second_ahead, step * LANES)
         ask_for(weights_ahead, step * LANES)
+        ask_for(out_ahead, step * LANES)
         for lane in range(LANES):
             hold(&holding, step * LANES + lane, begin(&inputs, step * LANES + lane, variant), fields)
     for i in range(whole_lanes(batch.count)):

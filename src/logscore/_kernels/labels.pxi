@@ -11,7 +11,13 @@ cdef inline bint code_integers(const Job* job, const integer* labels, Py_ssize_t
     cdef Py_ssize_t i
     if integer is uint64_t:
         ignoring = ignoring and job.ignore_index >= 0
-    if not ignoring:
+    if not ignoring and classes == 2:
+        for i in range(count):
+            codes[i] = <int32_t>labels[i]
+            high_bits |= labels[i]
+        if <uint64_t>high_bits < 2:
+            return True
+    elif not ignoring:
         for i in range(count):
             code = <int32_t>labels[i]
             codes[i] = code

@@ -27,7 +27,7 @@ cdef const double* choose_samples(Batch* batch, bint* weights_sound) noexcept no
     cdef const Job* job = batch.job
     cdef Py_ssize_t count = batch.count, i
     cdef const double* weights = NULL
-    cdef word unusual = 0
+    cdef uint64_t unusual = 0
     cdef int32_t all_wanted = 1
     batch.all_classes = job.labels.data == NULL or load_codes(job, batch.start, count, batch.codes)
     if job.weights.data != NULL:

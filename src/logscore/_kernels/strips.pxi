@@ -68,6 +68,13 @@ cdef inline void spread_rows(LaneRows* lanes, const Rows* rows, Py_ssize_t first
         lanes.nudge[lane], lanes.limit[lane] = rows.nudge[row], rows.limit[row]
 
 
+cdef inline void clear(LaneTerms* sums) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        sums.first[lane] = sums.second[lane] = sums.third[lane] = sums.fourth[lane] = ZERO
+        sums.least[lane], sums.most[lane] = INF, -INF
+
+
 cdef inline void add_sums(LaneTerms* sums, int lane, Terms terms, int live) noexcept nogil:
     # Adding -0 changes nothing, so the compiler drops the sums that a term leaves alone.
     cdef bint counts = live == LANES or <real>lane < <real>live
@@ -131,9 +138,13 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
     cdef Py_ssize_t line, strip, steps, step
     cdef int lane, tail
     cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 4
-    cdef Holding holding
+    cdef real held_a[PITCH]
+    cdef real held_b[PITCH]
+    cdef real held_c[PITCH]
+    cdef real held_d[PITCH]
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef LaneRows rows
-    cdef LaneTerms sums
+    cdef LaneTerms sums, late_sums
     cdef const real* p
     cdef const real* q
     cdef const char* p_ahead
@@ -149,9 +160,7 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
         p, p_ahead = strips.p.data + line * strips.p_line, strips.p.ahead + line * strips.p.ahead_line
         q, q_ahead = strips.q.data + line * strips.q_line, strips.q.ahead + line * strips.q.ahead_line
         for strip in range(per_line):
-            for lane in range(LANES):
-                sums.first[lane] = sums.second[lane] = sums.third[lane] = sums.fourth[lane] = ZERO
-                sums.least[lane], sums.most[lane] = INF, -INF
+            clear(&sums)
             steps = min(strips.depth, strips.steps - strip * strips.depth)
             for step in range(steps):
                 prefetch(p_ahead)
@@ -165,10 +174,16 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
                 prefetch(q_ahead)
                 take_step(&sums, p, q, &rows, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
+                clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
                 for step in range(steps):
-                    finish_step(&sums, finish, variant, LANES, &holding, step)
+                    finish_step(&late_sums, finish, variant, LANES, &holding, step)
                 if tail:
-                    finish_step(&sums, finish, variant, tail, &holding, steps)
+                    finish_step(&late_sums, finish, variant, tail, &holding, steps)
+                for lane in range(LANES):
+                    sums.first[lane] += late_sums.first[lane]
+                    sums.second[lane] += late_sums.second[lane]
+                    sums.third[lane] += late_sums.third[lane]
+                    sums.fourth[lane] += late_sums.fourth[lane]
             keep(strips, slots, FIRST, line * per_line + strip, sums.first)
             keep(strips, slots, SECOND, line * per_line + strip, sums.second)
             keep(strips, slots, THIRD, line * per_line + strip, sums.third)

@@ -68,7 +68,8 @@ cdef void load_block(
     const Operand* operand, const char* source, Py_ssize_t line_stride, Py_ssize_t stride,
     Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch, real* staging,
 ) noexcept nogil:
-    if line_stride != operand.itemsize or stride == operand.itemsize or stride == 0:
+    cdef bint too_short = lines < LANES and stride != lines * line_stride and not is_real(operand)
+    if line_stride != operand.itemsize or stride == operand.itemsize or stride == 0 or too_short:
         load_lines(operand, source, line_stride, stride, lines, length, values, pitch)
     elif is_real(operand):
         transpose(<const real*>source, stride // <Py_ssize_t>sizeof(real), lines, length, values, pitch,
