@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from logscore._labels import plain_label
+
 MISSING = "a NaN, null or masked value (nan)"
 
 
@@ -25,7 +27,7 @@ def _sample_of(argument: Argument, index: tuple[int, ...]) -> Any:
 
 
 def _label_fault(label: Any, classes: int, binary: bool, codes: dict[Any, int] | None) -> str | None:
-    label = label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
+    label = plain_label(label)
     if label is None or type(label).__name__ == "NAType" or label != label:
         return f"is a NaN, null or masked value ({label!r})"
     if codes is not None:
@@ -56,10 +58,11 @@ def _value_fault(value: float, argument: Argument) -> str | None:
 
 def _row_fault(row: NDArray[np.float64], argument: Argument) -> str | None:
     is_target = argument.name == "y"  # no kind describes it
+    negative = "which is negative" if is_target else 'which is negative; pass kind="logits" for logits'
     for wrong, cause in (
         (np.isnan(row), None),
         (row == np.inf, "but no class may be +inf"),
-        ((row < 0) & (argument.role != "logits"), "which is negative" + '; pass kind="logits" for logits' * (not is_target)),
+        ((row < 0) & (argument.role != "logits"), negative),
     ):
         if wrong.any():
             where = int(wrong.argmax())

@@ -12,6 +12,15 @@ from logscore._inputs import column_names
 IGNORED = -1
 
 
+def plain_label(label: Any) -> Any:
+    """A NumPy scalar as Python's own type, except a date, which could turn into an integer."""
+    return label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
+
+
+def holds_soft_labels(objects: NDArray[Any]) -> bool:
+    return any(isinstance(label, float) and 0 < label < 1 for label in objects.flat)
+
+
 def class_codes(labels: Iterable[Any] | None, classes: int, ignore_index: object) -> dict[Any, int]:
     """Each label's class index, or IGNORED."""
     if isinstance(labels, str | bytes | set | frozenset):
@@ -21,7 +30,8 @@ def class_codes(labels: Iterable[Any] | None, classes: int, ignore_index: object
         raise ValueError(f"labels has {len(names)} entries, but pred has {classes} classes")
     codes: dict[Any, int] = {}
     for code, name in enumerate(names):
-        if codes.setdefault(name.item() if hasattr(name, "item") and name.dtype.kind not in "mM" else name, code) != code:
+        name = plain_label(name)
+        if codes.setdefault(name, code) != code:
             raise ValueError(f"labels names {name!r} more than once")
     if ignore_index is not None:
         codes[ignore_index] = IGNORED
@@ -39,8 +49,7 @@ def stored_keys(codes: dict[Any, int], dtype: np.dtype[Any]) -> tuple[NDArray[An
                 keys[len(kept)] = label
             except (TypeError, ValueError, OverflowError):
                 continue
-            stored = keys[len(kept)]
-            if (stored if dtype.kind in "mM" else stored.item()) == label:  # else it was cut short or rounded
+            if plain_label(keys[len(kept)]) == label:  # else it was cut short or rounded
                 kept.append(code)
     if dtype.kind == "f" and 0 in codes:
         keys[len(kept)] = -keys[kept.index(codes[0])]  # the other zero has other bytes

@@ -40,6 +40,7 @@ cdef struct Rows:
 cdef struct Tile:
     const real* data
     Py_ssize_t pitch  # between rows when lanes run along them, else between classes
+    Py_ssize_t lane_step  # 1, unless the pass gathers
     # Memory that is needed next, for a pass to ask for as it computes.
     const char* ahead
     Py_ssize_t ahead_line

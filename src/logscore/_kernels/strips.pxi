@@ -18,6 +18,7 @@ cdef enum:
     USES_LEAST = 16
     USES_MOST = 32
     HOLDS_TWO = 64  # the Finish reads only held.a and held.b
+    GATHERS = 128
 
 # Variants of a term, known at compile time.
 cdef enum:
@@ -33,6 +34,7 @@ cdef struct Strips:
     Py_ssize_t depth  # steps in a strip
     int tail  # lanes in one further, partial step
     bint across
+    bint gathers
     int variant
     const Rows* rows
     const int32_t* pending  # NULL: every row
@@ -84,8 +86,14 @@ cdef inline void add_sums(LaneTerms* sums, int lane, Terms terms, int live) noex
     sums.fourth[lane] += pick(counts, terms.fourth, -ZERO)
 
 
+cdef inline real lane_of(const real* values, int lane, Py_ssize_t step, bint gathers) noexcept nogil:
+    # Read as integers, gathered values are seen not to be the sums, which can then stay in registers.
+    return from_bits((<const word*>values)[lane * step]) if gathers else values[lane]
+
+
 cdef inline void take_step(
-    LaneTerms* sums, const real* p, const real* q, const LaneRows* rows, Term term, int variant, int live,
+    LaneTerms* sums, const real* p, Py_ssize_t p_lane, const real* q, Py_ssize_t q_lane, bint gathers,
+    const LaneRows* rows, Term term, int variant, int live,
     Holding* holding, Py_ssize_t step, int fields,
 ) noexcept nogil:
     cdef int lane
@@ -93,7 +101,7 @@ cdef inline void take_step(
     cdef Terms terms
     for lane in range(LANES):
         terms = term(
-            p[lane], q[lane],
+            lane_of(p, lane, p_lane, gathers), lane_of(q, lane, q_lane, gathers),
             Row(rows.p_norm[lane], rows.q_norm[lane], rows.pivot[lane],
                 rows.centre[lane], rows.nudge[lane], rows.limit[lane]),
             variant,
@@ -143,6 +151,8 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
     cdef real held_c[PITCH]
     cdef real held_d[PITCH]
     cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
+    cdef Py_ssize_t p_lane = strips.p.lane_step, q_lane = strips.q.lane_step
+    cdef bint gathers = slots & GATHERS
     cdef LaneRows rows
     cdef LaneTerms sums, late_sums
     cdef const real* p
@@ -165,14 +175,14 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
             for step in range(steps):
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p, q, &rows, term, variant, LANES, &holding, step, fields)
+                take_step(&sums, p, p_lane, q, q_lane, gathers, &rows, term, variant, LANES, &holding, step, fields)
                 p, p_ahead = p + strips.p_step, p_ahead + strips.p.ahead_step
                 q, q_ahead = q + strips.q_step, q_ahead + strips.q.ahead_step
             tail = strips.tail & (LANES - 1) if strip == per_line - 1 else 0
             if tail:
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p, q, &rows, term, variant, tail, &holding, steps, fields)
+                take_step(&sums, p, p_lane, q, q_lane, gathers, &rows, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
                 clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
                 for step in range(steps):
@@ -191,6 +201,12 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
             keep(strips, slots, LEAST, line * per_line + strip, sums.least)
             keep(strips, slots, MOST, line * per_line + strip, sums.most)
     return slots
+
+
+cdef inline int run_gathering(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
+    if LANES == 8 and strips.gathers:
+        return run_strips(strips, term, finish, variant, slots | GATHERS)
+    return run_strips(strips, term, finish, variant, slots)
 
 
 cdef inline int run_for_kinds(const Strips* strips, Term term, Finish finish, int slots) noexcept nogil:

@@ -1,12 +1,18 @@
 # Runs a pass over every class of a batch, and leaves each row's results in batch.sums.
 from cython.parallel cimport prange
 
+cdef enum PassRole:
+    SIDE_PASS
+    MAIN_PASS  # a formula's slowest, which asks for the next batch so that memory arrives while it computes
+    ONLY_PASS  # a main pass with none before it, made with run_gathering
+
 cdef struct Sweep:
     const Batch* batch
     Pass run
     const Operand* p
     const Operand* q
     bint read_ahead
+    bint gathers
 
 
 cdef inline target combine(int slot, target a, target b) noexcept nogil:
@@ -92,8 +98,13 @@ cdef void load_strips(
 ) noexcept nogil:
     cdef const Batch* batch = sweep.batch
     cdef const Job* job = batch.job
-    strips.p = load_tile(batch, sweep.p, first_class, classes, scratch.stores + (sweep.p == &job.q), scratch.staging)[0]
-    strips.q = load_tile(batch, sweep.q, first_class, classes, scratch.stores + (sweep.q == &job.q), scratch.staging)[0]
+    strips.gathers = sweep.gathers and can_gather(batch, sweep.p) and can_gather(batch, sweep.q)
+    if strips.gathers:
+        aim_gather(&strips.p, batch, sweep.p)
+        aim_gather(&strips.q, batch, sweep.q)
+    else:
+        strips.p = load_tile(batch, sweep.p, first_class, classes, scratch)[0]
+        strips.q = load_tile(batch, sweep.q, first_class, classes, scratch)[0]
     if not sweep.read_ahead:
         strips.p.ahead, strips.p.ahead_line, strips.p.ahead_step = <const char*>strips, 0, 0
     if not sweep.read_ahead or sweep.p == sweep.q:
@@ -110,7 +121,8 @@ cdef void load_strips(
     if not batch.all_pending:
         strips.pending = <int32_t*>batch.pending
     if job.across:
-        strips.p_line, strips.p_step, strips.q_line, strips.q_step = LANES, strips.p.pitch, LANES, strips.q.pitch
+        strips.p_line, strips.q_line = LANES * strips.p.lane_step, LANES * strips.q.lane_step
+        strips.p_step, strips.q_step = strips.p.pitch, strips.q.pitch
         strips.lines, strips.steps, strips.tail = whole_lanes(batch.count) // LANES, classes, 0
         strips.depth = classes
     else:
@@ -211,10 +223,9 @@ cdef void keep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment, d
             results[slot * rows + row] = scratch.totals[slot][row]
 
 
-cdef void sweep_rows(Batch* batch, Pass run, const Operand* p, const Operand* q, bint read_ahead) noexcept nogil:
-    """A formula's slowest pass should `read_ahead`, so that memory arrives while it computes."""
+cdef void sweep_rows(Batch* batch, Pass run, const Operand* p, const Operand* q, PassRole role) noexcept nogil:
     cdef const Job* job = batch.job
-    cdef Sweep sweep = Sweep(batch, run, p, q, read_ahead)
+    cdef Sweep sweep = Sweep(batch, run, p, q, role != SIDE_PASS, role == ONLY_PASS)
     cdef Strips strips
     cdef Py_ssize_t row
     cdef int slot, slots
@@ -249,7 +260,7 @@ cdef void plan(Job* job) noexcept nogil:
     if job.formula < LABEL_LOG_LOSS:
         job.batch_size = BATCH
     elif classes <= NARROW:
-        job.batch_size = min(BATCH, whole_lanes(8192 // <Py_ssize_t>sizeof(real) // classes))
+        job.batch_size = min(BATCH, (8192 // <Py_ssize_t>sizeof(real) // classes + 15) // 16 * 16)
     elif job.across:
         job.batch_size = min(TILE_ROWS, max(64, whole_lanes(job.samples // 8)))
     else:

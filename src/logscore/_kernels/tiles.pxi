@@ -98,11 +98,27 @@ cdef inline void aim_ahead(
         tile.ahead_step = tile.ahead_line // classes
 
 
+cdef inline bint can_gather(const Batch* batch, const Operand* operand) noexcept nogil:
+    """Whether a pass is better off picking its lanes out of short rows itself. For float32, transposing is cheaper."""
+    return (
+        LANES == 8 and 3 < batch.job.classes <= NARROW and batch.count % LANES == 0
+        and is_real(operand) and operand.ndim == 1 and operand.class_stride == sizeof(real)
+    )
+
+
+cdef inline void aim_gather(Tile* tile, const Batch* batch, const Operand* operand) noexcept nogil:
+    cdef const char* source = address_of(operand, batch.start)
+    cdef Py_ssize_t stride = operand.strides[0]
+    tile.data, tile.pitch, tile.lane_step = <const real*>source, 1, stride // <Py_ssize_t>sizeof(real)
+    tile.ahead, tile.ahead_line = source + batch.count * stride, LANES * stride
+    tile.ahead_step = tile.ahead_line // batch.job.classes
+
+
 cdef const Tile* load_tile(
-    const Batch* batch, const Operand* operand, Py_ssize_t first_class, Py_ssize_t classes,
-    TileStore* store, real* staging,
+    const Batch* batch, const Operand* operand, Py_ssize_t first_class, Py_ssize_t classes, Batch* scratch
 ) noexcept nogil:
     """Every line of the tile is readable up to a whole number of LANES."""
+    cdef TileStore* store = scratch.stores + (operand == &batch.job.q)
     cdef Tile* tile = &store.tile
     if store.start == batch.start and store.first_class == first_class:
         return tile
@@ -116,6 +132,7 @@ cdef const Tile* load_tile(
     cdef Run run = first_run(operand, batch.start, rows)
     cdef const char* source = run.address + offset
     aim_ahead(tile, job, operand, source, rows, classes)
+    tile.lane_step = 1
 
     cdef Py_ssize_t reach = max(0, (lines - 1) * line_stride) + whole_lanes(length) * <Py_ssize_t>sizeof(real)
     if is_real(operand) and run.count == rows and stride == sizeof(real) and reach <= operand.end - source:
@@ -127,9 +144,9 @@ cdef const Tile* load_tile(
     while run.count:
         if job.across:
             load_block(operand, run.address + offset, line_stride, stride, classes, run.count,
-                       store.values + run.done, tile.pitch, staging)
+                       store.values + run.done, tile.pitch, scratch.staging)
         else:
             load_block(operand, run.address + offset, line_stride, stride, run.count, classes,
-                       store.values + run.done * tile.pitch, tile.pitch, staging)
+                       store.values + run.done * tile.pitch, tile.pitch, scratch.staging)
         run = next_run(operand, batch.start, rows, run)
     return tile

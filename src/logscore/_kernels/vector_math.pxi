@@ -145,15 +145,15 @@ cdef inline real log_of_sum(real a, real small, real b) noexcept nogil:
 
 
 cdef inline Held begin_log_probability(real a, real small) noexcept nogil:
-    """log(a + small) in units of SCALE, for a = SCALE or TINY. TINY stands for 0, and spares a 0 / 0."""
+    """log(a + small) in units of SCALE, for a = 0 or SCALE."""
     cdef Held held = begin_log_of_sum(a, small, SCALE)
-    held.b = pick(a + small <= TINY, -INF, held.b)
+    held.a, held.b = pick(a + small == ZERO, ZERO, held.a), pick(a + small == ZERO, -INF, held.b)
     return held
 
 
 cdef inline real surprise(real probability) noexcept nogil:
     """-log(probability), subnormals included."""
-    return ZERO - finish_log(begin_log_probability(TINY, probability * SCALE))
+    return ZERO - finish_log(begin_log_probability(ZERO, probability * SCALE))
 
 
 cdef inline Held begin_kl_term(real p, real q, real difference, bint exact, real extra) noexcept nogil:

@@ -7,7 +7,7 @@ cdef inline real unless_improbable(real probability, real value) noexcept nogil:
 cdef inline Held begin_outcome(real x, bint happened, bint logits) noexcept nogil:
     if logits:
         return Held(scaled_exp(-magnitude(x), SCALE_BITS), pick(happened == (x < ZERO), magnitude(x), ZERO), ZERO, ZERO)
-    cdef Held held = begin_log_probability(pick(happened, TINY, SCALE), x * pick(happened, SCALE, -SCALE))
+    cdef Held held = begin_log_probability(pick(happened, ZERO, SCALE), x * pick(happened, SCALE, -SCALE))
     held.b = unless_improbable(x, held.b)
     return held
 
@@ -21,20 +21,23 @@ cdef inline Held begin_hard(const Elements* inputs, Py_ssize_t i, int logits) no
 
 
 cdef inline Held begin_soft(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
-    # 1 - y is taken in float64: a float64 label near 1 would not survive rounding to float32.
-    cdef double y = inputs.soft_labels[i]
-    cdef real yes = narrowed(y) if sizeof(real) == 4 else <real>y, no = <real>(1 - y), x = inputs.q[i]
-    if logits:
-        return Held(begin_outcome(x, True, True).a, magnitude(x), pick(x < ZERO, yes, no), pick(x < ZERO, no, yes))
-    return Held(finish_outcome(begin_outcome(x, True, False), inputs.limit, False), x, yes, no)
+    # In float64, because a float64 label near 0 or 1 would not survive rounding to float32.
+    cdef double y = inputs.soft_labels[i], not_y = 1 - y, against, linear
+    cdef real x = inputs.q[i], yes = narrowed(y) if sizeof(real) == 4 else <real>y
+    if not logits:
+        return Held(finish_outcome(begin_outcome(x, True, False), inputs.limit, False), x, yes, <real>not_y)
+    against = y if <double>x < 0 else not_y
+    linear = against * magnitude(x)
+    return Held(begin_outcome(x, True, True).a, magnitude(x), <real>against, <real>(linear if against > 0 else 0))
 
 
 cdef inline real finish_soft(Held held, real cap, int logits) noexcept nogil:
-    cdef real first = finish_outcome(held, cap, True) if logits else held.a
-    cdef real second = finish_outcome(
-        Held(held.a, ZERO, ZERO, ZERO) if logits else begin_outcome(held.b, False, False), cap, logits
-    )
-    return pick(held.c > ZERO, held.c * first, ZERO) + pick(held.d > ZERO, held.d * second, ZERO)
+    cdef real loss
+    if logits:
+        loss = finish_outcome(Held(held.a, ZERO, ZERO, ZERO), cap, True)  # of the outcome that the logit favours
+        return loss + pick(held.b + loss > cap, held.c * (cap - loss), held.d)
+    loss = finish_outcome(begin_outcome(held.b, False, False), cap, False)
+    return pick(held.c > ZERO, held.c * held.a, ZERO) + pick(held.d > ZERO, held.d * loss, ZERO)
 
 
 cdef bint admit_soft_labels(Batch* batch, const double* labels) noexcept nogil:

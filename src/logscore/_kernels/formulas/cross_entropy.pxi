@@ -59,7 +59,7 @@ cdef void entropy(Batch* batch) noexcept nogil:
     cdef Py_ssize_t i
     cdef real top, others, ties
     find_pivots(batch)
-    sweep_rows(batch, entropy_pass, q, q, True)
+    sweep_rows(batch, entropy_pass, q, q, MAIN_PASS)
     for i in range(whole_lanes(batch.count)):
         top, others, ties = pivot_weight(batch, logits, i), batch.sums[THIRD][i], batch.sums[FOURTH][i]
         batch.values[i] = (
@@ -82,11 +82,11 @@ cdef void cross_entropy(Batch* batch) noexcept nogil:
     fill(batch.rows.limit, count, loss_cap(job))
     if job.eps > 0 and adds_share:
         # The cap applies to both parts together, so the share is needed first.
-        find_log_shares(batch, False, batch.rows.centre)
+        find_log_shares(batch, SIDE_PASS, batch.rows.centre)
         adds_share = False
     else:
         fill(batch.rows.centre, count, ZERO)
-    sweep_rows(batch, cross_entropy_pass, &job.p, &job.q, True)
+    sweep_rows(batch, cross_entropy_pass, &job.p, &job.q, MAIN_PASS)
     for i in range(count):
         share = log_share(pivot_weight(batch, q_logits, i), batch.sums[THIRD][i], batch.sums[FOURTH][i])
         batch.values[i] = (

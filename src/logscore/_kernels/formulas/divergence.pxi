@@ -77,7 +77,7 @@ cdef int kl_pass(const Strips* strips) noexcept nogil:
 
 cdef int stored_kl_pass(const Strips* strips) noexcept nogil:
     cdef int slots = USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST | USES_MOST
-    return run_strips(strips, stored_kl_term, finish_stored_kl, AS_STORED, slots)
+    return run_gathering(strips, stored_kl_term, finish_stored_kl, AS_STORED, slots)
 
 
 cdef int kl_logits_pass(const Strips* strips) noexcept nogil:
@@ -105,7 +105,7 @@ cdef void set_limits(Batch* batch) noexcept nogil:
     if job.eps == 0 or is_trusted(job, &job.q):
         fill(rows.limit, count, -INF if both_logits(job) else eps)
         return
-    find_log_shares(batch, False, rows.limit)
+    find_log_shares(batch, SIDE_PASS, rows.limit)
     if both_logits(job):
         for i in range(count):
             rows.limit[i] -= cap
@@ -203,7 +203,7 @@ cdef inline void refine(Batch* batch, Pass centred, bint js) noexcept nogil:
     cdef int _attempt
     for _attempt in range(1, ATTEMPTS):
         recentre(batch)
-        sweep_rows(batch, centred, &batch.job.p, &batch.job.q, False)
+        sweep_rows(batch, centred, &batch.job.p, &batch.job.q, SIDE_PASS)
         if not accept(batch, js, False):
             return
 
@@ -219,12 +219,12 @@ cdef void stored_kl_divergence(Batch* batch) noexcept nogil:
     cdef const Job* job = batch.job
     cdef Py_ssize_t count = whole_lanes(batch.count), i
     cdef word suspects = 0
-    sweep_rows(batch, stored_kl_pass, &job.p, &job.q, True)
+    sweep_rows(batch, stored_kl_pass, &job.p, &job.q, ONLY_PASS)
     for i in range(count):
         batch.sums[Q_TOTAL][i] = batch.sums[P_TOTAL][i] - batch.sums[IMBALANCE][i]
         suspects |= batch.sums[MOST][i] > <real>40  # a subnormal over TINY is 2^61 or more
     if suspects:
-        sweep_rows(batch, impossible_pass, &job.p, &job.q, False)
+        sweep_rows(batch, impossible_pass, &job.p, &job.q, SIDE_PASS)
         for i in range(count):
             batch.sums[TERM_TOTAL][i] += batch.sums[MOST][i]
     if not job.check:
@@ -245,9 +245,9 @@ cdef void kl_divergence(Batch* batch) noexcept nogil:
         return
     uncentre(batch)
     if not by_logits:
-        sweep_rows(batch, balance_pass, &job.p, &job.q, False)
+        sweep_rows(batch, balance_pass, &job.p, &job.q, SIDE_PASS)
         recentre(batch)
-    sweep_rows(batch, centred, &job.p, &job.q, True)
+    sweep_rows(batch, centred, &job.p, &job.q, MAIN_PASS)
     if by_logits:
         distrust_wide_gaps(batch)
     if accept(batch, False, True):
@@ -260,11 +260,11 @@ cdef void js_divergence(Batch* batch) noexcept nogil:
     cdef bint stored = is_as_stored(job), trusted = stored and not job.check
     uncentre(batch)
     if not trusted:
-        sweep_rows(batch, stored_balance_pass if stored else balance_pass, &job.p, &job.q, False)
+        sweep_rows(batch, stored_balance_pass if stored else balance_pass, &job.p, &job.q, SIDE_PASS)
         if stored:
             check_stored(batch)
         recentre(batch)
-    sweep_rows(batch, js_pass, &job.p, &job.q, True)
+    sweep_rows(batch, js_pass, &job.p, &job.q, MAIN_PASS)
     if trusted:
         trust_terms(batch, HALF)
     elif accept(batch, True, True):

@@ -39,32 +39,30 @@ cdef void label_loss_from_logits(Batch* batch) noexcept nogil:
     cdef real* lead = batch.rows.nudge
     cdef real* shares = batch.rows.centre
     cdef const real* top = batch.sums[MOST]
-    find_log_shares(batch, True, batch.values)
+    find_log_shares(batch, ONLY_PASS, batch.values)
     for i in range(count):
         batch.flaws[i] = flaw_in_logits(batch.sums[FIRST][i], top[i])
         lead[i] = top[i] - pivot[i]
         batch.pending[i] = lead[i] > HALF * EXP_RANGE
     if any_pending(batch):
         memcpy(pivot, top, count * sizeof(real))
-        find_log_shares(batch, False, shares)
+        find_log_shares(batch, SIDE_PASS, shares)
         for i in range(count):
             batch.values[i] = pick(batch.pending[i], lead[i] + shares[i], batch.values[i])
             batch.flaws[i] = pick(batch.pending[i], flaw_in_logits(batch.sums[FIRST][i], top[i]), batch.flaws[i])
 
 
 cdef void label_loss_from_weights(Batch* batch) noexcept nogil:
-    cdef const real* pivot = batch.rows.pivot
     cdef bint probs = batch.job.q.kind == PROBS
     cdef Py_ssize_t i
-    cdef real total, least
-    find_log_shares(batch, True, batch.values)
+    cdef real fewest = ONE - SUM_TOLERANCE if probs else FEWEST_COUNTS
+    cdef real most = ONE + SUM_TOLERANCE if probs else MOST_COUNTS
+    cdef real total, pivot
+    find_log_shares(batch, ONLY_PASS, batch.values)
     for i in range(whole_lanes(batch.count)):
-        total, least = mul_add(batch.sums[SECOND][i], pivot[i], batch.sums[FIRST][i]), batch.sums[LEAST][i]
-        batch.flaws[i] = pick(
-            probs, flaw_in_probs(least, total),
-            flaw_unless((least >= ZERO) & (total >= FEWEST_COUNTS) & (total <= MOST_COUNTS)),
-        )
-        batch.values[i] = pick(pivot[i] >= TINY, batch.values[i], pick(pivot[i] == ZERO, INF, UNSETTLED))
+        total, pivot = mul_add(batch.sums[SECOND][i], batch.rows.pivot[i], batch.sums[FIRST][i]), batch.rows.pivot[i]
+        batch.flaws[i] = flaw_unless((batch.sums[LEAST][i] >= ZERO) & (total >= fewest) & (total <= most))
+        batch.values[i] = pick(pivot >= TINY, batch.values[i], pick(pivot == ZERO, INF, UNSETTLED))
 
 
 cdef void label_log_loss(Batch* batch) noexcept nogil:

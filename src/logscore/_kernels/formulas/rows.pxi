@@ -45,7 +45,7 @@ cdef void survey(Batch* batch, const Operand* operand, output norms) noexcept no
     cdef const real* total = batch.sums[FIRST]
     cdef const real* least = batch.sums[LEAST]
     cdef const real* top = batch.sums[MOST]
-    sweep_rows(batch, survey_pass, operand, operand, False)
+    sweep_rows(batch, survey_pass, operand, operand, SIDE_PASS)
     if operand.kind == LOGITS:
         for i in range(count):
             norms[i] = top[i]
@@ -85,27 +85,36 @@ cdef inline Terms finish_others(Held held, int _variant) noexcept nogil:
 
 cdef int others_pass(const Strips* strips) noexcept nogil:
     if strips.variant:
-        return run_strips(
+        return run_gathering(
             strips, others_term, finish_others, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST | HOLDS_TWO
         )
-    return run_strips(strips, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST)
+    return run_gathering(strips, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST)
+
+
+cdef inline Held begin_log_share(real pivot_weight, real others, real ties) noexcept nogil:
+    return begin_log_of_sum(pivot_weight, mul_add(ties - ONE, pivot_weight, others), pivot_weight)
 
 
 cdef inline real log_share(real pivot_weight, real others, real ties) noexcept nogil:
     """-log of the pivot's share of its row, which has `ties` classes at the pivot and `others` besides."""
-    return log_of_sum(pivot_weight, mul_add(ties - ONE, pivot_weight, others), pivot_weight)
+    return finish_log(begin_log_share(pivot_weight, others, ties))
 
 
-cdef void find_log_shares(Batch* batch, bint read_ahead, output shares) noexcept nogil:
+cdef void find_log_shares(Batch* batch, PassRole role, output shares) noexcept nogil:
     """log_share of rows.pivot in each row of q. Leaves the pass's results in batch.sums."""
     cdef const Operand* q = &batch.job.q
     cdef Py_ssize_t i
     cdef bint logits = q.kind == LOGITS
-    sweep_rows(batch, others_pass, q, q, read_ahead)
+    cdef real octaves[BATCH]
+    cdef real weight
+    cdef Held held
+    sweep_rows(batch, others_pass, q, q, role)
     for i in range(whole_lanes(batch.count)):
-        shares[i] = log_share(
-            pick(logits, ONE / EPSILON, batch.rows.pivot[i]), batch.sums[FIRST][i], batch.sums[SECOND][i]
-        )
+        weight = pick(logits, ONE / EPSILON, batch.rows.pivot[i])
+        held = begin_log_share(weight, batch.sums[FIRST][i], batch.sums[SECOND][i])
+        shares[i], octaves[i] = held.a, held.b
+    for i in range(whole_lanes(batch.count)):
+        shares[i] = finish_log(Held(shares[i], octaves[i], ZERO, ZERO))
 
 
 cdef void survey_q(Batch* batch) noexcept nogil:
@@ -149,7 +158,7 @@ cdef void settle_infinities(Batch* batch) noexcept nogil:
     for i in range(count):
         batch.pending[i] = not magnitude(batch.values[i]) < INF
     if any_pending(batch):
-        sweep_rows(batch, impossible_pass, &batch.job.p, &batch.job.q, False)
+        sweep_rows(batch, impossible_pass, &batch.job.p, &batch.job.q, SIDE_PASS)
         for i in range(count):
             batch.values[i] = pick(
                 batch.pending[i], pick(batch.sums[MOST][i] > ZERO, possible_cost, UNSETTLED), batch.values[i]

@@ -1,0 +1,47 @@
+"""Fails if a hot loop of the built kernels does its arithmetic one value at a time. Needs objdump."""
+
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+KERNELS = Path(__file__).resolve().parent.parent / "src/logscore/_kernels"
+HOT = re.compile(r"float\d\d_(\w+_pass|binary_log_loss|binary_kl_divergence|pool_\w+)\b")
+X86 = r"v?(?:add|sub|mul|div|min|max|fn?m(?:add|sub)\d+)"
+ARM = r"f(?:add|sub|mul|div|mla|mls|madd|msub|cmgt)"
+SCALAR = re.compile(rf"\t(?:{X86}s[sd] |{ARM}\t[sd]\d)")
+REGISTERS = {"baseline": "xmm", "avx2": "ymm", "avx512": "zmm"}
+# Set-up and final sums are scalar. A loop that is not vectorised takes a function past this share.
+MOST_SCALAR = {"pass": 0.02, "other": 0.2}
+
+
+def count_arithmetic(module: Path, objdump: str) -> dict[str, Counter[str]]:
+    packed = re.compile(rf"\t(?:{X86}p[sd] .*%{REGISTERS[module.name.split('_')[0]]}|{ARM}\tv\d+\.(?:4s|2d))")
+    listing = subprocess.run([objdump, "-d", "--no-show-raw-insn", module], capture_output=True, text=True, check=True)
+    counts: dict[str, Counter[str]] = {}
+    for function in listing.stdout.split("\n\n"):
+        if name := HOT.search(function.partition("\n")[0]):
+            found = Counter(packed=len(packed.findall(function)), scalar=len(SCALAR.findall(function)))
+            counts.setdefault(name[1], Counter()).update(found)
+    return counts
+
+
+def main(objdump: str = "objdump", folder: str | Path = KERNELS) -> int:
+    faults = []
+    modules = sorted(Path(folder).glob("*_float*.so"))
+    for module in modules:
+        counts = count_arithmetic(module, objdump)
+        print(f"{module.name}: {len(counts)} hot functions")
+        if "binary_log_loss" not in counts or "others_pass" not in counts:
+            faults.append(f"{module.name}: the hot functions were not found; is it stripped?")
+        for name, count in counts.items():
+            packed, scalar = count["packed"], count["scalar"]
+            if not packed or scalar > packed * MOST_SCALAR["pass" if name.endswith("_pass") else "other"]:
+                faults.append(f"{module.name}: {name} has {packed} vector and {scalar} scalar operations")
+    print("\n".join(faults) or ("Every hot loop is vectorised." if modules else "No kernels are built."))
+    return int(bool(faults or not modules))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

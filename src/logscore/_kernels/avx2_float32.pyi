@@ -1,0 +1,1 @@
+kernel: object  # a capsule for driver.use_kernels
