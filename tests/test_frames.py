@@ -93,3 +93,14 @@ def test_masked_values_in_samples_that_are_left_out():
 def test_masked_integer_labels_keep_every_digit():
     y = np.ma.array([2**62 + 1, 0], mask=[0, 1])
     assert_close(ls.log_loss(y, PRED, labels=[2**62, 2**62 + 1, 0], sample_weight=[1, 0]), -math.log(0.3))
+
+
+@pytest.mark.parametrize("columns", [[True, False], [1.0, 0.0], ["1.0", "0.0"]])
+def test_names_that_spell_whole_numbers_are_labels(columns):
+    pred = pd.DataFrame([[0.25, 0.75]], columns=columns)
+    assert ls.log_loss([True], pred) == pytest.approx(np.log(4), rel=1e-12)
+
+
+def test_integer_names_match_their_spelling_in_another_frame():
+    pred = pd.DataFrame([[0.25, 0.75]], columns=["1", "0"])
+    assert ls.log_loss(pd.DataFrame([[0, 1]]), pred) == pytest.approx(np.log(4), rel=1e-12)

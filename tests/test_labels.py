@@ -138,3 +138,9 @@ def test_y_with_one_axis_fewer_holds_labels_even_if_it_looks_like_a_row():
 
 def test_classes_are_not_inferred_from_the_batch():
     assert_close(ls.log_loss([2, 2], PRED[:2], reduction="none"), -np.log([0.25, 0.7]))
+
+
+@pytest.mark.parametrize("labels", [None, [False, True]])
+def test_true_stored_as_any_byte_is_true(labels):
+    y = np.array([255, 0, 2], np.uint8).view(bool)
+    assert ls.log_loss(y, [0.25, 0.75, 0.25], labels=labels) == pytest.approx(np.log(4), rel=1e-12)

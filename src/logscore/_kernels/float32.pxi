@@ -13,12 +13,15 @@ cdef extern from "<math.h>" nogil:
     const real LN2_LOW "(-2.12194440e-4f)"
     const real ROUNDER "0x1.8p23f"
     # Class weights are carried times SCALE, so that none that matters is subnormal.
-    const real SCALE "0x1p90f"
+    const real SCALE "0x1p80f"
     const real TINY "0x1p-120f"
+    const real TINY_DEPTH "138.62943611198907f"  # log(SCALE / TINY)
     # A row of counts whose largest lies outside these goes the careful way.
     const real FEWEST_COUNTS "0x1p-60f"
-    const real MOST_COUNTS "0x1p60f"
+    const real MOST_COUNTS "0x1p50f"
     const real LARGEST_POWER "0x1p127f"
+    const real LARGEST "0x1.fffffep127f"
+    const real WIDEST_GAP "1e20f"  # beyond this, a log-ratio could outweigh a weight that has underflowed
     const real LARGEST_LOGIT "1e30f"
     const real EXP_RANGE "80.0f"  # exp of plus or minus this is normal
     const real NEGLIGIBLE_LOG "20.0f"  # (1 + x) exp(-x) is below rounding from here on
@@ -27,7 +30,7 @@ cdef extern from "<math.h>" nogil:
 cdef enum:
     MANTISSA_BITS = 23
     EXPONENT_BIAS = 127
-    SCALE_BITS = 90
+    SCALE_BITS = 80
     REAL_DTYPE = 0  # FLOAT32
     LANES = 16
 

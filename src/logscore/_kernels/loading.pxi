@@ -97,10 +97,21 @@ cdef void convert(Dtype dtype, const void* source, Py_ssize_t count, target* val
         convert_integers(<const uint64_t*>source, count, values)
 
 
-cdef inline void gather_items(const char* source, Py_ssize_t stride, Py_ssize_t count, item* items) noexcept nogil:
+cdef inline void gather_items(
+    const char* source, Py_ssize_t stride, Py_ssize_t count, bint swapped, item* items
+) noexcept nogil:
     cdef Py_ssize_t i
+    cdef item x, low_bytes = <item>0x00ff00ff00ff00ffULL, low_pairs = <item>0x0000ffff0000ffffULL
     for i in range(count):
         memcpy(items + i, source + i * stride, sizeof(item))
+    if swapped:
+        for i in range(count):
+            x = ((items[i] & low_bytes) << 8) | ((items[i] >> 8) & low_bytes)
+            if item is uint32_t or item is uint64_t:
+                x = ((x & low_pairs) << 16) | ((x >> 16) & low_pairs)
+            if item is uint64_t:
+                x = (x << 32) | (x >> 32)
+            items[i] = x
 
 
 cdef void gather(
@@ -108,18 +119,18 @@ cdef void gather(
 ) noexcept nogil:
     """Make items contiguous, aligned and native, leaving their type."""
     cdef Py_ssize_t size = operand.itemsize, i, byte
-    if operand.swapped or size > 8:
+    if size > 8:
         for i in range(count):
             for byte in range(size):
                 (<char*>items)[i * size + byte] = source[i * stride + (size - 1 - byte if operand.swapped else byte)]
     elif size == 8:
-        gather_items(source, stride, count, <uint64_t*>items)
+        gather_items(source, stride, count, operand.swapped, <uint64_t*>items)
     elif size == 4:
-        gather_items(source, stride, count, <uint32_t*>items)
+        gather_items(source, stride, count, operand.swapped, <uint32_t*>items)
     elif size == 2:
-        gather_items(source, stride, count, <uint16_t*>items)
+        gather_items(source, stride, count, operand.swapped, <uint16_t*>items)
     else:
-        gather_items(source, stride, count, <uint8_t*>items)
+        gather_items(source, stride, count, False, <uint8_t*>items)
 
 
 cdef inline bint is_plain(const Operand* operand) noexcept nogil:

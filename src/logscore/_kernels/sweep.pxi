@@ -190,7 +190,7 @@ cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
     cdef Py_ssize_t rows = batch.count, size = SLOTS * rows, first = 0, wave, i, row
     cdef double results[4 * SLOTS * TILE_ROWS]
     cdef Sum totals[SLOTS * TILE_ROWS]
-    cdef int slot
+    cdef int slot, slots = 0
     for slot in range(SLOTS):
         for row in range(rows):
             totals[slot * rows + row] = Sum(identity(slot), 0)
@@ -198,10 +198,10 @@ cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
         wave = min(job.segments - first, 4 * TILE_ROWS // rows)
         if job.segment_threads > 1:
             for i in prange(wave, num_threads=job.segment_threads, schedule="static"):
-                keep_segment(sweep, batch_of(job, omp_get_thread_num()), first + i, results + i * size)
+                slots |= keep_segment(sweep, batch_of(job, omp_get_thread_num()), first + i, results + i * size)
         else:
             for i in range(wave):
-                keep_segment(sweep, batch, first + i, results + i * size)
+                slots = keep_segment(sweep, batch, first + i, results + i * size)
         for i in range(wave):
             for row in range(LEAST * rows):
                 add_to(totals + row, results[i * size + row])
@@ -210,17 +210,18 @@ cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
                 totals[row].high = combine(slot, totals[row].high, results[i * size + row])
         first += wave
     for slot in range(SLOTS):
-        for row in range(rows):
-            batch.sums[slot][row] = <real>value_of(totals[slot * rows + row])
+        if slots & (1 << slot):
+            for row in range(rows):
+                batch.sums[slot][row] = <real>value_of(totals[slot * rows + row])
 
 
-cdef void keep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment, double* results) noexcept nogil:
+cdef int keep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment, double* results) noexcept nogil:
     cdef Py_ssize_t rows = sweep.batch.count, row
-    cdef int slot
-    sweep_segment(sweep, scratch, segment)
+    cdef int slot, slots = sweep_segment(sweep, scratch, segment)
     for slot in range(SLOTS):
         for row in range(rows):
             results[slot * rows + row] = scratch.totals[slot][row]
+    return slots
 
 
 cdef void sweep_rows(Batch* batch, Pass run, const Operand* p, const Operand* q, PassRole role) noexcept nogil:

@@ -126,7 +126,10 @@ cdef inline Held begin_bernoulli_kl(const Elements* inputs, Py_ssize_t i, int va
     cdef bint lost_no = (a < (INF if p_logits else ONE)) & (q.no < TINY)
     # Unless q is exactly 0 or 1 it may only have underflowed, and the careful path decides.
     cdef bint certain = False if variant & CLIPPED else magnitude(b) == INF if q_logits else True
-    cdef real extra = pick(lost_yes | lost_no, pick(certain, INF, UNSETTLED), ZERO)
+    cdef real extra = pick(certain, INF, UNSETTLED)
+    if q_logits and not variant & CLIPPED:  # TINY stands in for q, and this is what it leaves out of p log(p / q)
+        extra = pick(magnitude(b) < <real>1e12, pick(lost_yes, p.yes, p.no) * (magnitude(b) - TINY_DEPTH), extra)
+    extra = pick(lost_yes | lost_no, extra, ZERO)
     extra = pick(a == a, extra, UNSETTLED) if p_logits else unless_improbable(a, extra)
     extra = pick(b == b, extra, UNSETTLED) if q_logits else unless_improbable(b, extra)
     cdef Held yes = begin_kl_term(at_least(p.yes, tiny), at_least(q.yes, tiny), difference, variant == 0, extra)

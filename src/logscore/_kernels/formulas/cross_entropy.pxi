@@ -5,6 +5,7 @@ cdef inline Terms surprise_terms(real a, real b, Row row, int variant, bint same
     cdef real p = weight_of(a, row.p_norm, variant & P_LOGITS)
     cdef real q = weight_of(b, row.q_norm, variant & Q_LOGITS)
     cdef real gap = row.q_norm - b if variant & Q_LOGITS else log_ratio(row.pivot * row.q_norm, at_least(q, tiny))
+    cdef real widest
     cdef Terms terms = no_terms()
     if same:
         terms.second = p * (at_most(gap, WIDEST_GAP) if variant else gap)
@@ -14,9 +15,10 @@ cdef inline Terms surprise_terms(real a, real b, Row row, int variant, bint same
         gap = at_most(gap + row.centre, row.limit)
         terms.second = pick(p > ZERO, p * gap, ZERO)
         if variant & P_LOGITS:
-            terms.second = pick(gap > (row.p_norm - a) + WIDEST_GAP, INF, terms.second)
-        elif variant & Q_LOGITS:
-            terms.second = pick((gap > WIDEST_GAP) & (p > ZERO), INF, terms.second)
+            widest = pick(is_out_of_reach(row.p_norm - a), at_least(row.p_norm - a, LARGEST), WIDEST_GAP)
+            terms.second = pick(gap > widest, INF, terms.second)
+        elif variant & Q_LOGITS and sizeof(real) == 4:  # a float64 label this small lost its digits on loading
+            terms.second = pick((gap > <real>1e4) & (a > ZERO) & (a < TINY), INF, terms.second)
     terms.first = p
     terms.third = pick(b == row.pivot, ZERO, q)
     terms.fourth = pick(b == row.pivot, ONE, ZERO)

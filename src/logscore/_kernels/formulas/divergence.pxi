@@ -143,7 +143,7 @@ cdef void recentre(Batch* batch) noexcept nogil:
     """Move q by what the last pass found its total to be off by."""
     cdef Rows* rows = &batch.rows
     cdef Py_ssize_t i
-    cdef real p, q, excess, shift, nudge
+    cdef real p, q, excess, shift, nudge, step
     cdef bint near
     if both_logits(batch.job):
         for i in range(whole_lanes(batch.count)):
@@ -159,8 +159,12 @@ cdef void recentre(Batch* batch) noexcept nogil:
             p, q, excess = batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i], batch.sums[IMBALANCE][i]
             near = magnitude(excess) < <real>0.0625 * q
             shift = pick(near, excess, p) / q * (ONE + rows.nudge[i])
-            rows.centre[i] *= pick(near, ONE, shift)
-            rows.nudge[i] = pick(near, rows.nudge[i] + shift, ZERO)
+            nudge = rows.nudge[i] + shift
+            # A nudge that is more than rounding moves into the centre, which leaves it room for finer steps.
+            step = pick(magnitude(nudge) > <real>1024 * EPSILON, rows.centre[i] * nudge, ZERO)
+            nudge = pick(step == ZERO, nudge, lost_in_sum(rows.centre[i], step) / (rows.centre[i] + step))
+            rows.centre[i] = pick(near, rows.centre[i] + step, rows.centre[i] * shift)
+            rows.nudge[i] = pick(near, nudge, ZERO)
 
 
 cdef void check_stored(Batch* batch) noexcept nogil:
@@ -193,8 +197,24 @@ cdef inline bint accept(Batch* batch, bint js, bint first) noexcept nogil:
     return any_pending(batch)
 
 
+cdef inline Terms gap_term(real a, real b, Row row, int _variant) noexcept nogil:
+    cdef Terms terms = no_terms()
+    terms.least = pick(is_out_of_reach(row.p_norm - a), ZERO, centred_log_ratio(a, b, row))
+    return terms
+
+
+cdef int gap_pass(const Strips* strips) noexcept nogil:
+    return run_strips(strips, gap_term, NULL, BOTH_LOGITS, USES_LEAST)
+
+
 cdef void distrust_wide_gaps(Batch* batch) noexcept nogil:
     cdef Py_ssize_t i
+    cdef word wide = 0
+    for i in range(whole_lanes(batch.count)):
+        wide |= batch.sums[LEAST][i] < -WIDEST_GAP
+    if not wide:
+        return
+    sweep_rows(batch, gap_pass, &batch.job.p, &batch.job.q, SIDE_PASS)  # most are classes that both rows mask
     for i in range(whole_lanes(batch.count)):
         batch.sums[TERM_TOTAL][i] = pick(batch.sums[LEAST][i] < -WIDEST_GAP, INF, batch.sums[TERM_TOTAL][i])
 
@@ -222,7 +242,7 @@ cdef void stored_kl_divergence(Batch* batch) noexcept nogil:
     sweep_rows(batch, stored_kl_pass, &job.p, &job.q, ONLY_PASS)
     for i in range(count):
         batch.sums[Q_TOTAL][i] = batch.sums[P_TOTAL][i] - batch.sums[IMBALANCE][i]
-        suspects |= batch.sums[MOST][i] > <real>40  # a subnormal over TINY is 2^61 or more
+        suspects |= batch.sums[MOST][i] > <real>34  # the least subnormal is 2^51 TINY or more
     if suspects:
         sweep_rows(batch, impossible_pass, &job.p, &job.q, SIDE_PASS)
         for i in range(count):

@@ -2,12 +2,16 @@
 
 cdef extern from *:
     const real SUM_TOLERANCE "0.0199f"  # the careful path decides at the edge of 2%
-    const real WIDEST_GAP "1e6f"  # beyond this, a log-ratio could outweigh a probability's underflow
 
 
 cdef inline real weight_of(real x, real norm, bint logits) noexcept nogil:
     """A class's weight, where the row's largest is near SCALE."""
     return scaled_exp(x - norm, SCALE_BITS) if logits else x * norm
+
+
+cdef inline bint is_out_of_reach(real depth) noexcept nogil:
+    """Whether a class this far below its row's largest logit is negligible times any finite number."""
+    return depth > <real>3 * EXP_RANGE
 
 
 cdef inline real flaw_unless(bint sound) noexcept nogil:
