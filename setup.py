@@ -24,10 +24,11 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64") and "universal" not i
 # Contraction is off because the formulas say where to fuse: their rounding must not depend on the loop around them.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", "-ffp-contract=off"]
 KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
-# Each is used if the compiler takes it. They stop gcc from unrolling a loop over lanes, or turning its
-# selections into branches, before it is vectorised.
+# These stop the compiler from unrolling a loop over lanes, or turning its selections into branches, before it is
+# vectorised.
 GCC_FLAGS = ["-fdisable-tree-cunrolli", "-fno-thread-jumps", "-fno-tree-pre", "-fno-tree-sink", "-fno-split-paths",
              "-fno-tree-loop-distribute-patterns", "-fno-loop-unroll-and-jam"]
+CLANG_FLAGS = ["-fno-unroll-loops", "-mllvm", "-vectorizer-min-trip-count=1"]
 
 
 def kernel_extension(isa: str, precision: str) -> Extension:
@@ -61,7 +62,7 @@ class BuildKernels(build_ext):
         if not self.accepts(openmp, "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }"):
             print("logscore: this compiler has no OpenMP, so the kernels will run on one thread", file=sys.stderr)
             openmp = []
-        flags = FLAGS + openmp + (GCC_FLAGS if self.accepts(GCC_FLAGS) else [])
+        flags = FLAGS + openmp + next(filter(self.accepts, (GCC_FLAGS, CLANG_FLAGS)), [])
         for extension in self.extensions:
             extension.extra_compile_args = flags + extension.extra_compile_args
             extension.extra_link_args = openmp

@@ -155,8 +155,10 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
     cdef bint gathers = slots & GATHERS
     cdef LaneRows rows
     cdef LaneTerms sums, late_sums
-    cdef const real* p
-    cdef const real* q
+    # Offsets, because clang cannot tell that a moving pointer is not into the sums.
+    cdef const real* p = strips.p.data
+    cdef const real* q = strips.q.data
+    cdef Py_ssize_t p_at, q_at
     cdef const char* p_ahead
     cdef const char* q_ahead
     per_line = max(per_line, 1)
@@ -167,22 +169,24 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
             spread_rows(&rows, strips.rows, line * LANES, 1)
         else:
             spread_rows(&rows, strips.rows, line, 0)
-        p, p_ahead = strips.p.data + line * strips.p_line, strips.p.ahead + line * strips.p.ahead_line
-        q, q_ahead = strips.q.data + line * strips.q_line, strips.q.ahead + line * strips.q.ahead_line
+        p_at, p_ahead = line * strips.p_line, strips.p.ahead + line * strips.p.ahead_line
+        q_at, q_ahead = line * strips.q_line, strips.q.ahead + line * strips.q.ahead_line
         for strip in range(per_line):
             clear(&sums)
             steps = min(strips.depth, strips.steps - strip * strips.depth)
             for step in range(steps):
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p, p_lane, q, q_lane, gathers, &rows, term, variant, LANES, &holding, step, fields)
-                p, p_ahead = p + strips.p_step, p_ahead + strips.p.ahead_step
-                q, q_ahead = q + strips.q_step, q_ahead + strips.q.ahead_step
+                take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, gathers,
+                          &rows, term, variant, LANES, &holding, step, fields)
+                p_at, p_ahead = p_at + strips.p_step, p_ahead + strips.p.ahead_step
+                q_at, q_ahead = q_at + strips.q_step, q_ahead + strips.q.ahead_step
             tail = strips.tail & (LANES - 1) if strip == per_line - 1 else 0
             if tail:
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p, p_lane, q, q_lane, gathers, &rows, term, variant, tail, &holding, steps, fields)
+                take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, gathers,
+                          &rows, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
                 clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
                 for step in range(steps):
