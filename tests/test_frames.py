@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from reference import assert_close
 
@@ -104,3 +105,9 @@ def test_names_that_spell_whole_numbers_are_labels(columns):
 def test_integer_names_match_their_spelling_in_another_frame():
     pred = pd.DataFrame([[0.25, 0.75]], columns=["1", "0"])
     assert ls.log_loss(pd.DataFrame([[0, 1]]), pred) == pytest.approx(np.log(4), rel=1e-12)
+
+
+def test_an_arrow_table_is_matched_by_name():
+    pred = pa.table({"1": [0.25], "0": [0.75]})
+    assert ls.log_loss([1], pred) == pytest.approx(np.log(4), rel=1e-12)
+    assert ls.kl_divergence(pa.table({"0": [0.75], "1": [0.25]}), pred) == 0

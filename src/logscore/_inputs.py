@@ -34,9 +34,14 @@ def objects_to_floats(array: NDArray[Any], name: str) -> NDArray[Any]:
     return floats
 
 
+def _is_arrow(values: object) -> bool:
+    """An Arrow table's `columns` are its data, not their names."""
+    return hasattr(type(values), "column_names")
+
+
 def column_names(values: object) -> list[Any] | None:
-    columns = getattr(values, "columns", None)
-    return None if columns is None else list(columns)
+    names = getattr(values, "column_names" if _is_arrow(values) else "columns", None)
+    return None if names is None else list(names)
 
 
 def align_frames(first: Any, second: Any, names: tuple[str, ...]) -> Any:
@@ -54,4 +59,4 @@ def align_frames(first: Any, second: Any, names: tuple[str, ...]) -> Any:
         raise ValueError(f"the columns of {names[0]} and {names[1]} overlap only in part: {odd[:10]} are not in both")
     if len(set(wanted)) < max(len(wanted), len(present)):
         raise ValueError(f"{names[0]} and {names[1]} cannot be matched by name, because a column name is repeated")
-    return second[wanted]
+    return second.select(wanted) if _is_arrow(second) else second[wanted]
