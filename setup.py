@@ -1,4 +1,4 @@
-"""Compiles the driver once, and the kernels once for each instruction set and precision."""
+"""Compiles each .pyx file once, and the kernels once for each instruction set and precision."""
 
 import os
 import platform
@@ -45,6 +45,16 @@ def kernel_extension(isa: str, precision: str) -> Extension:
     )
 
 
+def plain_extension(source: Path) -> Extension:
+    return Extension(
+        f"logscore._kernels.{source.stem}",
+        [str(source)],
+        include_dirs=[str(KERNELS), numpy.get_include()],
+        depends=[str(KERNELS / "shims.h")],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+    )
+
+
 class BuildKernels(build_ext):
     def accepts(self, flags: list[str], program: str = "int main(void) { return 0; }") -> bool:
         with tempfile.TemporaryDirectory() as folder:
@@ -71,17 +81,14 @@ class BuildKernels(build_ext):
 
 
 GENERATED.mkdir(parents=True, exist_ok=True)
-driver = Extension(
-    "logscore._kernels.driver",
-    [str(KERNELS / "driver.pyx")],
-    include_dirs=[str(KERNELS), numpy.get_include()],
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-)
 isas = list(ISA_FLAGS) if IS_X86 else ["baseline"]
 setup(
     cmdclass={"build_ext": BuildKernels},
     ext_modules=cythonize(
-        [driver, *(kernel_extension(isa, precision) for isa in isas for precision in ("float32", "float64"))],
+        [
+            *(kernel_extension(isa, precision) for isa in isas for precision in ("float32", "float64")),
+            *map(plain_extension, sorted(KERNELS.glob("*.pyx"))),
+        ],
         build_dir="build",
         include_path=["src", str(KERNELS)],
         compiler_directives={"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True},

@@ -10,6 +10,18 @@ from logscore._labels import plain_label
 MISSING = "a NaN, null or masked value (nan)"
 
 
+class BadSample(ValueError):
+    """Keeps its parts, so that a caller who scores in batches can say where the sample really is."""
+
+    def __init__(self, argument: str, index: tuple[int, ...], fault: str, class_index: int | None = None) -> None:
+        super().__init__(argument, index, fault, class_index)
+        self.argument, self.index, self.fault, self.class_index = argument, index, fault, class_index
+
+    def __str__(self) -> str:
+        place = self.index[0] if len(self.index) == 1 else self.index or 0
+        return f"{self.argument} at sample {place} {self.fault}"
+
+
 class Argument(NamedTuple):
     name: str
     role: str  # "labels", "weights", or a kind
@@ -56,7 +68,8 @@ def _value_fault(value: float, argument: Argument) -> str | None:
     return None
 
 
-def _row_fault(row: NDArray[np.float64], argument: Argument) -> str | None:
+def _row_fault(row: NDArray[np.float64], argument: Argument) -> tuple[str | None, int | None]:
+    """The fault, and the class at fault if there is just one."""
     is_target = argument.name == "y"  # no kind describes it
     negative = "which is negative" if is_target else 'which is negative; pass kind="logits" for logits'
     for wrong, cause in (
@@ -66,7 +79,12 @@ def _row_fault(row: NDArray[np.float64], argument: Argument) -> str | None:
     ):
         if wrong.any():
             where = int(wrong.argmax())
-            return f"has {row[where]} at class {where}, {cause}" if cause else f"has {MISSING} at class {where}"
+            fault = f"has {row[where]} at class {where}, {cause}" if cause else f"has {MISSING} at class {where}"
+            return fault, where
+    return _total_fault(row, argument), None
+
+
+def _total_fault(row: NDArray[np.float64], argument: Argument) -> str | None:
     if argument.role == "logits":
         return "is all -inf, so every class is masked" if row.max() == -np.inf else None
     if row.max() == 0:
@@ -76,7 +94,7 @@ def _row_fault(row: NDArray[np.float64], argument: Argument) -> str | None:
     if argument.role == "counts" or abs(total - 1) <= 0.0200005:
         return None
     cure = 'pass kind="counts" to rescale rows, or kind="logits" for logits'
-    if is_target:
+    if argument.name == "y":
         cure = "for independent labels use binary_log_loss"
     return f"sums to {total:.7g}, not to 1 within 2%; {cure}"
 
@@ -84,18 +102,17 @@ def _row_fault(row: NDArray[np.float64], argument: Argument) -> str | None:
 def bad_sample(
     arguments: list[Argument], index: tuple[int, ...], classes: int, binary: bool, codes: dict[Any, int] | None
 ) -> ValueError:
-    place = index[0] if len(index) == 1 else index or 0
     for argument in arguments:
-        sample = _sample_of(argument, index)
+        sample, class_index = _sample_of(argument, index), None
         if argument.role == "labels":
             fault = _label_fault(sample, classes, binary, codes)
         elif argument.class_axis < 0:
             fault = _value_fault(float(sample), argument)
         else:
-            fault = _row_fault(sample.astype(np.float64), argument)
+            fault, class_index = _row_fault(sample.astype(np.float64), argument)
         if fault:
-            return ValueError(f"{argument.name} at sample {place} {fault}")
-    return ValueError(f"sample {place} could not be scored; was an input changed during the call?")
+            return BadSample(argument.name, index, fault, class_index)
+    return ValueError(f"sample {index} could not be scored; was an input changed during the call?")
 
 
 def shape_mismatch(arguments: list[Argument], cause: str) -> ValueError:
