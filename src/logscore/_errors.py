@@ -24,7 +24,7 @@ class BadSample(ValueError):
 
 class Argument(NamedTuple):
     name: str
-    role: str  # "labels", "weights", or a kind
+    role: str  # "labels", "weights", "location", "std", or a kind
     array: NDArray[Any]
     class_axis: int  # -1: none
 
@@ -63,6 +63,10 @@ def _value_fault(value: float, argument: Argument) -> str | None:
         return f"is {MISSING}"
     if argument.role == "weights":
         return None if 0 <= value < np.inf else f"is {value!r}, but a weight must be finite and non-negative"
+    if argument.role == "std":
+        return None if 0 < value < np.inf else f"is {value!r}, but a standard deviation must be positive and finite"
+    if argument.role == "location":
+        return None if abs(value) < np.inf else f"is {value!r}, but it must be finite"
     if argument.role == "probs" and not 0 <= value <= 1:
         return f'is {value!r}, which is not a probability; pass kind="logits" for log-odds'
     return None

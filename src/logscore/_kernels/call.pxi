@@ -6,6 +6,8 @@ cdef class Call:
     cdef tuple names
     cdef cnp.ndarray first, second, weights, out
     cdef View first_view, second_view, weights_view, out_view
+    cdef cnp.ndarray first_std, second_std
+    cdef View first_std_view, second_std_view
     cdef Shape samples
     cdef int order[MAX_DIMS]
     cdef bint labelled  # `first` holds a label per sample
@@ -13,6 +15,10 @@ cdef class Call:
 
     cdef list arguments(self):
         found = []
+        if self.second_std is not None:
+            arrays = (self.first, self.second, self.first_std, self.second_std)
+            roles = ("location", "location", "std", "std")
+            return [_errors.Argument(*parts, -1) for parts in zip(self.names, roles, arrays) if parts[0]]
         if self.first is not None:
             role = "labels" if self.labelled else KIND_NAMES[<int>self.job.p.kind]
             found.append(_errors.Argument(self.names[0], role, self.first, self.first_view.class_axis))
@@ -60,6 +66,23 @@ cdef class Call:
             self.job.classes = pred.shape[pred_axis]
         return self.set_axes(y_axis, pred_axis)
 
+    cdef int read_normals(self) except -1:
+        cdef View* views[4]
+        cdef int whole, other
+        views[0], views[1] = &self.second_view, &self.first_view
+        views[2], views[3] = &self.second_std_view, &self.first_std_view
+        for other, array in enumerate((self.second, self.first, self.second_std, self.first_std)):
+            set_view(views[other], array, -1)
+        for whole in range(4):
+            self.samples = views[whole].samples
+            for other in range(4):
+                if not expands_to(&views[other].samples, &views[whole].samples):
+                    break
+                broadcast(&views[other].samples, &self.samples, &self.samples)
+            else:
+                return 0
+        raise _errors.shape_mismatch(self.arguments(), "one must have every sample, and the others broadcast to it")
+
     cdef int read_labels(self, labels, ignore_index) except -1:
         if self.job.classes > 2147483647:
             raise ValueError(f"pred has {self.job.classes} classes, but labels can name at most 2**31 - 1")
@@ -95,6 +118,8 @@ cdef class Call:
         cdef Job* job = &self.job
         describe(&job.labels if self.labelled else &job.p, &self.first_view, &self.samples, self.order)
         describe(&job.q, &self.second_view, &self.samples, self.order)
+        describe(&job.p_std, &self.first_std_view, &self.samples, self.order)
+        describe(&job.q_std, &self.second_std_view, &self.samples, self.order)
         describe(&job.weights, &self.weights_view, &self.samples, self.order)
         describe(&job.out, &self.out_view, &self.samples, self.order)
         if self.coding is not None:
@@ -115,7 +140,7 @@ cdef class Call:
         cdef double total = value_of(tally.total), weight = value_of(tally.weight)
         if weight == 0:
             raise ValueError("the mean is over no samples: there are none, or all are ignored or have weight 0")
-        if weight == INFINITY or (total == INFINITY and not tally.infinite):
+        if weight == INFINITY or not (fabs(total) < INFINITY or (total == INFINITY and tally.infinite)):
             self.job.weight_scale = ldexp(1, -64 - (ilogb(weight) if 1 < weight < INFINITY else 950 * (weight > 1)))
             self.job.weight_scale = max(self.job.weight_scale, ldexp(1, -1074))
         elif 0 < weight < 1e-6:  # products with such weights may have underflowed
@@ -125,13 +150,10 @@ cdef class Call:
         self.run(kernel, threads, &tally)
         return value_of(tally.total) / value_of(tally.weight)
 
-    cdef result(self, reduction, out, int threads):
-        cdef bint narrow = is_narrow(dtype_of(self.second))
+    cdef result(self, reduction, out, int threads, bint narrow_kernel, bint narrow):
         cdef int axis
         cdef Tally tally
-        if self.first is not None and self.names[0] != "y":
-            narrow = narrow and is_narrow(dtype_of(self.first))
-        cdef const Kernel* kernel = kernels[not narrow]
+        cdef const Kernel* kernel = kernels[not narrow_kernel]
         self.job.samples, self.job.weight_scale = 1, 1
         for axis in range(self.samples.ndim):
             self.job.samples *= self.samples.lengths[axis]
@@ -141,7 +163,7 @@ cdef class Call:
             if out is None:
                 out = new_output(&self.samples, self.order, cnp.NPY_FLOAT if narrow else cnp.NPY_DOUBLE, reordered)
             else:
-                check_out(out, &self.samples, (self.first, self.second, self.weights))
+                check_out(out, &self.samples, (self.first, self.second, self.first_std, self.second_std, self.weights))
             self.out = out
             set_view(&self.out_view, self.out, -1)
         elif reduction != "mean" and reduction != "sum":

@@ -2,6 +2,9 @@
 # That is bad input, for which the result is NaN, and values at the edge of the floating-point range.
 from libc.math cimport M_LN2, exp, expm1, fabs, fma, frexp, isfinite, ldexp, log, log1p, tanh
 
+cdef extern from *:
+    const double LOG_ROOT_TWO_PI "0.91893853320467274178"
+
 cdef struct Side:
     const Operand* operand
     const char* row
@@ -27,9 +30,13 @@ cdef inline bint is_absent(const Side* side, double value) noexcept nogil:
 
 cdef double log_over(const Side* side, double value, double base) noexcept nogil:
     """log of one weight over another."""
-    cdef int value_exponent, base_exponent
     if side.logits:
         return 0 if value == base else value - base
+    return log_quotient(value, base)
+
+
+cdef double log_quotient(double value, double base) noexcept nogil:
+    cdef int value_exponent, base_exponent
     if base <= 2 * value and value <= 2 * base:
         return log1p((value - base) / base)
     cdef double ratio = frexp(value, &value_exponent) / frexp(base, &base_exponent)
@@ -177,8 +184,28 @@ cdef double careful_divergence(const Side* p, const Side* q, bint js) noexcept n
     return value_of(total)
 
 
+cdef double element_of(const Operand* operand, Py_ssize_t sample) noexcept nogil:
+    cdef double value
+    load_line(operand, address_of(operand, sample), 0, 1, &value)
+    return value
+
+
+cdef double careful_normal(const Job* job, Py_ssize_t sample) noexcept nogil:
+    cdef double a = element_of(&job.p, sample), b = element_of(&job.q, sample), q = element_of(&job.q_std, sample)
+    cdef double p = element_of(&job.p_std, sample) if job.formula == NORMAL_KL else q
+    if not (isfinite(a) and isfinite(b) and 0 < p < INF and 0 < q < INF):
+        return UNSETTLED
+    cdef double z = (a - b) / q if isfinite(a - b) else a / q - b / q
+    if job.formula == NORMAL_LOG_LOSS:
+        return 0.5 * z * z + (log(q) + LOG_ROOT_TWO_PI)
+    cdef double excess = (p - q) / q, d = log_quotient(p, q)
+    return 0.5 * z * z + 0.5 * excess * excess + (excess_over_line(d) if fabs(d) <= 1 else excess - d)
+
+
 cdef double careful_value(const Job* job, Py_ssize_t sample, int32_t code) noexcept nogil:
     cdef Side p, q
+    if job.formula == NORMAL_LOG_LOSS or job.formula == NORMAL_KL:
+        return careful_normal(job, sample)
     if job.formula == BINARY_LOG_LOSS or not read_side(&q, job, &job.q, sample):
         return UNSETTLED
     if job.formula == ENTROPY:

@@ -34,3 +34,18 @@ def use_kernels(float32: object, float64: object) -> None: ...
 def openmp_runtime() -> str | None: ...
 def default_threads() -> int: ...
 def vector_math(name: str, x: NDArray[Any]) -> NDArray[Any]: ...
+
+NO_STD: object
+
+def score_normal(
+    first: object,
+    first_std: object,
+    second: object,
+    second_std: object,
+    reduction: str,
+    sample_weight: object,
+    base: float | None,
+    check: bool,
+    out: object,
+    threads: int | None,
+) -> Any: ...

@@ -6,7 +6,7 @@ from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, ilogb, ldexp, log
+from libc.math cimport INFINITY, fabs, ilogb, ldexp, log
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 
@@ -30,6 +30,7 @@ include "label_coding.pxi"
 include "schedule.pxi"
 include "options.pxi"
 include "call.pxi"
+include "normal_call.pxi"
 
 
 @cython.final
@@ -91,7 +92,10 @@ cdef class Measure:
             call.read_rows(axis)
         if sample_weight is not None:
             call.read_weights(sample_weight)
-        return call.result(reduction, out, thread_count(threads))
+        cdef bint narrow = is_narrow(dtype_of(call.second))
+        if call.first is not None and not self.labelled:
+            narrow = narrow and is_narrow(dtype_of(call.first))
+        return call.result(reduction, out, thread_count(threads), narrow, narrow)
 
 
 log_loss = Measure(LABEL_LOG_LOSS, "y", "pred")

@@ -6,6 +6,11 @@ cdef struct Elements:
     const int32_t* codes
     const double* soft_labels
     real limit  # eps, in the form that the formula needs
+    const real* p_std
+    const real* q_std
+
+cdef enum:
+    READS_STDS = 16  # a variant
 
 ctypedef Held (*Element)(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil
 ctypedef real (*FinishElement)(Held held, real limit, int variant) noexcept nogil
@@ -36,6 +41,7 @@ cdef inline void run_elements(
     """Fill batch.values, asking meanwhile for the operands' next batch. `finish` reads `fields` fields."""
     cdef Ahead first_ahead = ahead_of(batch, first), second_ahead = ahead_of(batch, second)
     cdef Ahead weights_ahead = ahead_of(batch, &batch.job.weights), out_ahead = ahead_of(batch, &batch.job.out)
+    cdef Ahead p_std_ahead = ahead_of(batch, &batch.job.p_std), q_std_ahead = ahead_of(batch, &batch.job.q_std)
     cdef real held_a[PITCH]
     cdef real held_b[PITCH]
     cdef real held_c[PITCH]
@@ -47,6 +53,9 @@ cdef inline void run_elements(
         ask_for(second_ahead, step * LANES)
         ask_for(weights_ahead, step * LANES)
         ask_for(out_ahead, step * LANES)
+        if variant & READS_STDS:
+            ask_for(p_std_ahead, step * LANES)
+            ask_for(q_std_ahead, step * LANES)
         for lane in range(LANES):
             hold(&holding, step * LANES + lane, begin(&inputs, step * LANES + lane, variant), fields)
     for i in range(whole_lanes(batch.count)):

@@ -18,6 +18,8 @@ cdef enum:
 cdef enum Formula:
     BINARY_LOG_LOSS
     BINARY_KL
+    NORMAL_LOG_LOSS
+    NORMAL_KL
     # The rest read rows.
     LABEL_LOG_LOSS
     ENTROPY
@@ -87,6 +89,8 @@ cdef struct Job:
     Formula formula
     Operand p
     Operand q
+    Operand p_std  # of normal distributions, whose means are p and q
+    Operand q_std
     Operand labels
     Operand weights
     Operand out

@@ -19,6 +19,7 @@ include "formulas/pairs.pxi"
 include "formulas/divergence.pxi"
 include "formulas/binary.pxi"
 include "formulas/pooled.pxi"
+include "formulas/normal.pxi"
 include "samples.pxi"
 
 
@@ -26,6 +27,8 @@ include "samples.pxi"
 cdef void (*formulas[FORMULAS])(Batch* batch) noexcept nogil
 formulas[<int>BINARY_LOG_LOSS] = binary_log_loss
 formulas[<int>BINARY_KL] = binary_kl_divergence
+formulas[<int>NORMAL_LOG_LOSS] = normal_log_loss
+formulas[<int>NORMAL_KL] = normal_kl_divergence
 formulas[<int>LABEL_LOG_LOSS] = label_log_loss
 formulas[<int>ENTROPY] = entropy
 formulas[<int>CROSS_ENTROPY] = cross_entropy

@@ -75,10 +75,10 @@ cdef bint expands_to(const Shape* shape, const Shape* whole) noexcept:
 cdef bint broadcast(const Shape* a, const Shape* b, Shape* result) noexcept:
     """Fails unless one of the two already has every sample."""
     cdef const Shape* whole = b if expands_to(a, b) else a
-    cdef int back
-    result.ndim = max(a.ndim, b.ndim)
-    for back in range(result.ndim):
-        result.lengths[result.ndim - 1 - back] = length_from_end(whole, back)
+    cdef int back, ndim = max(a.ndim, b.ndim)
+    for back in range(ndim):  # from the end, so that the result may overwrite either
+        result.lengths[ndim - 1 - back] = length_from_end(whole, back)
+    result.ndim = ndim
     return whole == b or expands_to(b, a)
 
 
