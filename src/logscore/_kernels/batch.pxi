@@ -51,6 +51,7 @@ cdef struct TileStore:
     Tile tile
     Py_ssize_t start  # the sample and class that `tile` begins with
     Py_ssize_t first_class
+    Py_ssize_t classes
 
 cdef struct Batch:
     real values[PITCH]

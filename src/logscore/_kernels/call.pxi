@@ -171,6 +171,12 @@ cdef class Call:
         elif out is not None:
             raise ValueError('out is only for reduction="none"')
 
+        if self.job.formula == COMPARISON:
+            out = [out]
+            for axis in range(BY_PRODUCTS):
+                out.append(new_output(&self.samples, self.order, cnp.NPY_DOUBLE, reordered))
+                self.job.by_products[axis] = <double*>(<cnp.ndarray>out[axis + 1]).data
+
         self.run(kernel, threads, &tally)
         if tally.first_bad >= 0:
             if reordered:  # the first in index order, not in memory

@@ -28,6 +28,7 @@ cross_entropy: Measure
 kl_divergence: Measure
 js_divergence: Measure
 binary_kl_divergence: Measure
+comparison: Measure
 
 def instruction_level() -> int: ...
 def use_kernels(float32: object, float64: object) -> None: ...

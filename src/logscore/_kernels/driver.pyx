@@ -44,7 +44,7 @@ cdef class Measure:
 
     cdef int read_kinds(self, Job* job, kind) except -1:
         cdef bint binary = job.formula < LABEL_LOG_LOSS
-        if self.names[0] != "p":
+        if self.labelled or self.names[0] is None:
             job.q.kind = kind_named(kind, binary)
         elif isinstance(kind, (tuple, list)) and len(kind) == 2:
             job.p.kind, job.q.kind = kind_named(kind[0], binary), kind_named(kind[1], binary)
@@ -105,6 +105,7 @@ cross_entropy = Measure(CROSS_ENTROPY, "p", "q")
 kl_divergence = Measure(KL, "p", "q")
 js_divergence = Measure(JS, "p", "q")
 binary_kl_divergence = Measure(BINARY_KL, "p", "q")
+comparison = Measure(COMPARISON, "pred_a", "pred_b")  # per sample, gives the KL and then each by-product
 
 
 def instruction_level():

@@ -26,7 +26,14 @@ cdef enum Formula:
     CROSS_ENTROPY
     KL
     JS
+    COMPARISON  # KL and its by-products
     FORMULAS
+
+cdef enum:
+    SAME_TOP  # 1 where both rows put the same class first
+    P_LOG_TOTAL  # logsumexp of logits, to a few units in the last place of 1 or of itself; NaN where not known
+    Q_LOG_TOTAL
+    BY_PRODUCTS
 
 cdef enum Kind:
     PROBS
@@ -94,6 +101,7 @@ cdef struct Job:
     Operand labels
     Operand weights
     Operand out
+    double* by_products[BY_PRODUCTS]
     Py_ssize_t samples
     Py_ssize_t classes
     LabelTable table

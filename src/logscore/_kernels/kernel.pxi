@@ -17,6 +17,7 @@ include "formulas/log_loss.pxi"
 include "formulas/cross_entropy.pxi"
 include "formulas/pairs.pxi"
 include "formulas/divergence.pxi"
+include "formulas/comparison.pxi"
 include "formulas/binary.pxi"
 include "formulas/pooled.pxi"
 include "formulas/normal.pxi"
@@ -34,6 +35,7 @@ formulas[<int>ENTROPY] = entropy
 formulas[<int>CROSS_ENTROPY] = cross_entropy
 formulas[<int>KL] = kl_divergence
 formulas[<int>JS] = js_divergence
+formulas[<int>COMPARISON] = compare_rows
 
 
 cdef inline double total_by_shortcut(Batch* batch) noexcept nogil:

@@ -120,9 +120,9 @@ cdef const Tile* load_tile(
     """Every line of the tile is readable up to a whole number of LANES."""
     cdef TileStore* store = scratch.stores + (operand == &batch.job.q)
     cdef Tile* tile = &store.tile
-    if store.start == batch.start and store.first_class == first_class:
+    if store.start == batch.start and store.first_class == first_class and store.classes == classes:
         return tile
-    store.start, store.first_class = batch.start, first_class
+    store.start, store.first_class, store.classes = batch.start, first_class, classes
 
     cdef const Job* job = batch.job
     cdef Py_ssize_t rows = batch.count, offset = first_class * operand.class_stride

@@ -53,7 +53,8 @@ cdef bint admit_soft_labels(Batch* batch, const double* labels) noexcept nogil:
 
 cdef void binary_log_loss(Batch* batch) noexcept nogil:
     cdef const Job* job = batch.job
-    cdef Elements inputs = Elements(NULL, load_elements(batch, &job.q), &batch.codes[0], NULL, loss_cap(job), NULL, NULL)
+    cdef Elements inputs
+    inputs.q, inputs.codes, inputs.limit = load_elements(batch, &job.q), &batch.codes[0], loss_cap(job)
     if not batch.all_classes and job.labels.dtype <= LONG_DOUBLE:
         inputs.soft_labels = load_samples(&job.labels, batch.start, batch.count, &batch.soft_labels[0])
         if admit_soft_labels(batch, inputs.soft_labels):
@@ -150,9 +151,9 @@ cdef inline void run_bernoulli_kl(Batch* batch, Elements inputs, int variant) no
 
 cdef void binary_kl_divergence(Batch* batch) noexcept nogil:
     cdef const Job* job = batch.job
-    cdef Elements inputs = Elements(
-        load_elements(batch, &job.p), load_elements(batch, &job.q), NULL, NULL, <real>(job.eps * SCALE), NULL, NULL
-    )
+    cdef Elements inputs
+    inputs.p, inputs.q = load_elements(batch, &job.p), load_elements(batch, &job.q)
+    inputs.limit = <real>(job.eps * SCALE)
     if both_logits(job):
         run_bernoulli_kl(batch, inputs, BOTH_LOGITS)
     elif job.p.kind == LOGITS:

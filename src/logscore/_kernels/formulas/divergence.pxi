@@ -256,23 +256,39 @@ cdef void stored_kl_divergence(Batch* batch) noexcept nogil:
         refine(batch, kl_pass, False)
 
 
-cdef void kl_divergence(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
-    cdef bint by_logits = both_logits(job) and job.eps == 0
-    cdef Pass centred = kl_logits_pass if by_logits else kl_pass
-    if is_as_stored(job):
-        stored_kl_divergence(batch)
-        return
+cdef inline bint is_by_logits(const Job* job) noexcept nogil:
+    return both_logits(job) and job.eps == 0
+
+
+cdef void begin_kl_of_logits(Batch* batch) noexcept nogil:
     uncentre(batch)
-    if not by_logits:
-        sweep_rows(batch, balance_pass, &job.p, &job.q, SIDE_PASS)
-        recentre(batch)
-    sweep_rows(batch, centred, &job.p, &job.q, MAIN_PASS)
-    if by_logits:
-        distrust_wide_gaps(batch)
+    sweep_rows(batch, kl_logits_pass, &batch.job.p, &batch.job.q, MAIN_PASS)
+
+
+cdef void finish_kl_of_logits(Batch* batch) noexcept nogil:
+    distrust_wide_gaps(batch)
+    settle_kl(batch, kl_logits_pass)
+
+
+cdef void settle_kl(Batch* batch, Pass centred) noexcept nogil:
     if accept(batch, False, True):
         refine(batch, centred, False)
     settle_infinities(batch)
+
+
+cdef void kl_divergence(Batch* batch) noexcept nogil:
+    cdef const Job* job = batch.job
+    if is_as_stored(job):
+        stored_kl_divergence(batch)
+    elif is_by_logits(job):
+        begin_kl_of_logits(batch)
+        finish_kl_of_logits(batch)
+    else:
+        uncentre(batch)
+        sweep_rows(batch, balance_pass, &job.p, &job.q, SIDE_PASS)
+        recentre(batch)
+        sweep_rows(batch, kl_pass, &job.p, &job.q, MAIN_PASS)
+        settle_kl(batch, kl_pass)
 
 
 cdef void js_divergence(Batch* batch) noexcept nogil:
