@@ -17,7 +17,8 @@ ISA = os.environ.get("LOGSCORE_ISA") or AVAILABLE_ISAS[-1]
 if ISA not in AVAILABLE_ISAS:
     cause = "this CPU or build lacks" if ISA in ISAS else "logscore does not know"
     raise ImportError(f"LOGSCORE_ISA={ISA} is an instruction set that {cause}; choose from {', '.join(AVAILABLE_ISAS)}")
-driver.use_kernels(*(import_module(f"logscore._kernels.{ISA}_{real}").kernel for real in ("float32", "float64")))
+KERNELS = [import_module(f"logscore._kernels.{ISA}_{real}").kernel for real in ("float32", "float64")]
+driver.use_kernels(*KERNELS)
 
 
 @overload

@@ -18,6 +18,7 @@ cdef enum:
 cdef enum Formula:
     BINARY_LOG_LOSS
     BINARY_KL
+    CLIPPED_BINARY
     NORMAL_LOG_LOSS
     NORMAL_KL
     # The rest read rows.
@@ -26,6 +27,8 @@ cdef enum Formula:
     CROSS_ENTROPY
     KL
     JS
+    CLIPPED_LABELS
+    CLIPPED_INDICATORS
     COMPARISON  # KL and its by-products
     FORMULAS
 
@@ -137,11 +140,22 @@ cdef enum MathFunction:
     EXP
     EXPM1
 
+cdef enum ConvexFunction:
+    ENTR
+    REL_ENTR
+    KL_DIV
+
+cdef enum:
+    CONVEX_BLOCK = 256
+
 cdef struct Kernel:
     Py_ssize_t workspace_size
     void (*plan)(Job* job) noexcept nogil
     void (*score)(const Job* job, int thread, Py_ssize_t start, Py_ssize_t stop, Tally* tally) noexcept nogil
     void (*apply_math)(MathFunction function, const void* source, Py_ssize_t count, void* results) noexcept nogil
+    void (*apply_convex)(
+        ConvexFunction function, const void* x, const void* y, Py_ssize_t count, void* values
+    ) noexcept nogil
 
 
 cdef inline void add_to(Sum* total, double value) noexcept nogil:

@@ -21,6 +21,8 @@ include "formulas/comparison.pxi"
 include "formulas/binary.pxi"
 include "formulas/pooled.pxi"
 include "formulas/normal.pxi"
+include "formulas/clipped.pxi"
+include "formulas/convex.pxi"
 include "samples.pxi"
 
 
@@ -35,6 +37,9 @@ formulas[<int>ENTROPY] = entropy
 formulas[<int>CROSS_ENTROPY] = cross_entropy
 formulas[<int>KL] = kl_divergence
 formulas[<int>JS] = js_divergence
+formulas[<int>CLIPPED_BINARY] = clipped_binary_log_loss
+formulas[<int>CLIPPED_LABELS] = clipped_label_log_loss
+formulas[<int>CLIPPED_INDICATORS] = clipped_indicator_log_loss
 formulas[<int>COMPARISON] = compare_rows
 
 
@@ -58,5 +63,5 @@ cdef void apply_math(MathFunction function, const void* source, Py_ssize_t count
             y[i] = expm1_of(split_exp(x[i], 0))
 
 
-cdef Kernel entry_points = Kernel(sizeof(Batch), plan, score, apply_math)
+cdef Kernel entry_points = Kernel(sizeof(Batch), plan, score, apply_math, apply_convex)
 kernel = PyCapsule_New(&entry_points, "logscore.kernel", NULL)

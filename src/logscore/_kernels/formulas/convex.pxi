@@ -1,0 +1,76 @@
+# SciPy's entr, rel_entr and kl_div, element by element, for the ufuncs.
+
+cdef inline bint is_moderate(real x) noexcept nogil:
+    """Positive, and far enough from the ends of the range for the vector formulas."""
+    return (x >= TINY) & (x <= ONE / TINY)
+
+
+cdef inline Held begin_convex(ConvexFunction function, real x, real y) noexcept nogil:
+    """`b` is UNSETTLED unless the vector formula applies."""
+    cdef Held held
+    if function == KL_DIV:
+        held = begin_kl_term(x, y, x - y, True, -ZERO)
+        held = Held(pick(x == ZERO, ZERO, held.a), held.b, held.c, pick(x == ZERO, y, held.d))
+    else:
+        held = begin_log_of_sum(x, -ZERO, y)
+        held = Held(pick(x == ZERO, ZERO, held.a), pick(x == ZERO, ZERO, held.b), ZERO, ZERO)
+    cdef bint applies = (is_moderate(x) & is_moderate(y)) | ((x == ZERO) & (y >= ZERO))
+    held.b = pick(applies, held.b, UNSETTLED)
+    return held
+
+
+cdef inline real finish_convex(ConvexFunction function, real x, Held held) noexcept nogil:
+    if function == KL_DIV:
+        return finish_kl_term(held)
+    return pick(x == ZERO, ZERO, (-x if function == ENTR else x) * finish_log(held))
+
+
+cdef real careful_convex(ConvexFunction function, real x, real y) noexcept nogil:
+    """Outside the domain, and at the ends of the range. entr(x) is -rel_entr(x, 1)."""
+    cdef double sign = -1 if function == ENTR else 1, log_of_ratio
+    cdef int x_exponent, y_exponent
+    if x != x or y != y:
+        return x + y
+    if x <= 0 or y <= 0:
+        return <real>(sign * INF)
+    if x == INF or y == INF:
+        return UNSETTLED if function == KL_DIV else <real>(sign * (x - y))
+    cdef real a = <real>frexp(x, &x_exponent), b = <real>frexp(y, &y_exponent)
+    if -2 <= x_exponent - y_exponent <= 2:
+        b = <real>ldexp(b, y_exponent - x_exponent)
+        return <real>ldexp(finish_convex(function, a, begin_convex(function, a, b)), x_exponent)
+    log_of_ratio = log_ratio(a, b) + (x_exponent - y_exponent) * M_LN2
+    return <real>(x * (log_of_ratio - 1) + y if function == KL_DIV else sign * x * log_of_ratio)
+
+
+cdef inline void run_convex(
+    ConvexFunction function, const real* x, const real* y, Py_ssize_t count, output values
+) noexcept nogil:
+    cdef real held_a[CONVEX_BLOCK]
+    cdef real held_b[CONVEX_BLOCK]
+    cdef real held_c[CONVEX_BLOCK]
+    cdef real held_d[CONVEX_BLOCK]
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
+    cdef Py_ssize_t i
+    cdef word unsettled = 0
+    for i in range(count):
+        hold(&holding, i, begin_convex(function, x[i], ONE if function == ENTR else y[i]), 2 + 2 * (function == KL_DIV))
+    for i in range(count):
+        values[i] = finish_convex(function, x[i], held_at(&holding, i))
+        unsettled |= held_b[i] != held_b[i]
+    if unsettled:
+        for i in range(count):
+            if held_b[i] != held_b[i]:
+                values[i] = careful_convex(function, x[i], ONE if function == ENTR else y[i])
+
+
+cdef void apply_convex(
+    ConvexFunction function, const void* x, const void* y, Py_ssize_t count, void* values
+) noexcept nogil:
+    """At most CONVEX_BLOCK contiguous values, whose results overlap neither input."""
+    if function == ENTR:
+        run_convex(ENTR, <const real*>x, NULL, count, <real*>values)
+    elif function == REL_ENTR:
+        run_convex(REL_ENTR, <const real*>x, <const real*>y, count, <real*>values)
+    else:
+        run_convex(KL_DIV, <const real*>x, <const real*>y, count, <real*>values)
