@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from logscore._kernels.categories import is_null
 from logscore._labels import plain_label
+from logscore._tensors import widen
 
 MISSING = "a NaN, null or masked value (nan)"
 
@@ -35,12 +37,13 @@ def _sample_of(argument: Argument, index: tuple[int, ...]) -> Any:
         array = np.moveaxis(array, argument.class_axis, -1)
     shape = array.shape[: array.ndim - (argument.class_axis >= 0)]
     own = index[len(index) - len(shape) :]
-    return array[tuple(min(position, length - 1) for position, length in zip(own, shape, strict=True))]
+    place = [min(position, length - 1) for position, length in zip(own, shape, strict=True)]
+    return widen(array[*place, ...])[()]
 
 
 def _label_fault(label: Any, classes: int, binary: bool, codes: dict[Any, int] | None) -> str | None:
     label = plain_label(label)
-    if label is None or type(label).__name__ == "NAType" or label != label:
+    if is_null(label):
         return f"is a NaN, null or masked value ({label!r})"
     if codes is not None:
         if label.__hash__ is not None and label in codes:

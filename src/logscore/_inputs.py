@@ -1,62 +1,67 @@
-"""Turns what callers hold into NumPy arrays, without copying where NumPy need not."""
+"""Turns what callers hold into NumPy arrays, in place wherever its memory allows. docs/inputs.md says where."""
 
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from logscore._chunks import Pieces, decode
+from logscore._frames import align_frames, column_names, is_a, read_column, read_frame
+from logscore._kernels import categories
+from logscore._tensors import read_array, read_tensor, widen
 
-def as_array(values: object) -> NDArray[Any]:
-    """Masked entries become NaN or None, so that they are refused unless their sample is left out."""
+__all__ = ["align_frames", "as_array", "column_names", "objects_to_floats", "read", "refuse_lazy", "widen"]
+
+
+def refuse_lazy(values: Any, name: str) -> None:
+    if hasattr(type(values), "__dask_graph__") and values.__dask_graph__() is not None:
+        raise TypeError(f"{name} is a Dask collection; use logscore.evaluate, which scores it without gathering it")
+    if is_a(values, "polars", "LazyFrame"):
+        raise TypeError(f"{name} is a LazyFrame; pass {name}.collect(), or use logscore.evaluate with data=")
+
+
+def _read_sequence(values: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
     array = np.asarray(values)
-    if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
-        kind = array.dtype.kind
-        # float64 would merge the largest 64-bit labels.
-        fits = kind in "biu" and max(-int(array.min()), int(array.max())) <= 2**53
-        array = array.astype(array.dtype if kind in "fV" else np.float64 if fits else object)
-        array[np.ma.getmaskarray(values)] = None if array.dtype == object else np.nan
+    masks = sys.modules.get("numpy.ma")
+    if array.ndim > 1 and masks and masks.MaskedArray in map(type, values):  # asarray dropped the rows' masks
+        return decode(masks.stack(values))
     return array
+
+
+def read(values: Any, name: str) -> NDArray[Any] | Pieces:
+    """An array if `values` is one block of memory, else its pieces."""
+    if type(values) is list or type(values) is tuple:
+        return _read_sequence(values)
+    if isinstance(values, np.ndarray):
+        return decode(values)
+    if is_a(values, "torch", "Tensor"):
+        return decode(read_tensor(values, name))
+    refuse_lazy(values, name)
+    chunks = read_column(values, name)
+    if chunks is not None:
+        is_block = len(chunks) == 1 and isinstance(chunks[0], np.ndarray)
+        return decode(chunks[0]) if is_block else Pieces([chunks], is_frame=False)
+    frame = read_frame(values, name)
+    return decode(read_array(values, name)) if frame is None else frame
+
+
+def as_array(values: object, name: str = "an input") -> NDArray[Any]:
+    """Nulls become NaN or None. Without ml_dtypes, NumPy can compute with a bfloat16 result only after `widen`."""
+    array = read(values, name)
+    return array.joined() if isinstance(array, Pieces) else array
 
 
 def objects_to_floats(array: NDArray[Any], name: str) -> NDArray[Any]:
     """For an array whose dtype the kernels cannot read as numbers."""
+    if array.dtype.type.__module__ == "ml_dtypes" and np.can_cast(array.dtype, np.float32):  # float8, int4
+        return array.astype(np.float32)
     if array.dtype.kind != "O":
         cure = "; name the classes with labels=" if name == "y" and array.dtype.kind != "c" else ""
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}{cure}")
-    floats = np.empty(array.shape)
-    for index, value in np.ndenumerate(array):
-        if isinstance(value, str | bytes):
-            raise ValueError(f"{name} holds the text {value!r} at index {index[0] if len(index) == 1 else index}")
-        try:
-            floats[index] = value
-        except TypeError:  # a null such as pandas.NA
-            floats[index] = np.nan
-    return floats
-
-
-def _is_arrow(values: object) -> bool:
-    """An Arrow table's `columns` are its data, not their names."""
-    return hasattr(type(values), "column_names")
-
-
-def column_names(values: object) -> list[Any] | None:
-    names = getattr(values, "column_names" if _is_arrow(values) else "columns", None)
-    return None if names is None else list(names)
-
-
-def align_frames(first: Any, second: Any, names: tuple[str, ...]) -> Any:
-    """`second`, with its columns in the order of `first`'s if both are frames that share their names."""
-    wanted, present = column_names(first), column_names(second)
-    if wanted is None or present is None or wanted == present:
-        return second
-    if set(wanted).isdisjoint(present):  # a file's header spells the other frame's numbers
-        spelled = {str(name): name for name in present}
-        wanted = [spelled.get(str(name), name) for name in wanted]
-    if set(wanted).isdisjoint(present):
-        return second
-    if set(wanted) != set(present):
-        odd = [name for name in wanted + present if name not in wanted or name not in present]
-        raise ValueError(f"the columns of {names[0]} and {names[1]} overlap only in part: {odd[:10]} are not in both")
-    if len(set(wanted)) < max(len(wanted), len(present)):
-        raise ValueError(f"{names[0]} and {names[1]} cannot be matched by name, because a column name is repeated")
-    return second.select(wanted) if _is_arrow(second) else second[wanted]
+    floats = np.empty(array.size)
+    text = categories.fill_floats(array, floats)
+    if text >= 0:
+        index = tuple(map(int, np.unravel_index(text, array.shape)))
+        raise ValueError(f"{name} holds the text {array[index]!r} at index {index[0] if len(index) == 1 else index}")
+    return floats.reshape(array.shape)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._inputs import column_names
+from logscore._frames import column_names
+from logscore._kernels.categories import holds_text
 
 IGNORED = -1
 
@@ -15,10 +16,6 @@ IGNORED = -1
 def plain_label(label: Any) -> Any:
     """A NumPy scalar as Python's own type, except a date, which could turn into an integer."""
     return label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
-
-
-def holds_soft_labels(objects: NDArray[Any]) -> bool:
-    return any(isinstance(label, float) and 0 < label < 1 for label in objects.flat)
 
 
 def class_codes(labels: Iterable[Any] | None, classes: int, ignore_index: object) -> dict[Any, int]:
@@ -67,7 +64,7 @@ def labels_from_columns(y: Any, y_array: NDArray[Any], pred: object) -> list[Any
     names = column_names(pred)
     if names is None or len(names) < 2:
         return None
-    is_text = y_array.dtype.kind in "UST" or (y_array.dtype.kind == "O" and any(type(v) is str for v in y_array.flat))
+    is_text = y_array.dtype.kind in "UST" or (y_array.dtype.kind == "O" and holds_text(y_array))
     if is_text:
         return [str(name) if isinstance(name, int) else name for name in names]
     numbers = [_whole_number(str(name)) for name in names]

@@ -87,7 +87,7 @@ cdef class Call:
         if self.job.classes > 2147483647:
             raise ValueError(f"pred has {self.job.classes} classes, but labels can name at most 2**31 - 1")
         if labels is None and cnp.PyArray_TYPE(self.first) == cnp.NPY_OBJECT and self.job.classes == 2:
-            if _labels.holds_soft_labels(self.first):
+            if categories.holds_soft_labels(self.first):
                 self.first = as_numbers(self.first, "y")  # soft labels
                 set_view(&self.first_view, self.first, self.first_view.class_axis)
         if labels is None and dtype_of(self.first) != OPAQUE:

@@ -18,6 +18,7 @@ import os
 import numpy as np
 
 from logscore import _errors, _inputs, _labels, _threads
+from logscore._kernels import categories
 
 cnp.import_array()
 

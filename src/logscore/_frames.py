@@ -1,0 +1,122 @@
+"""The columns of pandas, Polars and Arrow, and their names."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logscore import _arrow
+from logscore._chunks import Chunk, Coded, Pieces, decode, with_nulls
+
+
+def is_a(values: object, module: str, *classes: str) -> bool:
+    """isinstance, for a library that need not have been imported."""
+    library = sys.modules.get(module)
+    return library is not None and isinstance(values, tuple(getattr(library, name, ()) for name in classes))
+
+
+def _pandas_column(column: Any, name: str) -> list[Chunk]:
+    if isinstance(column.dtype, np.dtype):
+        values = column.to_numpy()
+        if values.dtype == object and len(values) and isinstance(values[0], list | np.ndarray):
+            return [_stack(values, name)]
+        return [values]
+    array = getattr(column, "array", column)
+    if is_a(array, "pandas", "Categorical"):
+        return [Coded(array.codes, np.asarray(array.categories, object if array.categories.dtype.kind == "M" else None))]
+    if is_a(array, "pandas.arrays", "ArrowExtensionArray"):
+        return _arrow.read_column(array.__arrow_array__(), name)
+    if is_a(array, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
+        missing, dtype = array.isna(), array.dtype.numpy_dtype
+        return [with_nulls(array.to_numpy(dtype, na_value=0), missing) if missing.any() else array.to_numpy(dtype)]
+    return [np.asarray(array)]
+
+
+def _stack(rows: NDArray[Any], name: str) -> NDArray[Any]:
+    """pandas keeps a column of lists as one object for each row."""
+    try:
+        return np.array(rows.tolist())
+    except ValueError:
+        width = len(rows[0])
+        missing = np.array([not isinstance(row, list | np.ndarray) for row in rows])
+        for i in np.flatnonzero(~missing):
+            if len(rows[i]) != width:
+                raise ValueError(f"{name} has {len(rows[i])} values in row {i}, but {width} in those before it") from None
+        return with_nulls(np.array(rows[np.where(missing, 0, np.arange(len(rows)))].tolist()), missing)
+
+
+def _polars_column(column: Any, name: str) -> list[Chunk]:
+    # Exporting a Categorical recodes every row. Its categories may be shared with other, far longer columns.
+    shared = getattr(column.dtype, "categories", None)
+    if hasattr(shared, "to_series") and len(names := shared.to_series()) <= len(column):  # type: ignore[union-attr]
+        keys = decode(_arrow.read_column(names.rechunk(), name)[0])
+        chunks: list[Any] = _arrow.read_column(column.to_physical(), name)
+        return [_arrow.coded(np.asarray(chunk), getattr(chunk, "mask", None), keys) for chunk in chunks]
+    return _arrow.read_column(column, name)
+
+
+def read_column(column: object, name: str) -> list[Chunk] | None:
+    """None for what is no column of these libraries."""
+    if is_a(column, "pandas", "Series", "Index") or is_a(column, "pandas.api.extensions", "ExtensionArray"):
+        return _pandas_column(column, name)
+    if is_a(column, "polars", "Series"):
+        return _polars_column(column, name)
+    if _arrow.speaks_arrow(column) and column_names(column) is None:
+        return _arrow.read_column(column, name)
+    return None
+
+
+def read_frame(frame: Any, name: str) -> NDArray[Any] | Pieces | None:
+    """None for what is no frame. A column at a time, because exporting a whole frame can copy it."""
+    if is_a(frame, "pandas", "DataFrame"):
+        # No public attribute says whether the columns are one block, which to_numpy would not copy.
+        if frame.shape[1] > 1 and getattr(getattr(frame, "_mgr", None), "nblocks", 0) == 1:
+            return frame.to_numpy()  # type: ignore[no-any-return]
+        columns = [_pandas_column(column, name) for _, column in frame.items()]
+    elif is_a(frame, "polars", "DataFrame"):
+        columns = [_polars_column(column, name) for column in frame.get_columns()]
+    elif is_a(frame, "pyarrow", "Table", "RecordBatch"):
+        columns = [_arrow.read_column(column, name) for column in frame.columns]
+    elif _arrow.speaks_arrow(frame):
+        columns = _arrow.read_batches(frame, name)
+    else:
+        return None
+    if not columns:
+        return np.empty((len(frame), 0))
+    if any(isinstance(column[0], np.ndarray) and column[0].ndim > 1 for column in columns):
+        if len(columns) > 1:
+            raise ValueError(f"{name} is a frame with a column of lists; pass that column alone")
+        return Pieces(columns, is_frame=False)
+    return Pieces(columns, is_frame=True)
+
+
+def _is_arrow(values: object) -> bool:
+    """An Arrow table's `columns` are its data, not their names."""
+    return hasattr(type(values), "column_names")
+
+
+def column_names(values: object) -> list[Any] | None:
+    attribute = "column_names" if _is_arrow(values) else "columns"
+    if not hasattr(type(values), attribute):  # a pandas Series would answer with its item of that name
+        return None
+    names = getattr(values, attribute)
+    return names.tolist() if hasattr(names, "tolist") else list(names)
+
+
+def align_frames(first: Any, second: Any, names: tuple[str, ...]) -> Any:
+    """`second`, with its columns in the order of `first`'s if both are frames that share their names."""
+    wanted, present = column_names(first), column_names(second)
+    if wanted is None or present is None or wanted == present:
+        return second
+    if set(wanted).isdisjoint(present):  # a file's header spells the other frame's numbers
+        spelled = {str(name): name for name in present}
+        wanted = [spelled.get(str(name), name) for name in wanted]
+    if set(wanted).isdisjoint(present):
+        return second
+    if set(wanted) != set(present):
+        odd = [name for name in wanted + present if name not in wanted or name not in present]
+        raise ValueError(f"the columns of {names[0]} and {names[1]} overlap only in part: {odd[:10]} are not in both")
+    if len(set(wanted)) < max(len(wanted), len(present)):
+        raise ValueError(f"{names[0]} and {names[1]} cannot be matched by name, because a column name is repeated")
+    return second.select(wanted) if _is_arrow(second) else second[wanted]
