@@ -1,5 +1,7 @@
 """Fast, accurate log loss, cross-entropy, entropy and KL divergence."""
 
+from typing import TYPE_CHECKING
+
 from logscore._config import show_config
 from logscore._version import __version__
 from logscore.measures import (
@@ -13,15 +15,39 @@ from logscore.measures import (
     perplexity,
 )
 
+if TYPE_CHECKING:
+    from logscore.bulk import Comparer, Comparison, Evaluator, Report, compare, evaluate
+
 __all__ = [
+    "Comparer",
+    "Comparison",
+    "Evaluator",
+    "Report",
     "__version__",
     "binary_kl_divergence",
     "binary_log_loss",
+    "compare",
     "cross_entropy",
     "entropy",
+    "evaluate",
     "js_divergence",
     "kl_divergence",
     "log_loss",
     "perplexity",
     "show_config",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Bulk evaluation is imported on first use."""
+        if name not in __all__:
+            raise AttributeError(f"module 'logscore' has no attribute {name!r}")
+        from logscore import bulk
+
+        globals()[name] = getattr(bulk, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,98 @@
+# Reads per-sample arrays a tile at a time, as float64.
+
+cdef enum:
+    TILE = 1024
+    MOST_COLUMNS = 8
+
+cpdef enum Role:
+    SUMMED = 0
+    SPREAD = 1  # also has a standard error, a least and a most
+    SKETCHED = 2  # also has quantiles; needs SPREAD
+    RANKED = 4  # its largest values are the worst samples; needs SPREAD
+    SQUARED = 8  # each value is squared first
+    LOG_ODDS = 16  # each value is turned into a probability first
+
+cdef struct Column:
+    const char* data  # NULL: not given
+    Dtype dtype
+    int role
+    int offset  # of its statistics in a row
+
+cdef struct Selection:
+    Py_ssize_t start
+    const uint16_t* order  # places after `start`, or NULL for consecutive samples
+    Py_ssize_t count
+
+ctypedef fused stored:
+    float
+    double
+    int8_t
+    int32_t
+    int64_t
+
+
+cdef cnp.ndarray read_column(Column* column, values, Py_ssize_t count):
+    """Returns the array that owns the column's data."""
+    cdef cnp.ndarray array = values
+    cdef int number = cnp.PyArray_TYPE(array)
+    if array.size != count:
+        raise ValueError(f"a column has {array.size} values for {count} samples")
+    column.dtype = (
+        FLOAT32 if number == cnp.NPY_FLOAT else
+        BOOL if number == cnp.NPY_BOOL else
+        INT8 if number == cnp.NPY_INT8 else
+        INT32 if number == cnp.NPY_INT32 else
+        INT64 if number == cnp.NPY_INT64 else
+        FLOAT64
+    )
+    array = cnp.PyArray_FROM_OTF(
+        array, cnp.NPY_DOUBLE if column.dtype == FLOAT64 else number, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    )
+    column.data = array.data
+    return array
+
+
+cdef inline void convert(const stored* source, Selection chosen, double* tile) noexcept nogil:
+    cdef Py_ssize_t i
+    source += chosen.start
+    if chosen.order == NULL:
+        for i in range(chosen.count):
+            tile[i] = <double>source[i]
+    else:
+        for i in range(chosen.count):
+            tile[i] = <double>source[chosen.order[i]]
+
+
+cdef inline void to_probabilities(double* tile, Py_ssize_t count) noexcept nogil:
+    cdef double odds[TILE]
+    cdef Py_ssize_t i
+    for i in range(count):
+        odds[i] = -fabs(tile[i])
+    kernel.apply_math(EXP, odds, count, odds)
+    for i in range(count):
+        tile[i] = (1 if tile[i] > 0 else odds[i]) / (1 + odds[i])
+
+
+cdef inline const double* load(const Column* column, Selection chosen, double* tile) noexcept nogil:
+    cdef Py_ssize_t i
+    if column.dtype == FLOAT64:
+        if chosen.order == NULL and not column.role & (SQUARED | LOG_ODDS):
+            return <const double*>column.data + chosen.start
+        convert(<const double*>column.data, chosen, tile)
+    elif column.dtype == FLOAT32:
+        convert(<const float*>column.data, chosen, tile)
+    elif column.dtype == INT32:
+        convert(<const int32_t*>column.data, chosen, tile)
+    elif column.dtype == INT64:
+        convert(<const int64_t*>column.data, chosen, tile)
+    else:
+        convert(<const int8_t*>column.data, chosen, tile)
+    if column.dtype == BOOL:  # True may be stored as any byte but 0
+        for i in range(chosen.count):
+            tile[i] = 1.0 if tile[i] != 0 else 0.0
+    if column.role & SQUARED:
+        for i in range(chosen.count):
+            tile[i] *= tile[i]
+    if column.role & LOG_ODDS:
+        to_probabilities(tile, chosen.count)
+    return tile

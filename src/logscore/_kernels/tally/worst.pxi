@@ -1,0 +1,70 @@
+# The worst samples, in a heap with the mildest of them on top. Of equal values, the earlier sample is the worse.
+
+cdef struct Sample:
+    double value
+    int64_t index
+    int64_t serial  # its place in the order of arrival, which unlike the index is never repeated
+
+cdef struct Heap:
+    Sample* samples
+    Py_ssize_t size
+    Py_ssize_t room
+
+SAMPLE = np.dtype([("value", np.float64), ("index", np.int64), ("serial", np.int64)])
+
+
+cdef inline bint is_worse(Sample a, Sample b) noexcept nogil:
+    return a.value > b.value or (a.value == b.value and a.index < b.index)
+
+
+cdef bint offer(Heap* heap, Py_ssize_t limit, Sample sample) noexcept nogil:
+    """False if memory ran out."""
+    cdef Sample* samples = heap.samples
+    cdef Py_ssize_t at = 0, child = 1
+    if heap.size < limit:
+        if heap.size == heap.room:
+            samples = <Sample*>realloc(samples, min(limit, 2 * heap.room + 32) * sizeof(Sample))
+            if samples == NULL:
+                return False
+            heap.samples, heap.room = samples, min(limit, 2 * heap.room + 32)
+        at = heap.size
+        heap.size += 1
+        while at and is_worse(samples[(at - 1) // 2], sample):
+            samples[at] = samples[(at - 1) // 2]
+            at = (at - 1) // 2
+        samples[at] = sample
+    elif limit and is_worse(sample, samples[0]):
+        while child < limit:
+            child += child + 1 < limit and is_worse(samples[child], samples[child + 1])
+            if not is_worse(sample, samples[child]):
+                break
+            samples[at] = samples[child]
+            at, child = child, 2 * child + 1
+        samples[at] = sample
+    return True
+
+
+cdef inline bint offer_values(
+    Heap* heap, Py_ssize_t limit, const double* x, Selection chosen, Sample origin
+) noexcept nogil:
+    """`origin` holds the largest of `x`, and the index and serial of the block's first sample."""
+    cdef Py_ssize_t step, i, place
+    cdef bint done = True
+    cdef Sample best = Sample(origin.value, origin.index + chosen.start, 0)
+    if limit == 0 or (heap.size == limit and not is_worse(best, heap.samples[0])):
+        return True
+    # In rising data every sample would pass through the heap, unless the last come first.
+    cdef bint backwards = x[chosen.count - 1] > x[0]
+    for step in range(chosen.count):
+        i = chosen.count - 1 - step if backwards else step
+        if heap.size < limit or x[i] >= heap.samples[0].value:
+            place = chosen.start + (i if chosen.order == NULL else chosen.order[i])
+            done &= offer(heap, limit, Sample(x[i], origin.index + place, origin.serial + place))
+    return done
+
+
+cdef samples_of(const Heap* heap):
+    cdef cnp.ndarray samples = np.empty(heap.size, SAMPLE)
+    if heap.size:
+        memcpy(samples.data, heap.samples, heap.size * sizeof(Sample))
+    return samples
