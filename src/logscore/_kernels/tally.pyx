@@ -155,8 +155,11 @@ cdef class Tally:
         cdef Py_ssize_t i
         block.layout, block.count, block.detailed, block.worst = self.layout, columns[0].size, self.detailed, self.worst
         block.origin, block.weights = Sample(0, index, serial), Column(NULL, FLOAT64, SUMMED, 0)
-        block.kept = NULL if kept is None else &kept[0]
-        block.codes, block.groups = NULL if codes is None else &codes[0], NULL if codes is None else &groups[0]
+        block.kept, block.codes, block.groups = NULL, NULL, NULL
+        if kept is not None:
+            block.kept = &kept[0]
+        if codes is not None:
+            block.codes, block.groups = &codes[0], &groups[0]
         _owners = [read_column(&block.layout.columns[i], columns[i], block.count) for i in range(self.layout.count)]
         if weights is not None:
             _owners.append(read_column(&block.weights, weights, block.count))

@@ -37,7 +37,7 @@ cdef inline bint add_tile(const Block* block, Selection chosen, Detail* detail, 
     cdef double weights[TILE]
     cdef double shares[TILE]
     cdef double own[3 + 6 * MOST_COLUMNS]
-    cdef const double* w = NULL if block.weights.data == NULL else load(&block.weights, chosen, weights)
+    cdef const double* w = NULL
     cdef const double* x
     cdef const Column* column
     cdef Moments* moments
@@ -45,6 +45,8 @@ cdef inline bint add_tile(const Block* block, Selection chosen, Detail* detail, 
     cdef Sample origin = block.origin
     cdef bint done = True
     cdef int i
+    if block.weights.data != NULL:
+        w = load(&block.weights, chosen, weights)
     measure_weights(<Head*>own, w, chosen.count, shares)
     for i in range(block.layout.count):
         column = &block.layout.columns[i]
@@ -98,7 +100,7 @@ cdef int add_task(void* any_block, Py_ssize_t task, void* details, double* rows)
         sort_by_group(block, start, ends[0], order, ends)
     for group in range(block.detailed):
         while at < ends[group]:
-            chosen = Selection(start + at, NULL, 0) if in_order else Selection(start, order + at, 0)
+            chosen = Selection(start + at, NULL, 0) if in_order else Selection(start, &order[at], 0)
             chosen.count = min(TILE, ends[group] - at)
             done &= add_tile(block, chosen, <Detail*>details + group, rows + group * block.layout.width)
             at += chosen.count
@@ -119,7 +121,7 @@ cdef void add_one_by_one(const Block* block, double* rows, uint32_t thread, uint
     cdef uint16_t order[TILE]
     cdef double* targets[TILE]
     cdef const Layout* layout = &block.layout
-    cdef Selection chosen = Selection(0, order, 0)
+    cdef Selection chosen = Selection(0, &order[0], 0)
     cdef Py_ssize_t i, place, byte
     cdef uint32_t group
     cdef int column
