@@ -7,21 +7,15 @@ cdef inline bint is_moderate(real x) noexcept nogil:
 
 cdef inline Held begin_convex(ConvexFunction function, real x, real y) noexcept nogil:
     """`b` is UNSETTLED unless the vector formula applies."""
-    cdef Held held
-    if function == KL_DIV:
-        held = begin_kl_term(x, y, x - y, True, -ZERO)
-        held = Held(pick(x == ZERO, ZERO, held.a), held.b, held.c, pick(x == ZERO, y, held.d))
-    else:
-        held = begin_log_of_sum(x, -ZERO, y)
-        held = Held(pick(x == ZERO, ZERO, held.a), pick(x == ZERO, ZERO, held.b), ZERO, ZERO)
     cdef bint applies = (is_moderate(x) & is_moderate(y)) | ((x == ZERO) & (y >= ZERO))
-    held.b = pick(applies, held.b, UNSETTLED)
-    return held
+    cdef real a = pick(x == ZERO, ONE, x), b = pick(x == ZERO, ONE, y)  # or zeros would make slow subnormals
+    cdef Held held = begin_kl_term(a, b, a - b, True, -ZERO) if function == KL_DIV else begin_log_of_sum(a, -ZERO, b)
+    return Held(held.a, pick(applies, held.b, UNSETTLED), held.c, pick(x == ZERO, y, held.d))
 
 
 cdef inline real finish_convex(ConvexFunction function, real x, Held held) noexcept nogil:
     if function == KL_DIV:
-        return finish_kl_term(held)
+        return pick(x == ZERO, held.d, finish_kl_term(held))
     return pick(x == ZERO, ZERO, (-x if function == ENTR else x) * finish_log(held))
 
 

@@ -1,0 +1,30 @@
+"""Drop-in replacements for functions of scikit-learn and SciPy, and metrics for XGBoost and LightGBM.
+
+They keep upstream's signatures and conventions. docs/switching.md sets them beside the native interface.
+"""
+
+from typing import Any
+
+from logscore._kernels.ufuncs import entr, kl_div, rel_entr
+from logscore.compat._boosting import lightgbm_log_loss, xgboost_log_loss
+from logscore.compat._scipy import entropy, jensenshannon
+from logscore.compat._sklearn import d2_log_loss_score, log_loss, make_neg_log_loss_scorer
+
+__all__ = [
+    "d2_log_loss_score",
+    "entr",
+    "entropy",
+    "jensenshannon",
+    "kl_div",
+    "lightgbm_log_loss",
+    "log_loss",
+    "rel_entr",
+    "xgboost_log_loss",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """`neg_log_loss_scorer` is made on first use, because it alone needs scikit-learn."""
+    if name != "neg_log_loss_scorer":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, make_neg_log_loss_scorer())

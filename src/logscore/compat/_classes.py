@@ -1,0 +1,88 @@
+"""scikit-learn's classes: the distinct labels, sorted, found without sorting the samples."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logscore._categories import factorize
+from logscore._chunks import Pieces
+from logscore._inputs import read
+from logscore.compat._upstream import Unusual
+
+SAMPLES_PER_CLASS = 64
+
+
+def _check_keys(keys: list[Any], name: str) -> None:
+    kinds = {str if isinstance(key, str) else type(key) for key in keys}
+    if not (kinds in ({str}, {int}, {bool}) or (kinds == {float} and all(key.is_integer() for key in keys))):
+        raise Unusual(f"{name} must hold only text, or only whole numbers")
+
+
+def given_classes(labels: object) -> list[Any]:
+    array = np.asarray(labels)
+    keys: list[Any] = array.tolist()
+    if array.ndim != 1 or (array.dtype.kind == "O" and not isinstance(keys[0], str)):
+        raise Unusual("labels is not a flat sequence of numbers or text")
+    _check_keys(keys, "labels")
+    if len(set(keys)) < len(keys):
+        raise Unusual("labels names a class more than once")
+    return keys
+
+
+def _distinct(values: NDArray[Any], count: int) -> list[Any]:
+    """Sorted. Stops looking once it has `count`, since the kernel will notice any other."""
+    step = len(values) // (SAMPLES_PER_CLASS * count) | 1
+    found = set(values[::step].tolist())
+    if len(found) < count and step > 1:
+        if values.dtype.kind != "U":
+            found |= {values.min().item(), values.max().item()}
+        if len(found) < count:
+            found = set(factorize(values)[1])
+    return sorted(found)
+
+
+def read_target(y_true: object) -> tuple[NDArray[Any], list[Any] | None]:
+    """Values that the kernels can read, and the keys that they index if they are codes."""
+    is_text = isinstance(y_true, list | tuple) and len(y_true) > 0 and isinstance(y_true[0], str)
+    found = None if is_text else read(y_true, "y_true")
+    if isinstance(found, Pieces) and found.is_frame:
+        found = found.joined()
+    keys = None
+    if not isinstance(found, np.ndarray):
+        values, keys = factorize(y_true, "y_true")
+    elif found.dtype.kind in "OT":
+        values, keys = factorize(found, "y_true")
+        if not all(isinstance(key, str) for key in keys):
+            raise Unusual("y_true holds objects that are not text")
+    elif found.dtype.kind in "biufU":
+        values = found
+    else:
+        raise Unusual(f"y_true has the type {found.dtype}")
+    return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values, keys
+
+
+def find_classes(values: NDArray[Any], keys: list[Any] | None, count: int, given: list[Any] | None) -> list[Any]:
+    """The value that stands for each column of the predictions."""
+    if keys is None:
+        classes = _distinct(values, count) if given is None else sorted(given)
+        _check_keys(classes, "y_true")
+        return classes
+    _check_keys(keys, "y_true")
+    if given is None:
+        present = _distinct(values, count)  # a categorical column may have unused keys
+        if present[0] < 0:
+            raise Unusual("y_true holds a null")
+        return sorted(present, key=keys.__getitem__)
+    code_of = {key: code for code, key in enumerate(keys)}
+    return [code_of.setdefault(key, len(code_of)) for key in sorted(given)]
+
+
+def class_totals(values: NDArray[Any], classes: list[Any], weights: NDArray[Any] | None) -> NDArray[Any]:
+    """The weight of each class that occurs, in any order. Every value must be one of `classes`."""
+    if len(classes) == 2 and weights is None:
+        count = np.count_nonzero(values == classes[0])
+        return np.array([count, len(values) - count])
+    if values.dtype.kind not in "biu" or not 0 <= min(classes) <= max(classes) < 16 * len(classes):
+        values = factorize(values)[0]
+    return np.bincount(values.astype(np.intp, copy=False), weights)
