@@ -5,18 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._chunks import Chunk, Coded, Text, decode, is_masked
+from logscore._chunks import Chunk, Coded, Text, is_masked, keys_of, plain_label
 from logscore._frames import read_column
 from logscore._inputs import as_array, refuse_lazy, widen
 from logscore._kernels import categories
-from logscore._labels import plain_label
-
-
-def _keys_of(array: NDArray[Any]) -> list[Any]:
-    """A masked key is None."""
-    if array.dtype.kind in "OmM":
-        return list(map(plain_label, decode(array)))
-    return array.tolist()  # type: ignore[no-any-return]
 
 
 def _merge(parts: list[tuple[NDArray[Any], list[Any]]]) -> tuple[NDArray[Any], list[Any]]:
@@ -42,7 +34,7 @@ def _factorize_array(array: NDArray[Any]) -> tuple[NDArray[Any], list[Any]]:
         codes, keys = categories.factorize_objects(array)
         return codes, list(map(plain_label, keys))
     codes, distinct = categories.factorize_bytes(array)
-    keys = _keys_of(widen(distinct))
+    keys = keys_of(widen(distinct))
     # Other types have nulls, or values that can be stored in more than one way.
     return (codes, keys) if array.dtype.kind in "iuUS" else _merge([(codes, keys)])
 
@@ -66,7 +58,7 @@ def factorize(column: object, name: str = "a column of keys") -> tuple[NDArray[A
     if isinstance(chunks[0], Text):
         return categories.factorize_text(chunks)
     if isinstance(chunks[0], Coded):
-        return _merge([(chunk.codes, _keys_of(chunk.keys)) for chunk in chunks])
+        return _merge([(chunk.codes, keys_of(chunk.keys)) for chunk in chunks])
     array = chunks[0] if len(chunks) == 1 else (np.ma if any(map(is_masked, chunks)) else np).concatenate(chunks)
     codes, keys = _factorize_array(np.asanyarray(array).reshape(-1))
     return codes.reshape(array.shape), keys

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from logscore._chunks import plain_label, whole
 from logscore._kernels.categories import is_null
-from logscore._labels import plain_label
 from logscore._tensors import widen
 
 MISSING = "a NaN, null or masked value (nan)"
@@ -32,7 +32,7 @@ class Argument(NamedTuple):
 
 
 def _sample_of(argument: Argument, index: tuple[int, ...]) -> Any:
-    array = argument.array
+    array = whole(argument.array)
     if argument.class_axis >= 0:
         array = np.moveaxis(array, argument.class_axis, -1)
     shape = array.shape[: array.ndim - (argument.class_axis >= 0)]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from logscore import _arrow
 from logscore._chunks import Chunk, Coded, Pieces, decode, with_nulls
+from logscore._kernels import categories
 
 
 def is_a(values: object, module: str, *classes: str) -> bool:
@@ -19,12 +20,11 @@ def is_a(values: object, module: str, *classes: str) -> bool:
 def _pandas_column(column: Any, name: str) -> list[Chunk]:
     if isinstance(column.dtype, np.dtype):
         values = column.to_numpy()
-        if values.dtype == object and len(values) and isinstance(values[0], list | np.ndarray):
-            return [_stack(values, name)]
-        return [values]
+        first = categories.first_present(values) if values.dtype == object else None
+        return [_stack(values, first, name) if isinstance(first, list | np.ndarray) else values]
     array = getattr(column, "array", column)
     if is_a(array, "pandas", "Categorical"):
-        return [Coded(array.codes, np.asarray(array.categories, object if array.categories.dtype.kind == "M" else None))]
+        return [Coded(array.codes, np.asarray(array.categories))]
     if is_a(array, "pandas.arrays", "ArrowExtensionArray"):
         return _arrow.read_column(array.__arrow_array__(), name)
     if is_a(array, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
@@ -33,17 +33,19 @@ def _pandas_column(column: Any, name: str) -> list[Chunk]:
     return [np.asarray(array)]
 
 
-def _stack(rows: NDArray[Any], name: str) -> NDArray[Any]:
+def _stack(rows: NDArray[Any], first: Any, name: str) -> NDArray[Any]:
     """pandas keeps a column of lists as one object for each row."""
+    lists = rows.tolist()
     try:
-        return np.array(rows.tolist())
+        return np.array(lists)
     except ValueError:
-        width = len(rows[0])
-        missing = np.array([not isinstance(row, list | np.ndarray) for row in rows])
-        for i in np.flatnonzero(~missing):
-            if len(rows[i]) != width:
-                raise ValueError(f"{name} has {len(rows[i])} values in row {i}, but {width} in those before it") from None
-        return with_nulls(np.array(rows[np.where(missing, 0, np.arange(len(rows)))].tolist()), missing)
+        missing = np.asarray(sys.modules["pandas"].isna(rows))
+    for i, row in enumerate(lists):
+        if missing[i]:
+            lists[i] = first
+        elif np.size(row) != np.size(first):
+            raise ValueError(f"{name} has {np.size(row)} values in row {i}, but {np.size(first)} in those before it")
+    return with_nulls(np.array(lists), missing)
 
 
 def _polars_column(column: Any, name: str) -> list[Chunk]:
@@ -98,25 +100,27 @@ def _is_arrow(values: object) -> bool:
 
 def column_names(values: object) -> list[Any] | None:
     attribute = "column_names" if _is_arrow(values) else "columns"
-    if not hasattr(type(values), attribute):  # a pandas Series would answer with its item of that name
+    # A pandas Series would answer with its item of that name, and a LazyFrame would warn.
+    if not hasattr(type(values), attribute) or is_a(values, "polars", "LazyFrame"):
         return None
     names = getattr(values, attribute)
     return names.tolist() if hasattr(names, "tolist") else list(names)
 
 
-def align_frames(first: Any, second: Any, names: tuple[str, ...]) -> Any:
-    """`second`, with its columns in the order of `first`'s if both are frames that share their names."""
+def matching_order(first: object, second: object, names: tuple[str, ...]) -> list[int] | None:
+    """Where each of `first`'s columns is in `second`, if both are frames that share their names in another order."""
     wanted, present = column_names(first), column_names(second)
     if wanted is None or present is None or wanted == present:
-        return second
+        return None
     if set(wanted).isdisjoint(present):  # a file's header spells the other frame's numbers
         spelled = {str(name): name for name in present}
         wanted = [spelled.get(str(name), name) for name in wanted]
     if set(wanted).isdisjoint(present):
-        return second
+        return None
     if set(wanted) != set(present):
         odd = [name for name in wanted + present if name not in wanted or name not in present]
         raise ValueError(f"the columns of {names[0]} and {names[1]} overlap only in part: {odd[:10]} are not in both")
     if len(set(wanted)) < max(len(wanted), len(present)):
         raise ValueError(f"{names[0]} and {names[1]} cannot be matched by name, because a column name is repeated")
-    return second.select(wanted) if _is_arrow(second) else second[wanted]
+    places = {name: place for place, name in enumerate(present)}
+    return [places[name] for name in wanted]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._chunks import Pieces, decode
-from logscore._frames import align_frames, column_names, is_a, read_column, read_frame
+from logscore._chunks import Pieces, StandIn, decode, stand_in
+from logscore._frames import column_names, is_a, read_column, read_frame
 from logscore._kernels import categories
 from logscore._tensors import read_array, read_tensor, widen
 
-__all__ = ["align_frames", "as_array", "column_names", "objects_to_floats", "read", "refuse_lazy", "widen"]
+__all__ = ["as_array", "as_operand", "column_names", "objects_to_floats", "read", "refuse_lazy", "widen"]
 
 
 def refuse_lazy(values: Any, name: str) -> None:
@@ -50,6 +50,20 @@ def as_array(values: object, name: str = "an input") -> NDArray[Any]:
     """Nulls become NaN or None. Without ml_dtypes, NumPy can compute with a bfloat16 result only after `widen`."""
     array = read(values, name)
     return array.joined() if isinstance(array, Pieces) else array
+
+
+def as_operand(values: object, name: str, order: list[int] | None) -> NDArray[Any]:
+    """For the driver: an array, or a stand-in for pieces that it can read. `order`: of a frame's columns."""
+    if isinstance(values, StandIn):
+        return values
+    array = read(values, name)
+    if order is not None:
+        columns = array.columns if isinstance(array, Pieces) else [[column] for column in array.T]
+        array = Pieces([columns[i] for i in order], is_frame=True)
+    if not isinstance(array, Pieces):
+        return array
+    is_plain = array.dtype.kind in "biuf" and array.dtype.isnative and sum(map(len, array.columns)) > 1
+    return stand_in(array) if array.holds_labels or is_plain else array.joined()
 
 
 def objects_to_floats(array: NDArray[Any], name: str) -> NDArray[Any]:

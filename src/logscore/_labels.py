@@ -7,15 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from logscore._chunks import Coded, StandIn, Text, plain_label
 from logscore._frames import column_names
-from logscore._kernels.categories import holds_text
+from logscore._inputs import objects_to_floats
+from logscore._kernels.categories import holds_soft_labels, holds_text
 
 IGNORED = -1
 
 
-def plain_label(label: Any) -> Any:
-    """A NumPy scalar as Python's own type, except a date, which could turn into an integer."""
-    return label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
+def without_names(y: NDArray[Any], classes: int) -> NDArray[Any]:
+    """`y` as numbers, if its objects or categories may be soft labels."""
+    if isinstance(y, StandIn):
+        if all(isinstance(chunk, Coded) and chunk.keys.dtype.kind in "biu" for chunk in y.pieces.columns[0]):
+            return y
+        y = y.pieces.joined()
+    is_soft = y.dtype == object and classes == 2 and holds_soft_labels(y)
+    return objects_to_floats(y, "y") if is_soft or y.dtype.type.__module__ == "ml_dtypes" else y
 
 
 def class_codes(labels: Iterable[Any] | None, classes: int, ignore_index: object) -> dict[Any, int]:
@@ -59,15 +66,21 @@ def _whole_number(text: str) -> int | None:
     return int(digits) if digits.removeprefix("-").isdecimal() else None
 
 
-def labels_from_columns(y: Any, y_array: NDArray[Any], pred: object) -> list[Any] | None:
+def _is_text(y: NDArray[Any] | Text | Coded) -> bool:
+    if isinstance(y, Coded):
+        return _is_text(y.keys)
+    return isinstance(y, Text) or y.dtype.kind in "UST" or (y.dtype.kind == "O" and holds_text(y))
+
+
+def labels_from_columns(y: NDArray[Any], pred: object) -> list[Any] | None:
     """A frame's column names, where they can only be meant as the labels in `y`."""
     names = column_names(pred)
     if names is None or len(names) < 2:
         return None
-    is_text = y_array.dtype.kind in "UST" or (y_array.dtype.kind == "O" and holds_text(y_array))
-    if is_text:
+    chunks = y.pieces.columns[0] if isinstance(y, StandIn) else [y]
+    if any(map(_is_text, chunks)):
         return [str(name) if isinstance(name, int) else name for name in names]
     numbers = [_whole_number(str(name)) for name in names]
     if None not in numbers:
         return numbers
-    return names if str(getattr(y, "dtype", "")) == "category" else None
+    return names if isinstance(chunks[0], Coded) else None

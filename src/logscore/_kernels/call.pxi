@@ -12,6 +12,7 @@ cdef class Call:
     cdef int order[MAX_DIMS]
     cdef bint labelled  # `first` holds a label per sample
     cdef LabelCoding coding
+    cdef Staging staging
 
     cdef list arguments(self):
         found = []
@@ -83,13 +84,15 @@ cdef class Call:
                 return 0
         raise _errors.shape_mismatch(self.arguments(), "one must have every sample, and the others broadcast to it")
 
+    cdef void replace_labels(self, cnp.ndarray y) noexcept:
+        self.first = y
+        set_view(&self.first_view, y, self.first_view.class_axis)
+
     cdef int read_labels(self, labels, ignore_index) except -1:
         if self.job.classes > 2147483647:
             raise ValueError(f"pred has {self.job.classes} classes, but labels can name at most 2**31 - 1")
-        if labels is None and cnp.PyArray_TYPE(self.first) == cnp.NPY_OBJECT and self.job.classes == 2:
-            if categories.holds_soft_labels(self.first):
-                self.first = as_numbers(self.first, "y")  # soft labels
-                set_view(&self.first_view, self.first, self.first_view.class_axis)
+        if labels is None and dtype_of(self.first) == OPAQUE:
+            self.replace_labels(_labels.without_names(self.first, self.job.classes))
         if labels is None and dtype_of(self.first) != OPAQUE:
             if ignore_index is None:
                 return 0
@@ -97,12 +100,14 @@ cdef class Call:
             if isinstance(ignore_index, (int, np.integer)) and -16777216 <= ignore_index <= 16777216:
                 self.job.has_ignored, self.job.ignore_index = True, ignore_index
                 return 0
+        if dtype_of(self.first) == BFLOAT16:
+            self.replace_labels(_inputs.widen(self.first))
         self.coding = LabelCoding()
         codes = _labels.class_codes(labels, self.job.classes, ignore_index)
         return self.coding.prepare(&self.job.table, self.first, codes)
 
     cdef int read_weights(self, sample_weight) except -1:
-        cdef cnp.ndarray weights = as_numbers(as_array(sample_weight), "sample_weight")
+        cdef cnp.ndarray weights = as_numbers(sample_weight, "sample_weight")
         cdef int last = weights.ndim - 1
         self.weights = weights
         set_view(&self.weights_view, weights, last if last == self.samples.ndim and weights.shape[last] == 1 else -1)
@@ -114,17 +119,41 @@ cdef class Call:
             )
         return 0
 
+    cdef int describe_input(self, Operand* operand, View* view) except -1:
+        """Returns whether the kernels will see labels as class indices."""
+        describe(operand, view, &self.samples, self.order)
+        if view.array == NULL or not is_stand_in(<object>view.array):
+            return 0
+        cdef cnp.ndarray array = <cnp.ndarray>view.array
+        cdef Py_ssize_t width = array.shape[view.class_axis] if view.class_axis >= 0 else 1
+        pieces, columns = (<object>array).pieces, None
+        if cnp.PyArray_SIZE(array) == self.job.samples * width > 0:
+            columns = pieces.in_sample_order(view.class_axis, [self.order[i] for i in range(self.samples.ndim)])
+        if columns is None:
+            set_view(view, pieces.joined(), view.class_axis)
+            if operand == &self.job.labels and self.coding is not None:
+                self.coding.prepare(&self.job.table, <cnp.ndarray>view.array, self.coding.codes)
+            return describe(operand, view, &self.samples, self.order)
+        if self.staging is None:
+            self.staging = Staging()
+        coding = self.coding if pieces.holds_labels else None
+        self.staging.add(&self.job, operand, columns, width // len(columns), coding)
+        return coding is not None
+
     cdef int run(self, const Kernel* kernel, int threads, Tally* tally) except -1:
         cdef Job* job = &self.job
-        describe(&job.labels if self.labelled else &job.p, &self.first_view, &self.samples, self.order)
-        describe(&job.q, &self.second_view, &self.samples, self.order)
-        describe(&job.p_std, &self.first_std_view, &self.samples, self.order)
-        describe(&job.q_std, &self.second_std_view, &self.samples, self.order)
-        describe(&job.weights, &self.weights_view, &self.samples, self.order)
+        self.staging, job.has_ignored = None, job.has_ignored and self.coding is None
+        cdef bint coded = self.describe_input(&job.labels if self.labelled else &job.p, &self.first_view)
+        self.describe_input(&job.q, &self.second_view)
+        self.describe_input(&job.p_std, &self.first_std_view)
+        self.describe_input(&job.q_std, &self.second_std_view)
+        self.describe_input(&job.weights, &self.weights_view)
         describe(&job.out, &self.out_view, &self.samples, self.order)
-        if self.coding is not None:
+        if self.coding is not None and not coded:
             job.labels.dtype = OPAQUE
-        return run_job(kernel, job, threads, self, tally)
+            if job.table.slots == NULL and job.classes <= 16:
+                threads = 1  # more would only queue for the GIL
+        return run_job(kernel, job, self.staging, threads, self, tally)
 
     cdef bad_sample(self, Py_ssize_t sample):
         arguments = self.arguments()
@@ -158,6 +187,9 @@ cdef class Call:
         for axis in range(self.samples.ndim):
             self.job.samples *= self.samples.lengths[axis]
         cdef bint reordered = order_axes(&self.second_view, &self.samples, self.order)
+        if is_stand_in(self.second) and self.samples.ndim == self.second_view.samples.ndim == 2:
+            if (<object>self.second).pieces.is_frame:  # a column at a time
+                self.order[0], self.order[1], reordered = 1, 0, True
 
         if reduction == "none":
             if out is None:

@@ -145,3 +145,10 @@ def holds_text(cnp.ndarray objects):
         if isinstance(label, str):
             return True
     return False
+
+
+def first_present(cnp.ndarray objects):
+    for value in objects.flat:
+        if isinstance(value, np.ndarray) or not is_null(value):
+            return value
+    return None

@@ -7,8 +7,9 @@ from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs, ilogb, ldexp, log
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memset
 
 from logscore._kernels.job cimport *
 from logscore._kernels.label_table cimport digest_of, slot_for
@@ -17,7 +18,7 @@ import os
 
 import numpy as np
 
-from logscore import _errors, _inputs, _labels, _threads
+from logscore import _chunks, _errors, _frames, _inputs, _labels, _threads
 from logscore._kernels import categories
 
 cnp.import_array()
@@ -27,7 +28,9 @@ cdef const Kernel* kernels[2]  # float32, float64
 cdef Py_ssize_t largest_workspace = 0
 
 include "operands.pxi"
+include "text_table.pxi"
 include "label_coding.pxi"
+include "staging.pxi"
 include "schedule.pxi"
 include "options.pxi"
 include "call.pxi"
@@ -66,11 +69,12 @@ cdef class Measure:
         cdef bint maybe_frame = type(second) is not ndarray
         call.names, call.labelled, job.formula, job.classes = self.names, self.labelled, self.formula, 2
         job.unit, job.eps, job.check = unit_of(base), eps_of(eps), check
-        if maybe_frame:
-            second = _inputs.align_frames(first, second, self.names)
-        call.second = as_numbers(as_array(second), self.names[1])
         if self.names[0] is not None:
-            call.first = as_array(first) if self.labelled else as_numbers(as_array(first), self.names[0])
+            call.first = as_array(first, self.names[0]) if self.labelled else as_numbers(first, self.names[0])
+        if maybe_frame and call.first is not None and type(first) is not ndarray:
+            call.second = as_numbers(second, self.names[1], _frames.matching_order(first, second, self.names))
+        else:
+            call.second = as_numbers(second, self.names[1])
 
         if self.formula == LABEL_LOG_LOSS:
             call.read_log_loss(axis)
@@ -82,7 +86,7 @@ cdef class Measure:
 
         if call.labelled:
             if maybe_frame and labels is None and job.formula == LABEL_LOG_LOSS and axis in (1, -1):
-                labels = _labels.labels_from_columns(first, call.first, second)
+                labels = _labels.labels_from_columns(call.first, second)
             call.read_labels(labels, ignore_index)
         elif self.labelled:
             if ignore_index is not None:

@@ -4,11 +4,11 @@ cdef bint is_python_number(values) noexcept:
     return type(values) is float or type(values) is int
 
 
-cdef cnp.ndarray read_parameter(values, str name):
+cdef cnp.ndarray read_parameter(values, str name, order):
     """A Python number that float32 holds exactly need not widen the kernel."""
     if is_python_number(values) and abs(values) < 1e38 and <float>values == values:
         return np.array(values, np.float32)
-    return as_numbers(as_array(values), name)
+    return as_numbers(values, name, order)
 
 
 def score_normal(first, first_std, second, second_std, reduction, sample_weight, base, check, out, threads):
@@ -24,8 +24,9 @@ def score_normal(first, first_std, second, second_std, reduction, sample_weight,
     cdef bint all_narrow = True, any_narrow = False, any_wide = False, narrow
     for i, name in enumerate(call.names):
         if name is not None:
-            values = given[i] if leader is None else _inputs.align_frames(leader, given[i], ("the first frame", name))
-            arrays[i] = read_parameter(values, name)
+            values = given[i]
+            order = None if leader is None else _frames.matching_order(leader, values, ("the first frame", name))
+            arrays[i] = read_parameter(values, name, order)
             narrow = is_narrow(dtype_of(arrays[i]))
             all_narrow &= narrow
             if name != "y" and not is_python_number(values):

@@ -11,8 +11,13 @@ cdef struct View:
     Py_ssize_t strides[MAX_DIMS]
 
 
-cdef inline cnp.ndarray as_array(values):
-    return <cnp.ndarray>(values if type(values) is ndarray else _inputs.as_array(values))
+cdef inline bint is_stand_in(array) noexcept:
+    return type(array) is not ndarray and array is not None
+
+
+cdef inline cnp.ndarray as_array(values, str name, order=None):
+    """A plain array or a `_chunks.StandIn`. `order`: of a frame's columns."""
+    return <cnp.ndarray>(values if type(values) is ndarray else _inputs.as_operand(values, name, order))
 
 
 cdef Dtype dtype_of(cnp.ndarray array) except *:
@@ -35,7 +40,10 @@ cdef Dtype dtype_of(cnp.ndarray array) except *:
     return BFLOAT16 if size == 2 and array.dtype.type.__name__ == "bfloat16" else OPAQUE
 
 
-cdef inline cnp.ndarray as_numbers(cnp.ndarray array, str name):
+cdef inline cnp.ndarray as_numbers(values, str name, order=None):
+    cdef cnp.ndarray array = as_array(values, name, order)
+    if dtype_of(array) == OPAQUE:
+        array = _chunks.whole(array)
     return array if dtype_of(array) != OPAQUE else _inputs.objects_to_floats(array, name)
 
 

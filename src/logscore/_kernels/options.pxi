@@ -48,6 +48,6 @@ cdef int check_out(out, const Shape* samples, tuple inputs) except -1:
     if not out.flags.writeable:
         raise ValueError("out is read-only")
     for array in inputs:
-        if array is not None and np.shares_memory(out, array):
+        if array is not None and _chunks.overlaps(out, array):
             raise ValueError("out overlaps an input, and inputs are never modified")
     return 0

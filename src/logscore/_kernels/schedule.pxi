@@ -35,6 +35,8 @@ cdef class Schedule:
     cdef Job job
     cdef const Kernel* kernel
     cdef object owners
+    cdef Staging staging
+    cdef const Stage* stage  # NULL: every operand is one block
     cdef char* memory
     cdef size_t memory_size
     cdef Tally* tallies
@@ -68,6 +70,7 @@ cdef class Schedule:
     cpdef run_round(self):
         cdef const Job* job = &self.job
         cdef const Kernel* kernel = self.kernel
+        cdef const Stage* stage = self.stage
         cdef Tally* tallies = self.tallies
         cdef Py_ssize_t size = self.task_size, first = self.first_task, tasks = self.tasks, task
         cdef Py_ssize_t _share = max(1, min(16, tasks // (4 * self.threads)))
@@ -75,19 +78,21 @@ cdef class Schedule:
         with nogil:
             if threads == 1:
                 for task in range(tasks):
-                    run_task(kernel, job, 0, (first + task) * size, size, tallies + task)
+                    run_task(kernel, job, stage, 0, (first + task) * size, size, tallies + task)
             else:
                 for task in prange(tasks, num_threads=threads, schedule="dynamic", chunksize=_share):
-                    run_task(kernel, job, omp_get_thread_num(), (first + task) * size, size, tallies + task)
+                    run_task(kernel, job, stage, omp_get_thread_num(), (first + task) * size, size, tallies + task)
 
 
 cdef inline void run_task(
-    const Kernel* kernel, const Job* job, int thread, Py_ssize_t start, Py_ssize_t size, Tally* tally
+    const Kernel* kernel, const Job* job, const Stage* stage, int thread, Py_ssize_t start, Py_ssize_t size,
+    Tally* tally,
 ) noexcept nogil:
-    kernel.score(job, thread, start, min(start + size, job.samples), tally)
+    cdef Py_ssize_t stop = min(start + size, job.samples)
+    kernel.score(job if stage == NULL else stage_task(stage, thread, start, stop), thread, start, stop, tally)
 
 
-cdef int run_job(const Kernel* kernel, Job* job, int threads, owners, Tally* total) except -1:
+cdef int run_job(const Kernel* kernel, Job* job, Staging staging, int threads, owners, Tally* total) except -1:
     """`threads` of 0 is the default."""
     cdef Schedule schedule = Schedule.__new__(Schedule)
     kernel.plan(job)
@@ -103,6 +108,8 @@ cdef int run_job(const Kernel* kernel, Job* job, int threads, owners, Tally* tot
     threads = max(schedule.threads, job.segment_threads)
     schedule.job, schedule.kernel, schedule.task_size, schedule.owners = job[0], kernel, size, owners
     schedule.reserve(threads)
+    if staging is not None:
+        schedule.staging, schedule.stage = staging, staging.prepare(&schedule.job, size, schedule.threads)
 
     cdef Py_ssize_t per_round = schedule.threads * max(1, ROUND_TASKS * TASK_VALUES // (size * width))
     cdef const Tally* tally
