@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logscore._chunks import Pieces, StandIn, decode, stand_in
-from logscore._frames import column_names, is_a, read_column, read_frame
+from logscore._frames import column_names, is_a, matching_order, read_column, read_frame
 from logscore._kernels import categories
 from logscore._tensors import read_array, read_tensor, widen
 
-__all__ = ["as_array", "as_operand", "column_names", "objects_to_floats", "read", "refuse_lazy", "widen"]
+__all__ = ["align_frames", "as_array", "as_operand", "column_names", "objects_to_floats", "read", "refuse_lazy", "widen"]
 
 
 def refuse_lazy(values: Any, name: str) -> None:
@@ -64,6 +64,16 @@ def as_operand(values: object, name: str, order: list[int] | None) -> NDArray[An
         return array
     is_plain = array.dtype.kind in "biuf" and array.dtype.isnative and sum(map(len, array.columns)) > 1
     return stand_in(array) if array.holds_labels or is_plain else array.joined()
+
+
+def align_frames(first: object, second: Any, names: tuple[str, ...]) -> Any:
+    """`second`, with its columns in the order of `first`'s if both are frames that share their names."""
+    order = matching_order(first, second, names)
+    if order is None:
+        return second
+    if is_a(second, "pandas", "DataFrame"):
+        return second.iloc[:, order]
+    return second[:, order] if is_a(second, "polars", "DataFrame") else second.select(order)
 
 
 def objects_to_floats(array: NDArray[Any], name: str) -> NDArray[Any]:

@@ -72,15 +72,15 @@ def _is_text(y: NDArray[Any] | Text | Coded) -> bool:
     return isinstance(y, Text) or y.dtype.kind in "UST" or (y.dtype.kind == "O" and holds_text(y))
 
 
-def labels_from_columns(y: NDArray[Any], pred: object) -> list[Any] | None:
+def labels_from_columns(y: object, y_array: NDArray[Any], pred: object) -> list[Any] | None:
     """A frame's column names, where they can only be meant as the labels in `y`."""
     names = column_names(pred)
     if names is None or len(names) < 2:
         return None
-    chunks = y.pieces.columns[0] if isinstance(y, StandIn) else [y]
-    if any(map(_is_text, chunks)):
+    if any(map(_is_text, y_array.pieces.columns[0] if isinstance(y_array, StandIn) else [y_array])):
         return [str(name) if isinstance(name, int) else name for name in names]
     numbers = [_whole_number(str(name)) for name in names]
     if None not in numbers:
         return numbers
-    return names if isinstance(chunks[0], Coded) else None
+    stored_as = str(getattr(y, "dtype" if hasattr(y, "dtype") else "type", ""))
+    return names if stored_as.startswith(("category", "dictionary")) else None

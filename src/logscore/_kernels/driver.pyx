@@ -86,7 +86,7 @@ cdef class Measure:
 
         if call.labelled:
             if maybe_frame and labels is None and job.formula == LABEL_LOG_LOSS and axis in (1, -1):
-                labels = _labels.labels_from_columns(call.first, second)
+                labels = _labels.labels_from_columns(first, call.first, second)
             call.read_labels(labels, ignore_index)
         elif self.labelled:
             if ignore_index is not None:
