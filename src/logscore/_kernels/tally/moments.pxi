@@ -25,11 +25,11 @@ cdef struct Layout:
 
 
 cdef inline double lesser(double a, double b) noexcept nogil:
-    return a if a < b else b
+    return b if b < a else a
 
 
 cdef inline double greater(double a, double b) noexcept nogil:
-    return a if a > b else b
+    return b if b > a else a
 
 
 cdef inline double sum_of_lanes(const double* lanes) noexcept nogil:
