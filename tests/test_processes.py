@@ -1,53 +1,32 @@
-"""What needs a fresh interpreter: the choice of instruction set, the environment, and fork."""
+"""What needs a fresh interpreter: the choice of instruction set, the default threads, and the import."""
 
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from fresh import printed, python
 
 import logscore as ls
 
 CONFIG = ls.show_config(mode="dicts")
+HAS_OPENMP = not CONFIG["openmp"].startswith("none")
 ISAS = ["baseline", "avx2", "avx512"]
 
-FORK = """
-import os, signal
-import numpy as np
-import logscore as ls
 
-pred = np.random.default_rng(0).random(2_000_000)
-y = pred > 0.3
-expected = ls.log_loss(y, pred, threads=2)
-child = os.fork()
-if child == 0:
-    signal.alarm(30)
-    os._exit(int(ls.log_loss(y, pred, threads=2) != expected or ls.log_loss(y, pred) != expected))
-print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), ls.log_loss(y, pred, threads=2) == expected)
-"""
+def default_threads(setup="pass", **environment):
+    code = f"{setup}; import logscore; print(logscore.show_config(mode='dicts')['threads'])"
+    return int(printed(code, **environment))
 
 
-def python(*arguments, timeout=60, **environment):
-    command = [sys.executable, *arguments]
-    return subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, timeout=timeout, check=False
-    )
-
-
-def printed(code, **environment):
-    result = python("-c", code, **environment)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
-
-
-def config_in_new_process(key, **environment):
-    return printed(f"import logscore; print(logscore.show_config(mode='dicts')[{key!r}])", **environment)
+@pytest.fixture(autouse=True)
+def without_openmp_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("OMP_")]:
+        monkeypatch.delenv(name)
 
 
 @pytest.mark.parametrize("isa", CONFIG["available_isas"])
 def test_instruction_set_can_be_forced(isa):
-    assert config_in_new_process("isa", LOGSCORE_ISA=isa) == isa
+    assert printed("import logscore; print(logscore.show_config(mode='dicts')['isa'])", LOGSCORE_ISA=isa) == isa
 
 
 @pytest.mark.parametrize("isa", ["mmx", *(isa for isa in ISAS if isa not in CONFIG["available_isas"])])
@@ -58,14 +37,29 @@ def test_unusable_instruction_set_is_an_import_error(isa):
 
 
 def test_omp_num_threads_sets_the_default():
-    assert config_in_new_process("threads", OMP_NUM_THREADS="3") == ("3" if CONFIG["openmp"] else "1")
+    assert default_threads(OMP_NUM_THREADS="3") == (3 if HAS_OPENMP else 1)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
-def test_affinity_limits_the_default(monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
-    assert printed(f"{pin}; import logscore; print(logscore.show_config(mode='dicts')['threads'])") == "1"
+@pytest.mark.parametrize("first", ["pass", "import logscore"])
+def test_affinity_limits_the_default(first):
+    assert default_threads(f"{first}; import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])") == 1
+
+
+def test_binding_threads_does_not_lower_the_default():
+    assert default_threads(OMP_PROC_BIND="true") == default_threads()
+
+
+def test_a_quota_limits_the_default_unless_a_count_was_chosen():
+    quota = "import logscore._threads as t; t._quota = lambda: 0.5"
+    assert default_threads(quota) == 1
+    assert default_threads(quota, OMP_NUM_THREADS="3") == (3 if HAS_OPENMP else 1)
+    limits = f"{quota}; import threadpoolctl; threadpoolctl.threadpool_limits(999, 'openmp')"
+    assert default_threads(limits) == (999 if HAS_OPENMP else 1)
+
+
+def test_an_absurd_default_is_capped():
+    assert default_threads(OMP_NUM_THREADS="1000000") == (1024 if HAS_OPENMP else 1)
 
 
 def test_numpy_is_the_only_dependency():
@@ -74,9 +68,24 @@ def test_numpy_is_the_only_dependency():
     assert printed(code) == "[]"
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_forked_child_finishes_after_the_parent_ran_threads():
-    assert printed(FORK) == "0 True"
+def test_import_and_calls_leave_the_process_as_it_was():
+    code = """
+import os, signal, subprocess, sys
+import numpy as np
+
+def state():
+    tiny, one = np.array([5e-324, 1e-310]), np.ones(1)
+    modes = [(tiny * one).tobytes(), (one + 1e-17).tobytes(), (one - 1e-17).tobytes(), (one.astype("g") / 3)[0]]
+    # A child also sees what C code has set behind os.environ's back.
+    environment = subprocess.check_output([sys.executable, "-S", "-c", "import os; print(sorted(os.environ.items()))"])
+    return modes, environment, np.geterr(), signal.getsignal(signal.SIGINT)
+
+before = state()
+import logscore
+logscore.entropy(np.ones((100_000, 3)), kind="counts", threads=2)
+print(state() == before)
+"""
+    assert printed(code) == "True"
 
 
 @pytest.mark.skipif("LOGSCORE_ISA" in os.environ, reason="one instruction set was asked for")

@@ -56,8 +56,33 @@ def test_calls_from_several_python_threads():
         assert set(pool.map(lambda _: score(*arguments, threads=2), range(8))) == {score(*arguments)}
 
 
+def test_different_calls_at_once_share_nothing():
+    widths = {np.float32: 3, np.float64: 40}
+    calls = [problem(form, (12_000,), widths[dtype], dtype=dtype) for form in FORMS for dtype in widths]
+    expected = [score(*arguments, threads=1) for score, arguments in calls]
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(lambda call: call[0](*call[1], threads=3), calls * 4)) == expected * 4
+
+
+def test_a_call_releases_the_gil():
+    out = np.zeros(2_000_000)
+    rows = np.broadcast_to(np.arange(100.0), (len(out), 100))
+    seen_half_done = False
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(ls.entropy, rows, kind="logits", reduction="none", out=out, threads=1)
+        while not call.done():
+            seen_half_done |= out[0] != 0 and out[-1] == 0
+    assert seen_half_done
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1025, 10**9, 10**30])
+def test_an_absurd_thread_count_is_an_error(threads):
+    with pytest.raises(ValueError, match="threads must be from 1 to 1024"):
+        ls.log_loss([1], [0.5], threads=threads)
+
+
 @pytest.mark.parametrize("limit", [1, 2])
 def test_threadpoolctl_sets_the_default(limit):
     with threadpool_limits(limit, user_api="openmp"):
         config = ls.show_config(mode="dicts")
-    assert config["threads"] == (limit if config["openmp"] else 1)
+    assert config["threads"] == (1 if config["openmp"].startswith("none") else limit)

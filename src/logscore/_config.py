@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Literal, overload
 
-from logscore._kernels import driver
+from logscore._kernels import driver, team
 from logscore._version import __version__
 
 ISAS = ("baseline", "avx2", "avx512")
@@ -32,7 +32,7 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
         "isa": ISA,
         "available_isas": list(AVAILABLE_ISAS),
         "openmp": driver.openmp_runtime() or "none (built without OpenMP, so serial)",
-        "threads": driver.default_threads(),
+        "threads": team.default_threads(),
     }
     if mode == "dicts":
         return config

@@ -36,11 +36,11 @@ def cpu_quota(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup
 _quota = cache(cpu_quota)
 
 
-def limit_threads(openmp_threads: int, at_import: int) -> int:
-    """OpenMP's count if someone chose it, else what affinity and the quota allow."""
-    if openmp_threads != at_import or os.environ.get("OMP_NUM_THREADS"):
+def limit_threads(openmp_threads: int, bound: bool) -> int:
+    """What affinity and the quota allow. If OpenMP has `bound` its threads, this one's affinity says nothing."""
+    if os.environ.get("OMP_NUM_THREADS"):
         return openmp_threads
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else openmp_threads
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") and not bound else openmp_threads
     return math.ceil(min(openmp_threads, allowed, _quota()))
 
 

@@ -6,6 +6,7 @@ cdef extern from *:
     const double LOG_ROOT_TWO_PI "0.91893853320467274178"
 
 cdef struct Side:
+    Watch* watch
     const Operand* operand
     const char* row
     bint binary  # the row is (x, 1 - x), or (x, 0) in logits
@@ -22,6 +23,11 @@ cdef double stored(const Side* side, Py_ssize_t index) noexcept nogil:
     cdef double value
     load_line(side.operand, side.row + (0 if side.binary else index * side.operand.class_stride), 0, 1, &value)
     return value if not side.binary or index == 0 else 0 if side.logits else 1 - value
+
+
+cdef inline bint stops_at(const Side* side, Py_ssize_t index) noexcept nogil:
+    """Short rows come in short tasks, so they need not ask."""
+    return index % 1024 == NARROW and is_stopped(side.watch)
 
 
 cdef inline bint is_absent(const Side* side, double value) noexcept nogil:
@@ -56,9 +62,11 @@ cdef bint read_side(Side* side, const Job* job, const Operand* operand, Py_ssize
     cdef Py_ssize_t i
     cdef double value
     cdef Sum others = Sum(0, 0)
-    side[0] = Side(operand, address_of(operand, sample), job.formula < LABEL_LOG_LOSS, operand.kind == LOGITS,
-                   job.classes, 0, -INF, 0, -INF, 0)
+    side[0] = Side(job.watch, operand, address_of(operand, sample), job.formula < LABEL_LOG_LOSS,
+                   operand.kind == LOGITS, job.classes, 0, -INF, 0, -INF, 0)
     for i in range(side.classes):
+        if stops_at(side, i):
+            break
         value = stored(side, i)
         if value != value or (value < 0 and not side.logits) or (value == INF and not side.binary):
             return False
@@ -70,6 +78,8 @@ cdef bint read_side(Side* side, const Job* job, const Operand* operand, Py_ssize
         side.top = 1
         return True
     for i in range(side.classes):
+        if stops_at(side, i):
+            break
         if i != side.top_class:
             value = stored(side, i)
             add_to(&others, exp(log_over(side, value, side.top)) if side.logits else value / side.top)
@@ -83,6 +93,8 @@ cdef void rescale_raised(Side* side) noexcept nogil:
     cdef Py_ssize_t i
     cdef double log_q
     for i in range(side.classes):
+        if stops_at(side, i):
+            break
         log_q = log_over(side, stored(side, i), side.top) - side.log_total
         if log_q < side.log_floor:
             add_to(&added, -exp(side.log_floor) * expm1(log_q - side.log_floor))
@@ -101,6 +113,8 @@ cdef double careful_cross_entropy(const Side* p, const Side* q) noexcept nogil:
     cdef Py_ssize_t i
     cdef double a
     for i in range(p.classes):
+        if stops_at(p, i):
+            break
         a = stored(p, i)
         if not is_absent(p, a):
             add_to(&total, expected_gap(p, q, a, stored(q, i), 0))
@@ -161,6 +175,8 @@ cdef double careful_divergence(const Side* p, const Side* q, bint js) noexcept n
     for final in range(0 if pivots else 1, 2):
         total = Sum(0, 0)
         for i in range(p.classes):
+            if stops_at(p, i):
+                break
             a, b = stored(p, i), stored(q, i)
             log_p, log_q = log_probability(p, a), log_probability(q, b)
             if is_absent(p, a) and log_q == -INF:

@@ -8,6 +8,11 @@ cdef extern from "shims.h" nogil:
     int cpu_level "logscore_cpu_level"()
     int omp_get_max_threads()
     int omp_get_thread_num()
+    double seconds "logscore_seconds"()
+    unsigned long this_thread "PyThread_get_thread_ident"()
+    Py_ssize_t shared_load "logscore_shared_load"(const Py_ssize_t* place)
+    void shared_store "logscore_shared_store"(Py_ssize_t* place, Py_ssize_t value)
+    Py_ssize_t shared_add "logscore_shared_add"(Py_ssize_t* place, Py_ssize_t value)  # returns the old value
     const bint HAS_FMA "LOGSCORE_HAS_FMA"
     const int OPENMP_VERSION "LOGSCORE_OPENMP"
     const char* OPENMP_RUNTIME "LOGSCORE_RUNTIME"
@@ -95,6 +100,13 @@ cdef struct LabelTable:
         PyObject* context, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes
     ) noexcept nogil
 
+cdef struct Watch:
+    # Lets the calling thread run Python's signal handlers during a job, and stop the other threads if one raises.
+    Py_ssize_t stopped
+    unsigned long caller
+    double next_look
+    void (*look)(Watch* watch) noexcept nogil
+
 cdef struct Job:
     Formula formula
     Operand p
@@ -121,6 +133,7 @@ cdef struct Job:
     # Set by the driver.
     int segment_threads  # above 1, threads share each row in place of taking rows
     uint64_t serial  # differs from that of any job that used the workspaces before
+    Watch* watch
     char* workspaces
     Py_ssize_t workspace_size
 
@@ -156,6 +169,13 @@ cdef struct Kernel:
     void (*apply_convex)(
         ConvexFunction function, const void* x, const void* y, Py_ssize_t count, void* values
     ) noexcept nogil
+
+
+cdef inline bint is_stopped(Watch* watch) noexcept nogil:
+    """Ask at least every few milliseconds. Once it is true, results no longer matter."""
+    if this_thread() == watch.caller and not watch.stopped:
+        watch.look(watch)
+    return shared_load(&watch.stopped)
 
 
 cdef inline void add_to(Sum* total, double value) noexcept nogil:

@@ -195,7 +195,7 @@ cdef void score_batch(Batch* batch, Tally* tally) noexcept nogil:
 cdef void score(const Job* job, int thread, Py_ssize_t start, Py_ssize_t stop, Tally* tally) noexcept nogil:
     cdef Batch* batch = batch_of(job, thread)
     cdef Tally own = Tally(Sum(0, 0), Sum(0, 0), False, -1)  # neighbouring tallies belong to other threads
-    while start < stop and own.first_bad < 0:
+    while start < stop and own.first_bad < 0 and not shared_load(&job.watch.stopped):
         batch.start, batch.count = start, min(job.batch_size, stop - start)
         score_batch(batch, &own)
         start += batch.count

@@ -1,8 +1,12 @@
-/* The few things that Cython cannot say: compiler hints, CPU detection, optional OpenMP. */
+/* The few things that Cython cannot say: compiler hints, CPU detection, optional OpenMP, the platform.
+   For gcc and clang (clang-cl on Windows). */
 #ifndef LOGSCORE_SHIMS_H
 #define LOGSCORE_SHIMS_H
 
 #define logscore_prefetch(address) __builtin_prefetch(address, 0, 2)
+#define logscore_shared_load(place) __atomic_load_n(place, __ATOMIC_RELAXED)
+#define logscore_shared_store(place, value) __atomic_store_n(place, value, __ATOMIC_RELAXED)
+#define logscore_shared_add(place, value) __atomic_fetch_add(place, value, __ATOMIC_RELAXED)
 
 #if defined(__FMA__) || defined(__aarch64__)
 #define LOGSCORE_HAS_FMA 1
@@ -17,6 +21,8 @@
 #define LOGSCORE_OPENMP 0
 #define omp_get_max_threads() 1
 #define omp_get_thread_num() 0
+#define omp_get_num_procs() 1
+#define omp_get_proc_bind() 0
 #endif
 
 #if defined(KMP_VERSION_MAJOR)
@@ -25,12 +31,46 @@
 #define LOGSCORE_RUNTIME "libgomp"
 #endif
 
-/* 0: baseline, 1: x86-64-v3, 2: x86-64-v4. Includes the operating system's support for the registers. */
+#include <time.h>
+#ifdef _WIN32
+__declspec(dllimport) int __stdcall SwitchToThread(void);
+#define logscore_yield_cpu SwitchToThread
+static inline double logscore_seconds(void) { return (double)clock() / CLOCKS_PER_SEC; } /* there, wall time */
+#else
+#include <sched.h>
+#define logscore_yield_cpu sched_yield
+static inline double logscore_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec + 1e-9 * now.tv_nsec;
+}
+#endif
+
+/* The thread that started or forked this process. Where that is not known, any thread may be. */
+#if defined(__linux__)
+#include <sys/syscall.h>
+#include <unistd.h>
+#define logscore_on_first_thread() (syscall(SYS_gettid) == getpid())
+#elif defined(__APPLE__)
+#include <pthread.h>
+#define logscore_on_first_thread pthread_main_np
+#else
+#define logscore_on_first_thread() 1
+#endif
+
+/* 0: baseline, 1: x86-64-v3, 2: x86-64-v4. Includes the operating system's support for the registers.
+   __builtin_cpu_supports would need a compiler's runtime library, which Microsoft's linker does not add. */
 #if defined(__x86_64__)
+#include <cpuid.h>
 static inline int logscore_cpu_level(void) {
-#define HAS __builtin_cpu_supports
-    if (!(HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))) return 0;
-    return HAS("avx512f") && HAS("avx512bw") && HAS("avx512cd") && HAS("avx512dq") && HAS("avx512vl") ? 2 : 1;
+#define HAS(bits, wanted) (((bits) & (wanted)) == (wanted))
+    unsigned a, b, c, d, saved_registers;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !HAS(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return 0;
+    __asm__ volatile("xgetbv" : "=a"(saved_registers), "=d"(d) : "c"(0));
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 0;
+    if (!HAS(saved_registers, 0x06) || !HAS(b, bit_AVX2 | bit_BMI | bit_BMI2)) return 0;
+    if (!HAS(saved_registers, 0xe0)) return 1;
+    return HAS(b, bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL) ? 2 : 1;
 #undef HAS
 }
 #else

@@ -194,7 +194,7 @@ cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
     for slot in range(SLOTS):
         for row in range(rows):
             totals[slot * rows + row] = Sum(identity(slot), 0)
-    while first < job.segments:
+    while first < job.segments and not is_stopped(job.watch):
         wave = min(job.segments - first, 4 * TILE_ROWS // rows)
         if job.segment_threads > 1:
             for i in prange(wave, num_threads=job.segment_threads, schedule="static"):
@@ -217,7 +217,7 @@ cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
 
 cdef int keep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment, double* results) noexcept nogil:
     cdef Py_ssize_t rows = sweep.batch.count, row
-    cdef int slot, slots = sweep_segment(sweep, scratch, segment)
+    cdef int slot, slots = 0 if is_stopped(sweep.batch.job.watch) else sweep_segment(sweep, scratch, segment)
     for slot in range(SLOTS):
         for row in range(rows):
             results[slot * rows + row] = scratch.totals[slot][row]
