@@ -21,6 +21,7 @@ include "formulas/comparison.pxi"
 include "formulas/binary.pxi"
 include "formulas/pooled.pxi"
 include "formulas/normal.pxi"
+include "formulas/quick_entropy.pxi"
 include "formulas/clipped.pxi"
 include "formulas/convex.pxi"
 include "samples.pxi"
@@ -33,7 +34,7 @@ formulas[<int>BINARY_KL] = binary_kl_divergence
 formulas[<int>NORMAL_LOG_LOSS] = normal_log_loss
 formulas[<int>NORMAL_KL] = normal_kl_divergence
 formulas[<int>LABEL_LOG_LOSS] = label_log_loss
-formulas[<int>ENTROPY] = entropy
+formulas[<int>ENTROPY] = quick_entropy
 formulas[<int>CROSS_ENTROPY] = cross_entropy
 formulas[<int>KL] = kl_divergence
 formulas[<int>JS] = js_divergence
