@@ -54,8 +54,8 @@ def estimate(measure: Measure, p: Density, q: Density) -> Estimate:
     rows, discrete, relative = len(p[0].scale), p[0].family.discrete, measure is Measure.KL_DIVERGENCE
     off_lattice = np.zeros(rows, bool)
     if discrete and q is not p:
-        shift = distance(p[0].loc, q[0].loc)
-        off_lattice = np.abs(shift - np.rint(shift)) > 4 * EPSILON * (np.abs(p[0].loc) + np.abs(q[0].loc))
+        shift, size = distance(p[0].loc, q[0].loc), np.abs(p[0].loc) + np.abs(q[0].loc)
+        off_lattice = np.abs(shift - np.rint(shift)) > np.minimum(4 * EPSILON * size, 1e-6)
         p, q = [replace(p[0], loc=0 * p[0].loc)], [replace(q[0], loc=np.rint(shift) + 0j)]
     # A divergence is the same in any unit of length, and in p's own the log-densities are small.
     unit = np.abs(p[0].scale) if relative else np.ones(rows)
@@ -72,20 +72,24 @@ def estimate(measure: Measure, p: Density, q: Density) -> Estimate:
     # Mass that is missing was either not found or lost to a wrong constant in the density.
     p_miss, q_miss = np.abs(masses - 1)
     if relative:
-        p_effect, q_effect = p_miss * value + (masses[0] - masses[1]) ** 2 * (value > 0), q_miss * np.minimum(value, 1)
+        p_effect, q_effect = (
+            p_miss * np.abs(value) + (masses[0] - masses[1]) ** 2,
+            q_miss * np.minimum(np.abs(value), 1),
+        )
     else:
         p_effect, q_effect = p_miss * np.abs(value), np.where((noise == 0) & (q_miss < 1e-13), 0, q_miss)
-    # Where p and q are far apart, the masses can differ by the error of integration, which has no effect.
-    p_effect = np.where(p_miss < MASS_TOLERANCE, p_effect, np.inf)
+    p_effect = np.where(p_miss < MASS_TOLERANCE, 3 * p_effect, np.inf)
     q_effect = np.where(q_miss < MASS_TOLERANCE * np.maximum(np.abs(value), 1), q_effect, np.inf)
     parts = np.array([total[UNKNOWN], tail_errors[VALUE], p_effect, q_effect, total[ROUNDING], errors[VALUE]])
     parts = np.nan_to_num(parts, nan=np.inf, posinf=np.inf)
     error = parts.sum(0)
     culprits = parts > TOLERANCE * np.abs(value) / len(parts)
-    culprits[[Cause.P_MASS, Cause.Q_MASS]] &= np.array([p_miss, q_miss]) > 1e-13
-    cause = np.where(culprits.any(0), culprits.argmax(0), Cause.ROUNDING)
+    culprits[[Cause.P_MASS, Cause.Q_MASS]] &= np.array([p_miss, q_miss]) > 1e-13 + errors[[P_MASS, Q_MASS]]
+    cause = np.where(culprits.any(0), culprits.argmax(0), Cause.ROUGH)
 
-    if not relative:  # a density of exactly 1 throughout
+    if relative:
+        error, value = error - np.minimum(value, 0), np.maximum(value, 0)
+    else:  # a density of exactly 1 throughout
         error[(value == 0) & (errors[VALUE] == 0) & (error < 1e-14)] = 0
     infinite = off_lattice | (value == np.inf)
     infinite[rays.row[tails.ray[tails.diverges]]] = True

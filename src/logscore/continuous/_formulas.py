@@ -98,6 +98,27 @@ def _johnson_bounded(z: Array, a: Array, b: Array) -> Any:
     return np.log(b) - np.log(z) - np.log1p(-z) + _normal(a + b * _special().logit(z))
 
 
+def _normal_inverse_gaussian(z: Array, a: Array, b: Array) -> Any:
+    root = np.hypot(1, z)
+    return np.log(a / np.pi * _special().k1e(a * root)) - np.log(root) + b * z - a * root + np.sqrt(a * a - b * b)
+
+
+def _jones_faddy(z: Array, a: Array, b: Array) -> Any:
+    angle = 2 * np.arcsinh(z / np.sqrt(a + b))
+    sides = (a + 0.5) * np.logaddexp(0, -angle) + (b + 0.5) * np.logaddexp(0, angle)
+    return np.log(4) - 0.5 * np.log(a + b) - _special().betaln(a, b) - sides
+
+
+def _symmetric_beta(z: Array, c: Array) -> Any:
+    return (c / 2 - 1) * (np.log1p(z) + np.log1p(-z)) - _special().betaln(0.5, c / 2)
+
+
+def _zipfian(k: Array, a: Array, n: Array) -> Any:
+    shapes, index = np.unique(a + 1j * n, return_inverse=True)  # the normalising sum is slow
+    first = require("scipy.stats", "continuous").zipfian.logpmf(1, shapes.real, shapes.imag.astype(np.int64))
+    return first[index] - a * np.log(k)
+
+
 # By the name of SciPy's family, with its shapes in its order.
 LOG_DENSITIES: dict[str, Callable[..., Any]] = {
     "norm": _normal,
@@ -120,6 +141,9 @@ LOG_DENSITIES: dict[str, Callable[..., Any]] = {
     "rice": lambda z, b: np.log(z) - 0.5 * (z - b) ** 2 + np.log(_special().i0e(z * b)),
     "johnsonsu": lambda z, a, b: np.log(b) - 0.5 * _log1p_square(z) + _normal(a + b * np.arcsinh(z)),
     "johnsonsb": _johnson_bounded,
+    "norminvgauss": _normal_inverse_gaussian,
+    "jf_skew_t": _jones_faddy,
+    "rdist": _symmetric_beta,
     "burr": _burr,
     "fisk": lambda z, c: _burr(z, c, 1),
     "poisson": _poisson,
@@ -129,6 +153,7 @@ LOG_DENSITIES: dict[str, Callable[..., Any]] = {
     "geom": lambda k, p: _special().xlog1py(k - 1, -p) + np.log(p),
     "randint": lambda k, low, high: -np.log(high - low),
     "zipf": lambda k, a: -a * np.log(k) - np.log1p(_special().zetac(a)),
+    "zipfian": _zipfian,
     "logser": lambda k, p: k * np.log(p) - np.log(k) - np.log(-np.log1p(-p)),
     "planck": lambda k, rate: np.log(-np.expm1(-rate)) - rate * k,
     "boltzmann": lambda k, rate, n: np.log(np.expm1(-rate) / np.expm1(-rate * n)) - rate * k,

@@ -13,7 +13,6 @@ from logscore.continuous._integrands import Measure
 from logscore.continuous._pieces import Density, take
 from logscore.continuous._positions import Array, distance, position
 
-COMFORTABLE = 1e-6  # a divergence that is both nearly quadratic and far above rounding
 MULTIPLES = np.arange(1.0, 7.0)
 
 
@@ -48,8 +47,8 @@ def _weights(nodes: Array, at: Array) -> Array:
     )
 
 
-def extrapolate(p: Density, q: Density) -> tuple[Array, Array]:
-    """The divergences and their errors, which are inf or NaN where the method does not apply."""
+def extrapolate(p: Density, q: Density, goal: float) -> tuple[Array, Array]:
+    """The divergences and their errors, from where the divergence is about `goal`. Either may be inf or NaN."""
     change = np.zeros(len(p[0].scale))
     for a, b in zip(p, q, strict=True):
         change = np.maximum(change, np.abs(distance(a.loc, b.loc) / a.scale))
@@ -58,7 +57,7 @@ def extrapolate(p: Density, q: Density) -> tuple[Array, Array]:
     t = 1e-6 / np.maximum(change, 1e-300)
     for _ in range(2):
         trial = estimate(Measure.KL_DIVERGENCE, p, _stretched(p, q, t)).value
-        t = t * np.clip(np.sqrt(COMFORTABLE / np.nan_to_num(trial, nan=COMFORTABLE)), 1e-4, 1e4)
+        t = t * np.clip(np.sqrt(goal / np.nan_to_num(trial, nan=goal)), 1e-4, 1e4)
     t = 2.0 ** np.rint(np.log2(t))  # so that most stretched parameters are exact
 
     rows = np.repeat(np.arange(len(t)), len(MULTIPLES))

@@ -9,13 +9,16 @@ import numpy as np
 
 from logscore.continuous._positions import Array, position
 
+QUARTILES = np.array([0.25, 0.5, 0.75])
+SURVEY = np.geomspace(1e-6, 1e18, 80)
+
 
 @dataclass(frozen=True)
 class Family:
     """A standard density. Each function takes the shape parameters last, as flat arrays of one length."""
 
     log_density: Callable[..., Array]
-    quantile: Callable[..., Array]
+    quantile: Callable[..., Array] | None
     support: Callable[..., tuple[Any, Any]]
     identity: object  # equal only for families that are known to be the same
     discrete: bool = False
@@ -82,14 +85,39 @@ class Piece:
 
     @cached_property
     def _quartiles(self) -> Array:
-        # Some families find quantiles by root finding, so shapes that the whole batch shares are asked once.
         shared = all((shape == shape[0]).all() for shape in self.shapes)
         rows = np.arange(1 if shared else len(self.scale))
-        try:
-            quartiles = self._call(self.family.quantile, np.tile([0.25, 0.5, 0.75], (len(rows), 1)), rows)
-        except (ValueError, RuntimeError, ArithmeticError):  # a failed search; the check of the mass has the last word
-            quartiles = np.full((len(rows), 3), np.nan)
+        quartiles = np.full((len(rows), 3), np.nan)
+        if self.family.quantile:
+            quartiles = self._call(self.family.quantile, np.tile(QUARTILES, (len(rows), 1)), rows)
+        unknown = rows[np.isnan(quartiles).any(1)]
+        for first in range(0, len(unknown), 128):
+            quartiles[unknown[first : first + 128]] = self._surveyed_quartiles(unknown[first : first + 128])
         return np.broadcast_to(quartiles, (len(self.scale), 3))
+
+    def _surveyed_quartiles(self, rows: Array) -> Array:
+        """From the density on a grid that closes in on the mass. SciPy's search for a quantile can take hours."""
+        low, high = self.edges[rows, :1], self.edges[rows, 1:]
+        points = np.clip(0, low, high) + np.r_[-SURVEY, 0, SURVEY]
+        grid = values = np.empty((len(rows), 0))
+        for _ in range(8):
+            points = np.clip(np.rint(points) if self.family.discrete else points, low, high)
+            grid, values = np.hstack([grid, points]), np.hstack([values, self.log_density(points, rows)])
+            order = grid.argsort(1)
+            grid, values = np.take_along_axis(grid, order, 1), np.take_along_axis(values, order, 1)
+            values[~np.isfinite(values)] = -np.inf
+            if not np.isfinite(values).any(1).all():  # all underflow so far, so look between the points
+                points = (grid[:, 1:] + grid[:, :-1]) / 2
+                continue
+            heights = np.exp(values - values.max(1, keepdims=True))
+            mass = np.cumsum(heights * np.gradient(grid, axis=1), 1)
+            index = (mass[:, None] < mass[:, -1:, None] * QUARTILES[:, None]).sum(2)
+            index = np.clip(index + [-1, 0, 1], 0, grid.shape[1] - 1)
+            quartiles = np.take_along_axis(grid, index, 1)
+            if (index[:, 2] - index[:, 0] > 5).all():
+                return quartiles
+            points = np.linspace(quartiles[:, 0], quartiles[:, 2], 32, axis=1)
+        return np.take_along_axis(grid, np.clip(values.argmax(1)[:, None] + [-1, 0, 1], 0, grid.shape[1] - 1), 1)
 
     @cached_property
     def body(self) -> tuple[Array, Array]:
@@ -100,8 +128,9 @@ class Piece:
         spread = np.where((third > first) & np.isfinite(third - first), third - first, 1)
         if self.family.discrete:
             return np.floor(centre), spread
-        piled = np.abs(centre) < 1e-6 * spread  # such as gamma(0.001), whose median is 1e-301
-        return np.where(piled, np.clip(0, low, high), centre), np.where(piled, np.clip(spread, 1e-30, 1e30), spread)
+        # The quartiles of gamma(0.001) are hundreds of decades apart, and say nothing about where it bends.
+        vague = (np.abs(centre) < 1e-6 * spread) & (first >= 0) | np.isinf(third)
+        return np.where(vague, np.clip(0, low, high), centre), np.where(vague, 1, spread)
 
     @cached_property
     def knots(self) -> Array:

@@ -116,7 +116,7 @@ def lay_out(densities: list[Density], unit: Array) -> tuple[Rays, list[DensityOn
     row, gap, side = np.nonzero(np.isfinite(ends) & (lengths > 0))
     anchor, length = ends[row, gap, side], lengths[row, gap, side]
 
-    levels, finest, coarsest = [], length, np.zeros(len(row))
+    levels, finest, coarsest = [], np.minimum(length, 1e307), np.zeros(len(row))
     for piece, first in zip(pieces, firsts, strict=False):
         passed = np.cumsum((order >= first) & (order < first + piece.knots.shape[1]), axis=1)
         levels.append(_levels(piece, row, passed[row, gap], unit))
@@ -124,10 +124,11 @@ def lay_out(densities: list[Density], unit: Array) -> tuple[Rays, list[DensityOn
         reach = np.abs(distance(piece.place(centre)[row], anchor)) + np.abs(spread * piece.scale)[row]
         finest = np.where(levels[-1] > -np.inf, np.minimum(finest, reach), finest)
         coarsest = np.where(levels[-1] > -np.inf, np.maximum(coarsest, reach), coarsest)
-    used = coarsest > 0
+    used = np.any(np.array(levels) > -np.inf, axis=0)
     width = np.ones(used.sum()) if discrete else finest[used]
+    extent = np.fmin(coarsest[used] / width, 1e300)
     direction, from_zero = 1 - 2 * side[used], np.zeros(len(width), bool)
-    rays = Rays(row[used], anchor[used], direction, length[used], width, coarsest[used] / width, from_zero)
+    rays = Rays(row[used], anchor[used], direction, length[used], width, extent, from_zero)
 
     placed, remaining = [], iter(levels)
     for density in densities:

@@ -21,6 +21,14 @@ def _floats(values: Any) -> Array:
     return np.asarray(np.ma.filled(np.ma.asarray(values, float), np.nan))
 
 
+def _positions(values: Any) -> Array:
+    """Keeps every digit of a large integer, such as a time in nanoseconds."""
+    if np.asarray(values).dtype.kind not in "iu" or np.ma.is_masked(values):
+        return _floats(values) + 0j
+    high, low = np.divmod(np.asarray(values), np.uint16(4096))
+    return position(_floats(low), 4096.0, _floats(high))
+
+
 def _table(edges: Array, densities: Array, discrete: bool) -> Family:
     """A step function. It is never evaluated, since it is constant along a ray."""
 
@@ -38,8 +46,9 @@ def _log_gamma_rounding(*shapes: Array) -> Any:
 
 def _scipy_name(generator: Any) -> str | None:
     """None for a user's family, whatever it is called."""
-    namesake = getattr(require("scipy.stats", "continuous"), generator.name, None)
-    return str(generator.name) if type(namesake) is type(generator) else None
+    name = str(generator.name)
+    namesake = getattr(require("scipy.stats", "continuous"), name, None)
+    return name if type(namesake) is type(generator) else None
 
 
 def _classic_family(generator: Any) -> Family:
@@ -49,17 +58,20 @@ def _classic_family(generator: Any) -> Family:
     discrete = isinstance(generator, stats.rv_discrete)
     name = _scipy_name(generator)
     method = "_logpmf" if discrete else "_logpdf"
-    generic = getattr(stats.rv_discrete if discrete else stats.rv_continuous, method)
+
+    def has_own(method: str) -> bool:
+        generic = stats.rv_discrete if discrete else stats.rv_continuous
+        return getattr(type(generator), method) is not getattr(generic, method)
 
     def log_density(z: Array, *shapes: Array) -> Any:
         value = getattr(generator, method)(z, *shapes)
-        if getattr(type(generator), method) is generic:  # the logarithm of a subnormal density has few digits
+        if not has_own(method):  # the logarithm of a subnormal density has few digits
             return np.where(value < LOG_SMALLEST_NORMAL, -np.inf, value)
         return value
 
     return Family(
         LOG_DENSITIES.get(name or "", log_density),
-        generator._ppf,
+        generator._ppf if has_own("_ppf") else None,
         generator._get_support,
         identity=(name, generator.a, generator.b) if name else object(),
         discrete=discrete,
@@ -69,7 +81,9 @@ def _classic_family(generator: Any) -> Family:
 
 
 def _classic(generator: Any, shapes: Any = (), loc: Any = 0.0, scale: Any = 1.0) -> Density:
-    piece = Piece(_classic_family(generator), tuple(map(_floats, shapes)), _floats(loc) + 0j, _floats(scale))
+    piece = Piece(_classic_family(generator), tuple(map(_floats, shapes)), _positions(loc), _floats(scale))
+    if piece.family.discrete and any(_positions(shape).imag.any() for shape in shapes):
+        raise ValueError(f"{generator.name} has an integer parameter that a float cannot hold: move it into loc")
     # For two families, support() is the whole line though the mass is not on all of it.
     if piece.family.identity == ("vonmises", -np.inf, np.inf):
         piece = replace(piece, family=replace(piece.family, support=lambda kappa: (-np.pi, np.pi), periodic=True))

@@ -1,7 +1,6 @@
 """Entropy, cross-entropy and KL divergence of scipy.stats distributions."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -56,20 +55,23 @@ def kl_divergence(p: Any, q: Any, *, base: float | None = None) -> float | Array
 
 
 def _divergence(p: Density, q: Density) -> Estimate:
+    related = same_family(p, q)
+    equal = same_parameters(p, q) if related else np.zeros(len(p[0].scale), bool)
+    if equal.all():
+        return Estimate(*np.zeros((3, len(equal))), np.ones((2, len(equal))))
     result = estimate(Measure.KL_DIVERGENCE, p, q)
-    if not same_family(p, q):
-        # Two spellings of one distribution, such as expon() and gamma(1).
-        equal = (np.abs(result.value) + result.error < INDISTINGUISHABLE) & ~result.good
-        result.value[equal] = result.error[equal] = 0
-        return result
-    equal = same_parameters(p, q)
+    if related:
+        result.error[result.value < INDISTINGUISHABLE] += INDISTINGUISHABLE
+    else:  # perhaps two spellings of one distribution, such as expon() and gamma(1)
+        equal = (result.value + result.error < INDISTINGUISHABLE) & ~result.good
     result.value[equal] = result.error[equal] = 0
-    result.error[~equal & (result.value < INDISTINGUISHABLE)] += INDISTINGUISHABLE
-    close = np.flatnonzero(~result.good & (result.value < 1e-6))
-    if len(close):
-        value, error = extrapolate(take(p, close), take(q, close))
-        agrees = np.abs(value - result.value[close]) <= 10 * result.error[close]
-        better = agrees & (error <= TOLERANCE * value + 1e-300) & np.isfinite(value)
+    for goal in (1e-6, 1e-8, 1e-10) if related else ():
+        close = np.flatnonzero(~result.good & (result.value < goal))
+        if not len(close):
+            break
+        value, error = extrapolate(take(p, close), take(q, close), goal)
+        agrees = np.abs(value - result.value[close]) <= 100 * result.error[close]
+        better = agrees & (error <= TOLERANCE * value + 1e-300) & (value >= 0) & (value < goal)
         result.value[close[better]], result.error[close[better]] = value[better], error[better]
     return result
 
@@ -78,7 +80,7 @@ def _measure(measure: Measure, base: float | None, **distributions: Any) -> floa
     if base is not None and not 1 < base < math.inf:
         raise ValueError(f"base must be finite and above 1, not {base!r}")
     # The densities are probed far beyond where they work, and every value is checked here.
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"):
         densities, shape = read(**distributions)
         values = np.empty(math.prod(shape))
         pieces = [piece for density in densities for piece in density]
