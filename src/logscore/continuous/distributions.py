@@ -58,7 +58,8 @@ def _divergence(p: Density, q: Density) -> Estimate:
     related = same_family(p, q)
     equal = same_parameters(p, q) if related else np.zeros(len(p[0].scale), bool)
     if equal.all():
-        return Estimate(*np.zeros((3, len(equal))), np.ones((2, len(equal))))
+        zeros = np.zeros(len(equal))
+        return Estimate(zeros, zeros, zeros, np.ones((2, len(equal))))
     result = estimate(Measure.KL_DIVERGENCE, p, q)
     if related:
         result.error[result.value < INDISTINGUISHABLE] += INDISTINGUISHABLE
