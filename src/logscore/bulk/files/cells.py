@@ -1,0 +1,131 @@
+"""Parses one block of a CSV file: at Polars' speed if it is tidy, else cell by cell with the same result."""
+
+import csv
+import io
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from logscore.bulk.files.batch import Reading
+from logscore.bulk.files.text import BLOCK_BYTES, count
+
+# Read as missing, which is an error unless the row is ignored or has no weight.
+MISSING = ["", "na", "n/a", "#n/a", "null", "none", "\\n"]
+
+
+class BadRow(Exception):
+    def __init__(self, row: int, fault: str) -> None:
+        self.row, self.fault = row, fault
+
+
+class Parsed(NamedTuple):
+    frame: pl.DataFrame
+    kept: pl.Series | None  # the rows that were not empty, if any were
+    rows: int
+
+
+@dataclass
+class Block:
+    data: bytes
+    separator: str
+    header: list[str]
+    readings: dict[int, Reading]  # by position
+    decimal_commas: bool
+
+    def parse(self) -> Parsed:
+        frame = self._tidy()
+        if frame is not None:
+            return Parsed(frame, None, frame.height)
+        cells = self._cells().select(pl.all().str.strip_chars().fill_null(""))
+        rows = cells.height
+        kept = cells.select(pl.any_horizontal(pl.all() != "")).to_series().arg_true()
+        columns = {at: cells.to_series(at).gather(kept) for at in self.readings}
+        for at, how in self.readings.items():
+            columns[at] = self._text(columns[at]) if how == "text" else self._numbers(columns[at], at, kept)
+        return Parsed(self._named(columns), kept, rows)
+
+    def _named(self, columns: dict[int, pl.Series]) -> pl.DataFrame:
+        return pl.DataFrame({self.header[at]: column for at, column in columns.items()})
+
+    def _scan(self, numbers: set[int]) -> pl.LazyFrame:
+        schema = {str(at): pl.Float64 if at in numbers else pl.String for at in range(len(self.header))}
+        return pl.scan_csv(self.data, has_header=False, separator=self.separator, schema=schema)
+
+    def _has_spaced_quotes(self) -> bool:
+        """Polars would keep the quotes of `a, "b"`."""
+        return b'"' in self.data and f'{self.separator} "'.encode() in self.data
+
+    def _tidy(self) -> pl.DataFrame | None:
+        if self.decimal_commas or self._has_spaced_quotes():
+            return None
+        scan = self._scan({at for at, how in self.readings.items() if how != "text"})
+        # When it skips columns, Polars overlooks a row with too many cells, and loses the rows between two stray
+        # quotes. So it skips them only where that saves time, and a count of the separators can vouch for the rows.
+        skips = len(self.data) >= BLOCK_BYTES and b'"' not in self.data
+        try:
+            frame = (scan.select(map(str, self.readings)) if skips else scan).collect()
+        except pl.exceptions.PolarsError:
+            return None
+        if skips and count(self.data, self.separator) != frame.height * (len(self.header) - 1):
+            return None
+        columns = {at: frame.get_column(str(at)) for at in self.readings}
+        texts = [at for at, how in self.readings.items() if how == "text"]
+        if texts and (any(mark in self.data for mark in b' \t"') or not self.data.isascii()):
+            columns |= {at: self._text(columns[at].str.strip_chars()) for at in texts}
+        if all(column.has_nulls() for column in columns.values()):  # there may be an empty row
+            return None
+        return self._named(columns)
+
+    def _cells(self) -> pl.DataFrame:
+        if not self._has_spaced_quotes():
+            with suppress(pl.exceptions.PolarsError):
+                return self._scan(set()).collect()
+        # Python's reader can say which row is at fault, and takes stray quotes and spaces before a quote.
+        try:
+            text = self.data.decode()
+        except UnicodeDecodeError as error:
+            fault = ": not UTF-8, as the rows above it are; save the file as UTF-8"
+            raise BadRow(self.data.count(b"\n", 0, error.start), fault) from None
+        rows: list[list[str]] = []
+        width = len(self.header)
+        try:
+            for row in csv.reader(
+                io.StringIO(text, None), delimiter=self.separator, skipinitialspace=True, strict=True
+            ):
+                if "".join(row[width:]).strip():
+                    fault = f": has {len(row)} cells, but the header has {width}"
+                    raise BadRow(len(rows), f"{fault}; a cell that holds {self.separator!r} needs quotes")
+                rows.append(row[:width] + [""] * (width - len(row)))
+        except csv.Error as error:
+            raise BadRow(len(rows), f": a quote is not closed where the cell ends ({error})") from None
+        return pl.DataFrame(rows, schema={str(at): pl.String for at in range(width)}, orient="row")
+
+    def _text(self, cells: pl.Series) -> pl.Series:
+        cells = cells.replace("", None)
+        return cells if self.data.isascii() else cells.str.normalize("NFC")
+
+    def _numbers(self, cells: pl.Series, position: int, rows: pl.Series) -> pl.Series:
+        # Swapped, so that a point among decimal commas is refused: it may group thousands.
+        pointed = cells.str.replace_many([",", "."], [".", ","]) if self.decimal_commas else cells
+        numbers = pointed.cast(pl.Float64, strict=False)
+        if not numbers.has_nulls():
+            return numbers
+        words = cells.str.to_lowercase()
+        if self.readings[position] == "label":
+            numbers = numbers.fill_null(words.replace_strict({"false": 0.0, "true": 1.0}, default=None))
+        unread = (numbers.is_null() & ~words.is_in(MISSING)).arg_true()
+        if len(unread):
+            cell = cells[unread[0]]
+            fault = f", column {self.header[position]!r}: {cell[:80]!r} {self._why_unread(cell, position)}"
+            raise BadRow(rows[unread[0]], fault)
+        return numbers
+
+    def _why_unread(self, cell: str, position: int) -> str:
+        if cell.isascii() and cell.lstrip("+-").replace(",", "").replace(".", "").isdigit():
+            mark = "commas" if self.decimal_commas else "points, or none"
+            return f"is ambiguous: the first rows have decimal {mark}; use one decimal mark and no thousands separator"
+        if self.readings[position] == "label":
+            return "is not a number, true or false; name every class, in the order of pred, with labels="
+        return "is not a number"

@@ -1,0 +1,84 @@
+"""What the readers of tables share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from logscore.bulk.files.batch import Batch, Column, Locate, Reading
+from logscore.bulk.files.names import Names
+
+
+class Chunk(NamedTuple):
+    frame: pl.DataFrame
+    locate: Locate
+    done: float
+
+
+@contextmanager
+def reading(path: Path, form: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Turns a library's complaint into one line that names the file."""
+    errors = (*errors, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+    try:
+        yield
+    except errors as error:
+        if isinstance(error, PermissionError | MemoryError):
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        raise ValueError(f"{path}: cannot be read as {form}; it may be truncated or damaged ({cause})") from None
+
+
+class Table(ABC):
+    """One file of named columns, with those that its folders add."""
+
+    def __init__(self, path: Path, stored: list[str], partition: dict[str, Any]) -> None:
+        self.path, self.stored = path, stored
+        self.partition = {name: value for name, value in partition.items() if name not in stored}
+        self.names = Names(str(path), stored + list(self.partition))
+
+    @abstractmethod
+    def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]: ...
+
+    @abstractmethod
+    def stores_text(self, column: str) -> bool | None:
+        """None if the column has no type, as when all of it is null."""
+
+    def holds_text(self, wanted: Any) -> bool | None:
+        name = self.names.find(wanted)
+        if name not in self.partition:
+            return self.stores_text(name)
+        return None if self.partition[name] is None else isinstance(self.partition[name], str)
+
+    def sample(self, column: str) -> list[str]:
+        """The first cells of a column whose type the file does not record."""
+        return []
+
+    def batches(self, roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Batch]:
+        """`roles` gives each role a column name or a list of them."""
+        found = {role: self.names.find_all(spec) for role, spec in roles.items()}
+        # A column that is both a key and a number is read as a number.
+        text_first = sorted(roles, key=lambda role: readings[role] != "text")
+        wanted = {name: readings[role] for role in text_first for name in found[role]}
+        constants = {name: self.partition[name] for name in wanted if name in self.partition}
+        stored = {name: how for name, how in wanted.items() if name not in constants}
+        for frame, locate, done in self.chunks(stored or {self.stored[0]: "text"}):
+            if not frame.height:
+                continue
+            if constants:
+                frame = frame.with_columns(_constant(value).alias(name) for name, value in constants.items())
+            columns = {role: Column(_pick(frame, found[role], roles[role]), found[role], locate) for role in roles}
+            yield Batch(columns, frame.height, done)
+
+
+def _constant(value: object) -> pl.Expr:
+    return pl.lit(value, pl.Enum([value]) if isinstance(value, str) else None if value is not None else pl.Int8)
+
+
+def _pick(frame: pl.DataFrame, names: list[str], spec: Any) -> pl.Series | pl.DataFrame:
+    """Class columns take the names that were asked for, so that every file's are spelled alike."""
+    if not isinstance(spec, list):
+        return frame.get_column(names[0])
+    return pl.DataFrame({str(asked): frame.get_column(name) for name, asked in zip(names, spec, strict=True)})

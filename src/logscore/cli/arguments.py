@@ -1,0 +1,89 @@
+"""The command's flags."""
+
+import argparse
+from typing import NoReturn
+
+from logscore._version import __version__
+
+# The flag for each keyword that a message may name.
+FLAGS = {
+    "y": "--label", "pred": "--pred", "pred_b": "--pred-b", "truth": "--truth", "on": "--on", "ids": "--id",
+    "sample_weight": "--weight", "kind": "--kind", "labels": "--labels", "ignore_index": "--ignore-index",
+    "eps": "--eps", "axis": "--axis", "shift": "--shift", "per_sample": "--per-sample", "scheduler": "--scheduler",
+}  # fmt: skip
+DATA = "Parquet, Arrow IPC, CSV, TSV, .npy or .safetensors: files, folders or globs"
+STATUS = "Exit status: 0 done; 1 --fail-if-worse found b worse; 2 bad input, or a gate that cannot be decided."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def positive_int(text: str) -> int:
+    """An argparse type that also reads 20_000_000 and 2e7."""
+    try:
+        number = float(text)
+    except ValueError:
+        number = 0.0
+    if number < 1 or not number.is_integer():
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
+    return int(number)
+
+
+def _add_shared(command: argparse.ArgumentParser, compares: bool) -> None:
+    columns = command.add_argument_group("columns (or tensors)")
+    add = columns.add_argument
+    add("--label", nargs="+", metavar="NAME", help="the labels, or one column per class of one-hot or soft labels")
+    add("--pred", nargs="+", metavar="NAME", help="the predictions, or one column per class (default: all the rest)")
+    if compares:
+        add("--pred-b", nargs="+", metavar="NAME", help="model b's predictions, if both models are in the same files")
+        add("--cluster", metavar="NAME", help="rows that share this value are not independent, such as one user's")
+    add("--weight", metavar="NAME", help="sample weights")
+    add("--by", metavar="NAME", help="also report each group")
+    add("--id", metavar="NAME", help="names the rows in the list of the worst, and in --per-sample")
+    add("--truth", metavar="DATA", help="a second file that holds the labels")
+    add("--on", metavar="NAME", help="join the files on this id, as text (default: pair the rows in order)")
+
+    add = command.add_argument_group("scoring").add_argument
+    add("--kind", choices=["probs", "logits", "counts"], default="probs", help="of the predictions (default: probs)")
+    add("--labels", nargs="+", metavar="LABEL", help="each class's label, in order; if binary: negative positive")
+    add("--ignore-index", metavar="LABEL", help="leave out the samples with this label")
+    add("--shift", action="store_true", help="score row t against label t + 1, for a causal model's raw output")
+    add("--axis", type=int, default=-1, help="a tensor's class axis (default: the last)")
+    add("--eps", type=float, help="raise each probability to at least this (default: no clipping)")
+    add("--base", type=float, help="of the logarithm: 2 for bits (default: e)")
+
+    add = command.add_argument_group("output").add_argument
+    add("--worst", type=int, default=10, metavar="N", help="how many of the worst samples to list (default: 10)")
+    add("--json", action="store_true", help="print JSON in place of tables")
+    add("--plot", metavar="FILE", help="save a picture: .png, .svg or .pdf")
+    add("--per-sample", metavar="FILE", help="save each sample's values: .parquet, .csv or .npy")
+    if compares:
+        add("--fail-if-worse", action="store_true", help="exit with 1 if b's log loss is significantly higher")
+
+    add = command.add_argument_group("running").add_argument
+    add("--threads", type=positive_int, metavar="N", help="default: all that are allowed")
+    add("--scheduler", metavar="ADDRESS", help="spread the files over this Dask cluster")
+
+
+def parser() -> argparse.ArgumentParser:
+    main = _Parser(prog="logscore", description="Log loss, cross-entropy, entropy and KL divergence.", epilog=STATUS)
+    main.add_argument("--version", action="version", version=f"logscore {__version__}")
+    commands = main.add_subparsers(title="commands", dest="command", required=True)
+
+    about = "report one model's log loss, and where it is"
+    score = commands.add_parser("score", help=about, description=about, usage="%(prog)s DATA... [options]")
+    score.add_argument("data", nargs="+", metavar="DATA", help=DATA)
+    _add_shared(score, compares=False)
+
+    about = "compare model b with model a"
+    usage = "%(prog)s DATA... --pred NAME --pred-b NAME [options]\n       %(prog)s DATA_A DATA_B [options]"
+    compare = commands.add_parser("compare", help=about, description=about, usage=usage, epilog=STATUS)
+    compare.add_argument("data", nargs="+", metavar="DATA", help=DATA)
+    _add_shared(compare, compares=True)
+
+    bench = commands.add_parser("bench", help="print the speed-up over NumPy on this machine")
+    bench.add_argument("--values", type=positive_int, default=4_000_000, help="values an input (default: %(default)s)")
+    bench.add_argument("--threads", type=positive_int, help="threads for logscore (default: all that are allowed)")
+    return main
