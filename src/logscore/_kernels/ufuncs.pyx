@@ -1,16 +1,12 @@
 """entr, rel_entr and kl_div as NumPy ufuncs: strides, overlap and threads around formulas/convex.pxi."""
-cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from cython.parallel cimport prange
 from libc.stdint cimport uint32_t, uint64_t
 
 from logscore._kernels.job cimport *
+from logscore._kernels.team cimport default_threads, run_tasks
 
-import os
-
-from logscore import _config, _threads
-from logscore._kernels import driver
+from logscore import _config
 
 cdef extern from "<fenv.h>" nogil:
     const int FE_DIVBYZERO, FE_INVALID, FE_OVERFLOW, FE_UNDERFLOW
@@ -22,7 +18,6 @@ cnp.import_ufunc()
 
 cdef enum:
     TASK_VALUES = 16384
-    HUGE_PAGE = 2097152
 
 ctypedef fused item:
     uint32_t
@@ -43,8 +38,6 @@ cdef struct Work:
     Line y  # for entr, x again
     Line out
     Py_ssize_t count
-
-cdef object unforked_pid = None if _threads.is_forked() else os.getpid()
 
 
 cdef inline const void* read_block(Line line, Py_ssize_t start, Py_ssize_t count, item* scratch) noexcept nogil:
@@ -85,31 +78,13 @@ cdef void run_span(const Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept
         run_blocks(work, start, stop, <uint64_t*>scratch)
 
 
-@cython.final
-cdef class Team:
-    cdef Work work
-    cdef int threads
-
-    def run(self):
-        cdef const Work* work = &self.work
-        # Threads that share a fresh page of the output wait for each other, so tasks are long where they can be.
-        cdef Py_ssize_t size = max(TASK_VALUES, min(work.count // (4 * self.threads), HUGE_PAGE)), task
-        for task in prange((work.count + size - 1) // size, nogil=True, num_threads=self.threads, schedule="dynamic"):
-            run_span(work, task * size, min((task + 1) * size, work.count))
+cdef void run_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
+    cdef const Work* work = <const Work*>context
+    run_span(work, task * TASK_VALUES, min((task + 1) * TASK_VALUES, work.count))
 
 
 cdef int run_in_parallel(const Work* work) except -1 with gil:
-    cdef Team team = Team()
-    team.work, team.threads = work[0], min(driver.default_threads(), work.count // TASK_VALUES)
-    if team.threads == 1 or os.getpid() == unforked_pid:
-        team.run()
-        return 0
-    try:
-        _threads.run_on_fresh_thread(team.run)
-    except BaseException:
-        _threads.run_on_fresh_thread(int)  # waits for the team, since NumPy is about to free its arrays
-        raise
-    return 0
+    return run_tasks(run_task, <void*>work, (work.count + TASK_VALUES - 1) // TASK_VALUES, default_threads())
 
 
 cdef inline bint feeds(Line out, Line source, Py_ssize_t count) noexcept nogil:
