@@ -1,7 +1,7 @@
 """Compiles each .pyx file once, and the kernels once for each instruction set and precision."""
 
 import os
-import platform
+import shutil
 import sys
 import sysconfig
 import tempfile
@@ -11,7 +11,7 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
+from setuptools.errors import CompileError, LinkError, PlatformError
 
 KERNELS = Path("src/logscore/_kernels")
 GENERATED = Path("build/generated")
@@ -19,7 +19,7 @@ GENERATED = Path("build/generated")
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mtune=haswell"]
 AVX512 = [*AVX2, *(f"-mavx512{part}" for part in ("f", "bw", "cd", "dq", "vl")), "-mprefer-vector-width=512"]
 ISA_FLAGS = {"baseline": [], "avx2": AVX2, "avx512": [*AVX512, "-mtune=skylake-avx512"]}
-IS_X86 = platform.machine().lower() in ("x86_64", "amd64") and "universal" not in sysconfig.get_platform()
+IS_X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))  # the target, also when cross-compiling
 
 # Contraction is off because the formulas say where to fuse: their rounding must not depend on the loop around them.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", "-ffp-contract=off"]
@@ -28,7 +28,12 @@ KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 # vectorised.
 GCC_FLAGS = ["-fdisable-tree-cunrolli", "-fno-thread-jumps", "-fno-tree-pre", "-fno-tree-sink", "-fno-split-paths",
              "-fno-tree-loop-distribute-patterns", "-fno-loop-unroll-and-jam"]
-CLANG_FLAGS = ["-fno-unroll-loops", "-mllvm", "-vectorizer-min-trip-count=1"]
+# Once vectorised, that loop has at most four steps. Unrolled then, it keeps its sums in registers.
+CLANG_FLAGS = ["-mllvm", "-unroll-full-max-count=4", "-mllvm", "-vectorizer-min-trip-count=1"]
+
+USES_OPENMP = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }"
+IS_GCC = "#ifdef __clang__\n#error only a probe: this is not gcc\n#endif\nint probe;"
+HOMEBREW_LIBOMP = ("/opt/homebrew/opt/libomp", "/usr/local/opt/libomp")
 
 
 def kernel_extension(isa: str, precision: str) -> Extension:
@@ -56,35 +61,61 @@ def plain_extension(source: Path) -> Extension:
 
 
 class BuildKernels(build_ext):
-    def accepts(self, flags: list[str], program: str = "int main(void) { return 0; }") -> bool:
+    def use_clang_cl(self) -> None:
+        """The kernels rely on gcc's or clang's vectoriser and built-ins. Microsoft's headers and linker still serve."""
+        if not self.compiler.initialized:
+            self.compiler.initialize(self.plat_name)
+        self.compiler.cc = shutil.which("clang-cl")
+        if self.compiler.cc is None:
+            raise PlatformError("logscore needs clang-cl on Windows: install LLVM, and put its bin folder on PATH")
+        self.compiler.compile_options.remove("/GL")
+
+    def spelled(self, flags: list[str]) -> list[str]:
+        return [f"/clang:{flag}" for flag in flags] if self.compiler.compiler_type == "msvc" else flags
+
+    def accepts(self, program: str, flags: list[str], link_flags: list[str] | None = None) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
-            source.write_text(program)
+            source.write_text(program + "\n")
             try:
-                objects = self.compiler.compile([str(source)], output_dir=folder, extra_postargs=["-Werror", *flags])
-                self.compiler.link_executable(objects, "probe", output_dir=folder, extra_postargs=flags)
+                objects = self.compiler.compile([str(source)], output_dir=folder, extra_postargs=self.spelled(flags))
+                if link_flags:
+                    self.compiler.link_shared_object(objects, "probe", output_dir=folder, extra_postargs=link_flags)
             except (CompileError, LinkError):
                 return False
         return True
 
+    def openmp_flags(self) -> tuple[list[str], list[str]]:
+        """For the compiler, and for the linker."""
+        choices = [(["-fopenmp"], ["-fopenmp"])]
+        if self.compiler.compiler_type == "msvc":
+            choices = [(["-fopenmp"], [str(Path(self.compiler.cc).parent.parent / "lib/libomp.lib")])]
+        elif sys.platform == "darwin":  # Apple's clang knows OpenMP, but comes without its library
+            hidden = ["-Xpreprocessor", "-fopenmp"]
+            choices.append((hidden, ["-lomp"]))
+            choices += [([*hidden, f"-I{root}/include"], [f"-L{root}/lib", "-lomp"]) for root in HOMEBREW_LIBOMP]
+        for choice in choices:
+            if self.accepts(USES_OPENMP, *choice):
+                return choice
+        print("logscore: this compiler has no OpenMP, so the kernels will run on one thread", file=sys.stderr)
+        return [], []
+
     def build_extensions(self) -> None:
-        openmp = ["-fopenmp"]
-        if not self.accepts(openmp, "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }"):
-            print("logscore: this compiler has no OpenMP, so the kernels will run on one thread", file=sys.stderr)
-            openmp = []
-        flags = FLAGS + openmp + next(filter(self.accepts, (GCC_FLAGS, CLANG_FLAGS)), [])
+        if self.compiler.compiler_type == "msvc":
+            self.use_clang_cl()
+        openmp, link_flags = self.openmp_flags()
+        flags = FLAGS + openmp + (GCC_FLAGS if self.accepts(IS_GCC, []) else CLANG_FLAGS)
         for extension in self.extensions:
-            extension.extra_compile_args = flags + extension.extra_compile_args
-            extension.extra_link_args = openmp
+            extension.extra_compile_args = self.spelled(flags + extension.extra_compile_args)
+            extension.extra_link_args = link_flags
         self.parallel = self.parallel or min(os.cpu_count() or 1, len(self.extensions))
         super().build_extensions()
 
 
-GENERATED.mkdir(parents=True, exist_ok=True)
-isas = list(ISA_FLAGS) if IS_X86 else ["baseline"]
-setup(
-    cmdclass={"build_ext": BuildKernels},
-    ext_modules=cythonize(
+def extensions() -> list[Extension]:
+    GENERATED.mkdir(parents=True, exist_ok=True)
+    isas = list(ISA_FLAGS) if IS_X86 else ["baseline"]
+    return cythonize(
         [
             *(kernel_extension(isa, precision) for isa in isas for precision in ("float32", "float64")),
             *map(plain_extension, sorted(KERNELS.glob("*.pyx"))),
@@ -92,5 +123,9 @@ setup(
         build_dir="build",
         include_path=["src", str(KERNELS)],
         compiler_directives={"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True},
-    ),
-)
+        nthreads=min(os.cpu_count() or 1, 8),
+    )
+
+
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(cmdclass={"build_ext": BuildKernels}, ext_modules=extensions())

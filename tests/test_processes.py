@@ -7,6 +7,7 @@ import pytest
 from fresh import printed, python
 
 import logscore as ls
+from logscore._kernels import driver
 
 CONFIG = ls.show_config(mode="dicts")
 HAS_OPENMP = not CONFIG["openmp"].startswith("none")
@@ -34,6 +35,13 @@ def test_unusable_instruction_set_is_an_import_error(isa):
     message = python("-c", "import logscore", LOGSCORE_ISA=isa).stderr.splitlines()[-1]
     assert message.startswith("ImportError")
     assert all(word in message for word in ("LOGSCORE_ISA", isa, "baseline"))
+
+
+@pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="needs Linux")
+def test_the_cpu_is_read_as_linux_reads_it():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = [{"avx2", "fma", "bmi1", "bmi2"}, {f"avx512{part}" for part in ("f", "bw", "cd", "dq", "vl")}]
+    assert driver.instruction_level() == sum(need <= flags for need in needs)
 
 
 def test_omp_num_threads_sets_the_default():
@@ -90,7 +98,8 @@ print(state() == before)
 
 @pytest.mark.skipif("LOGSCORE_ISA" in os.environ, reason="one instruction set was asked for")
 @pytest.mark.parametrize("isa", [isa for isa in CONFIG["available_isas"] if isa != CONFIG["isa"]])
-def test_suite_under_other_instruction_set(isa):
-    tests = str(Path(__file__).parent)
-    result = python("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", tests, timeout=1200, LOGSCORE_ISA=isa)
+def test_kernels_under_other_instruction_set(isa, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent.parent)
+    options = "-q", "--tb=short", "-p", "no:cacheprovider"
+    result = python("-m", "pytest", *options, "@tests/kernel_tests.txt", timeout=1200, LOGSCORE_ISA=isa)
     assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-2000:]

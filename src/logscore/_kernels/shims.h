@@ -3,6 +3,11 @@
 #ifndef LOGSCORE_SHIMS_H
 #define LOGSCORE_SHIMS_H
 
+#include <float.h>
+#if defined(__FAST_MATH__) || FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2
+#error "logscore needs each operation rounded as written: drop -ffast-math, and on 32-bit x86 add -msse2 -mfpmath=sse"
+#endif
+
 #define logscore_prefetch(address) __builtin_prefetch(address, 0, 2)
 #define logscore_shared_load(place) __atomic_load_n(place, __ATOMIC_RELAXED)
 #define logscore_shared_store(place, value) __atomic_store_n(place, value, __ATOMIC_RELAXED)

@@ -1,0 +1,47 @@
+"""Builds a copy with AddressSanitizer and UndefinedBehaviorSanitizer, and runs tests on it. Needs Linux and gcc.
+
+    python scripts/run.py test,bench scripts/sanitize.py [ARGUMENTS-FOR-PYTEST...]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from check_install import ROOT, build_sdist, run
+
+SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow"  # `undefined` includes alignment and array bounds
+COMPILE_FLAGS = f"{SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer -DNDEBUG"
+TESTS = ["@tests/kernel_tests.txt", "tests/test_columns.py", "tests/test_categories.py"]
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        sdist = build_sdist(folder)
+        os.environ.update(CFLAGS=COMPILE_FLAGS, LDFLAGS=SANITIZERS)
+        run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir", "--target=site", sdist, cwd=folder)
+        # Python is not built with the sanitizer, so that must be loaded first, with the C++ library that it hooks.
+        libraries = (run("gcc", f"-print-file-name={name}", cwd=folder) for name in ("libasan.so", "libstdc++.so"))
+        os.environ.update(
+            LD_PRELOAD=" ".join(libraries),
+            ASAN_OPTIONS="detect_leaks=0",  # Python itself frees little at exit; tests/test_memory.py counts leaks
+            UBSAN_OPTIONS="print_stacktrace=1",
+            PYTHONMALLOC="malloc",
+            PYTHONPATH=str(folder / "site"),
+        )
+        code = "import logscore; print(logscore.__file__, *logscore.show_config(mode='dicts')['available_isas'])"
+        location, *isas = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+        assert Path(location).is_relative_to(folder), f"{location} is not the sanitized copy"
+        failed = False
+        for isa in isas:
+            print(f"Instruction set: {isa}", flush=True)
+            # Capturing at the level of files would swallow a sanitizer's last words.
+            command = [sys.executable, "-m", "pytest", "-q", "--capture=sys", *(sys.argv[1:] or TESTS)]
+            failed |= subprocess.run(command, cwd=ROOT, env=os.environ | {"LOGSCORE_ISA": isa}).returncode != 0
+        return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
