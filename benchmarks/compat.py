@@ -20,7 +20,7 @@ from logscore import compat
 from logscore.bench.timing import format_time, least_times
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/benchmarks/compat.md"
-SIZES = [100, 10_000, 1_000_000, 4_000_000]
+SIZES = [100, 10_000, 1_000_000]
 Workload = tuple[str, Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
@@ -64,9 +64,12 @@ def scipy_workloads(rng: np.random.Generator, values: int) -> Iterator[Workload]
         yield dtype.__name__, special.entr, (p,), {}
         yield dtype.__name__, special.rel_entr, (p, q), {}
         yield dtype.__name__, special.kl_div, (p, q), {}
+    mask = {"where": rng.random(values) < 0.5, "out": np.zeros(values)}
+    yield "`where=` a random half", special.entr, (rng.random(values),), mask
     counts = rng.poisson(3, (100, values // 100))
-    yield "100 counts down each column", stats.entropy, (counts,), {}
-    yield "100 counts down each column", distance.jensenshannon, (counts, rng.poisson(3, counts.shape)), {}
+    yield "3 values down each column", stats.entropy, (rng.random((3, values // 3)),), {}
+    yield "100 int64 counts down each column", stats.entropy, (counts,), {}
+    yield "100 int64 counts down each column", distance.jensenshannon, (counts, rng.poisson(3, counts.shape)), {}
 
 
 def measure(sizes: list[int], only: str) -> dict[str, list[str]]:
@@ -82,7 +85,9 @@ def measure(sizes: list[int], only: str) -> dict[str, list[str]]:
                     "ours": partial(getattr(compat, theirs.__name__), *arguments, **options),
                     "theirs": partial(theirs, *arguments, **options),
                 }
-                np.testing.assert_allclose(calls["ours"](), calls["theirs"](), rtol=1e-4, atol=1e-6, err_msg=name)
+                np.testing.assert_allclose(
+                    np.copy(calls["ours"]()), calls["theirs"](), rtol=1e-4, atol=1e-6, err_msg=name
+                )
                 times = least_times(calls, rounds=3, pause=0.005, budget=0.08)
                 table.setdefault(name, []).append(
                     f"{times['theirs'] / times['ours']:.1f}x ({format_time(times['ours'])})"
@@ -93,7 +98,7 @@ def measure(sizes: list[int], only: str) -> dict[str, list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true")
-    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="from 100 up")
     parser.add_argument("--only", default="", help="a part of the workloads' names")
     options = parser.parse_args()
     table = measure(options.sizes, options.only)

@@ -8,6 +8,7 @@ import warnings
 import mpmath
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -91,6 +92,16 @@ def test_bad_rows_get_scipys_answer(rng, name, arrays):
             inputs[where, 2] = row
             assert_same(name, *inputs, axis=1, **options)
             assert_same(name, *inputs[:, 2], base=2, keepdims=True, **options)
+
+
+@each_form
+def test_frames_that_are_not_one_block(rng, name, arrays):
+    inputs = rng.random((arrays, 50, 4))
+    inputs[0, 7] = 0
+    frames = [pa.table({str(i): column for i, column in enumerate(array.T.copy())}) for array in inputs]
+    for axis in (0, 1, None):
+        assert_same(name, *frames, axis=axis)
+    assert_same(name, frames[0], inputs[-1, :1], axis=1)
 
 
 @each_form

@@ -180,6 +180,28 @@ def test_exotic_input_gets_scikit_learns_answer(rng, name):
     assert_same("log_loss", y, pred, normalize=1)
 
 
+@each_function
+def test_frames_chunks_and_tensors_run_on_the_kernels(on_kernels, rng, name):
+    pl, torch = pytest.importorskip("polars"), pytest.importorskip("torch")
+    y, pred = sample(rng, 20_000, 3)
+    weights = rng.random(len(y))
+
+    def chunked(column):
+        return pa.chunked_array([column[:777], column[777:]])
+
+    def check(labels, held, plain_labels, plain):
+        expected = getattr(metrics, name)(plain_labels, plain, sample_weight=weights)
+        assert getattr(compat, name)(labels, held, sample_weight=chunked(weights)) == pytest.approx(expected, rel=1e-12)
+
+    for labels in (pl.Series(WORDS[y]), pl.Series(WORDS[y], dtype=pl.Categorical), chunked(WORDS[y])):
+        check(labels, pl.DataFrame(pred), WORDS[y], pred)
+    check(pl.DataFrame(np.eye(3)[y]), pl.DataFrame(pred), y, pred)
+    check(torch.tensor(y), torch.tensor(pred, requires_grad=True), y, pred)
+    for held in (chunked(pred[:, 0]), pa.table({"p": chunked(pred[:, 0])})):
+        check(chunked(y > 0), held, y > 0, pred[:, 0])
+        check(np.eye(2)[y % 2], held, y % 2, pred[:, 0])
+
+
 def test_tiny_losses_keep_their_digits():
     assert compat.log_loss([0, 0], [1e-13, 1e-13], labels=[0, 1]) == pytest.approx(
         -math.log1p(-1e-13), rel=1e-14, abs=0

@@ -91,14 +91,13 @@ cdef inline bint feeds(Line out, Line source, Py_ssize_t count) noexcept nogil:
     """Whether a result may be a later element's input, as in reduce and accumulate."""
     cdef char* out_end = out.data + (count - 1) * out.stride
     cdef char* source_end = source.data + (count - 1) * source.stride
-    if out.stride == source.stride != 0 and (out.data == source.data or (out.data - source.data) % out.stride):
-        return False  # in place, or interleaved
-    return min(out.data, out_end) <= max(source.data, source_end) and (
-        min(source.data, source_end) <= max(out.data, out_end)
-    )
+    if min(out.data, out_end) > max(source.data, source_end) or min(source.data, source_end) > max(out.data, out_end):
+        return False
+    # With one stride, results may also replace their own inputs, or lie between them.
+    return not (out.stride == source.stride != 0 and (out.data == source.data or (out.data - source.data) % out.stride))
 
 
-cdef int run(const Work* work) except -1 nogil:
+cdef inline int run(const Work* work) except -1 nogil:
     cdef Py_ssize_t i
     if feeds(work.out, work.x, work.count) or feeds(work.out, work.y, work.count):
         for i in range(work.count):
@@ -118,12 +117,11 @@ cdef void inner_loop(char** arrays, cnp.npy_intp* counts, cnp.npy_intp* strides,
         loop, Line(arrays[0], strides[0]), Line(arrays[last], strides[last]),
         Line(arrays[last + 1], strides[last + 1]), counts[0],
     )
-    # The formulas compute both sides of each choice, and NumPy would warn of what the unused side raised.
-    cdef int clear = (FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW)
-    clear &= ~fetestexcept(clear)
     run(&work)
-    if fetestexcept(clear):
-        feclearexcept(clear)
+    # The formulas compute both sides of each choice, and NumPy would warn of what the unused side raised.
+    cdef int raised = fetestexcept(FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW)
+    if raised:
+        feclearexcept(raised)
 
 
 # NumPy keeps pointers to these.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from logscore._chunks import whole
 from logscore._kernels import driver
 from logscore.compat._upstream import REFUSALS, Unusual, real_array, upstream
 
@@ -16,14 +17,13 @@ BAD_ROW = "a row holds NaN, infinity or a negative value, or is all 0"
 
 def _as_rows(array: NDArray[Any], axis: Axis) -> NDArray[Any]:
     """With the classes along the last axis."""
-    if axis is None:
-        return array.reshape(-1)
-    if isinstance(axis, tuple):
-        array = np.moveaxis(array, axis, range(-len(axis), 0))
-        return array.reshape(*array.shape[: array.ndim - len(axis)], -1)
-    order = list(range(array.ndim))
-    order.append(order.pop(axis))
-    return array.transpose(order)
+    every = range(array.ndim)
+    classes = every if axis is None else [every[each] for each in axis] if isinstance(axis, tuple) else [every[axis]]
+    if len(classes) == 1 and classes[0] == every[-1]:
+        return array
+    samples = [each for each in every if each not in classes]
+    rows = whole(array).transpose([*samples, *classes])
+    return rows.reshape(*rows.shape[: len(samples)], -1)
 
 
 def _kept_shape(shape: tuple[int, ...], axis: Axis) -> list[int]:
@@ -57,7 +57,7 @@ def entropy(
             raise Unusual(f"nan_policy is {nan_policy!r}")
         arrays = [real_array(pk, "pk")] if qk is None else [real_array(pk, "pk"), real_array(qk, "qk")]
         if arrays[0].shape != arrays[-1].shape:
-            arrays = list(np.broadcast_arrays(*arrays))
+            arrays = list(np.broadcast_arrays(*map(whole, arrays)))
         rows = [_as_rows(array, axis) for array in arrays]
         if qk is None:
             values = _per_row(driver.entropy, None, rows[0], base)
@@ -72,7 +72,7 @@ def entropy(
         if _has_nan(values):
             bad = np.isnan(values)
             values[bad] = upstream("scipy.stats", "entropy", BAD_ROW)(
-                *(array[bad] for array in rows), base=base, axis=-1, nan_policy=nan_policy
+                *(whole(array)[bad] for array in rows), base=base, axis=-1, nan_policy=nan_policy
             )
         return values.reshape(_kept_shape(arrays[0].shape, axis)) if keepdims else values[()]
     return upstream("scipy.stats", "entropy", cause)(pk, qk, base, axis, nan_policy=nan_policy, keepdims=keepdims)
@@ -80,7 +80,7 @@ def entropy(
 
 def _broadcast_samples(p: NDArray[Any], q: NDArray[Any], axis: Axis) -> tuple[NDArray[Any], ...]:
     """SciPy divides by the sums before it broadcasts, so the classes must be the same before and after."""
-    wide = np.broadcast_arrays(p, q)
+    wide = np.broadcast_arrays(whole(p), whole(q))
     for array in (p, q):
         same_axis = array.ndim == wide[0].ndim or np.max(axis) < 0  # type: ignore[arg-type]
         if not same_axis or _as_rows(array, axis).shape[-1] != _as_rows(wide[0], axis).shape[-1]:
@@ -105,6 +105,6 @@ def jensenshannon(
         if _has_nan(values):
             bad = np.isnan(values)
             function = upstream("scipy.spatial.distance", "jensenshannon", BAD_ROW)
-            values[bad] = function(p_rows[bad], q_rows[bad], base, axis=-1)
+            values[bad] = function(whole(p_rows)[bad], whole(q_rows)[bad], base, axis=-1)
         return values.reshape(_kept_shape(first.shape, axis)) if keepdims else values[()]
     return upstream("scipy.spatial.distance", "jensenshannon", cause)(p, q, base, axis=axis, keepdims=keepdims)

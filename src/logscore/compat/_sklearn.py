@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from logscore._chunks import whole
 from logscore._kernels import clipped
 from logscore.compat._classes import class_totals, find_classes, given_classes, read_target
 from logscore.compat._upstream import REFUSALS, Unusual, real_array, upstream
@@ -35,7 +36,7 @@ def _warn(text: str, **cause: Any) -> None:
 def _read_weights(sample_weight: ArrayLike | None, samples: int) -> NDArray[Any] | None:
     if sample_weight is None:
         return None
-    weights = real_array(sample_weight, "sample_weight")
+    weights = whole(real_array(sample_weight, "sample_weight"))
     if weights.shape != (samples,):
         raise Unusual(f"sample_weight has the shape {weights.shape}, but there are {samples} samples")
     return weights
@@ -47,9 +48,9 @@ def _score(
     pred = real_array(y_proba, "y_proba")
     y, keys = read_target(y_true)
     if pred.ndim == 2 and pred.shape[1] == 1:
-        pred = pred[:, 0]
+        pred = whole(pred)[:, 0]
     if pred.ndim == 1 and y.shape == (len(pred), 2):
-        pred = np.stack([1 - pred, pred], axis=1)
+        pred = np.stack([1 - whole(pred), whole(pred)], axis=1)
     if pred.ndim > 2 or not (y.shape == pred.shape[:1] or (y.shape == pred.shape and labels is None and keys is None)):
         raise Unusual(f"y_true has the shape {y.shape} and y_proba the shape {pred.shape}")
     if len(pred) < fewest:
@@ -140,14 +141,14 @@ def _null_loss(scored: Scored) -> float:
     y, weights = scored.y, scored.weights
     if scored.classes is not None:
         totals = class_totals(y, scored.classes, weights)
-        whole = totals.sum()
+        weight = totals.sum()
     elif weights is None:
-        totals, whole = np.einsum("ij->j", y, dtype=np.float64), len(y)
+        totals, weight = np.einsum("ij->j", y, dtype=np.float64), len(y)
     else:
-        totals, whole = np.einsum("i,ij->j", weights, y, dtype=np.float64), weights.sum(dtype=np.float64)
-    if whole == 0 or not totals.any():
+        totals, weight = np.einsum("i,ij->j", weights, y, dtype=np.float64), weights.sum(dtype=np.float64)
+    if weight == 0 or not totals.any():
         raise Unusual("the weights add up to 0")
-    return -float(totals @ np.log(np.clip(totals / whole, EPSILONS["d"], 1 - EPSILONS["d"])))
+    return -float(totals @ np.log(np.clip(totals / weight, EPSILONS["d"], 1 - EPSILONS["d"])))
 
 
 def d2_log_loss_score(

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._inputs import as_array, widen
+from logscore._chunks import StandIn, whole
+from logscore._inputs import as_operand, widen
 
 PACKAGES = {"sklearn": "scikit-learn", "scipy": "SciPy"}
 REFUSALS = (ValueError, TypeError, IndexError)  # Unusual, or what NumPy or the driver makes of such input
@@ -26,12 +27,15 @@ def upstream(module: str, name: str, cause: object) -> Any:
 
 
 def real_array(values: object, name: str) -> NDArray[Any]:
+    """May be a stand-in for a frame or for chunks, which only the driver can read until it is made `whole`."""
     if type(values) is np.ndarray:
         array = values
     elif isinstance(values, np.ndarray) and hasattr(values, "mask"):
         raise Unusual(f"{name} is a masked array")
     else:
-        array = as_array(values, name)
+        array = as_operand(values, name, None)
+        if isinstance(array, StandIn) and array.pieces.holds_labels:
+            array = whole(array)
     if array.dtype.type.__name__ == "bfloat16":
         array = widen(array).astype(np.float64)  # as scikit-learn does
     if array.dtype.char not in "dfe?bBhHiIlLqQ" or not array.dtype.isnative:

@@ -1,32 +1,32 @@
-# SciPy's entr, rel_entr and kl_div, element by element, for the ufuncs.
+# SciPy's entr, rel_entr and kl_div, element by element, for the ufuncs. entr(x) is -rel_entr(x, 1).
+
+cdef inline real lifted(real x) noexcept nogil:
+    """Times a power of two that leaves no subnormal."""
+    return x * (ONE / (EPSILON * EPSILON))
+
 
 cdef inline bint is_moderate(real x) noexcept nogil:
-    """Positive, and far enough from the ends of the range for the vector formulas."""
-    return (x >= TINY) & (x <= ONE / TINY)
+    return (x > ZERO) & (x <= EPSILON * EPSILON / TINY)
 
 
 cdef inline Held begin_convex(ConvexFunction function, real x, real y) noexcept nogil:
     """`b` is UNSETTLED unless the vector formula applies."""
     cdef bint applies = (is_moderate(x) & is_moderate(y)) | ((x == ZERO) & (y >= ZERO))
-    cdef real a = pick(x == ZERO, ONE, x), b = pick(x == ZERO, ONE, y)  # or zeros would make slow subnormals
+    cdef real a = lifted(pick(x == ZERO, ONE, x)), b = lifted(pick(x == ZERO, ONE, y))
     cdef Held held = begin_kl_term(a, b, a - b, True, -ZERO) if function == KL_DIV else begin_log_of_sum(a, -ZERO, b)
     return Held(held.a, pick(applies, held.b, UNSETTLED), held.c, pick(x == ZERO, y, held.d))
 
 
 cdef inline real finish_convex(ConvexFunction function, real x, Held held) noexcept nogil:
     if function == KL_DIV:
-        return pick(x == ZERO, held.d, finish_kl_term(held))
+        return pick(x == ZERO, held.d, finish_kl_term(held) * (EPSILON * EPSILON))
     return pick(x == ZERO, ZERO, (-x if function == ENTR else x) * finish_log(held))
 
 
-cdef real careful_convex(ConvexFunction function, real x, real y) noexcept nogil:
-    """Outside the domain, and at the ends of the range. entr(x) is -rel_entr(x, 1)."""
+cdef real huge_convex(ConvexFunction function, real x, real y) noexcept nogil:
+    """For positive x and y that are not both moderate."""
     cdef double sign = -1 if function == ENTR else 1, log_of_ratio
     cdef int x_exponent, y_exponent
-    if x != x or y != y:
-        return x + y
-    if x <= 0 or y <= 0:
-        return <real>(sign * INF)
     if x == INF or y == INF:
         return UNSETTLED if function == KL_DIV else <real>(sign * (x - y))
     cdef real a = <real>frexp(x, &x_exponent), b = <real>frexp(y, &y_exponent)
@@ -46,16 +46,25 @@ cdef inline void run_convex(
     cdef real held_d[CONVEX_BLOCK]
     cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef Py_ssize_t i
-    cdef word unsettled = 0
+    cdef word unsettled = 0, huge = 0
+    cdef real other, outside
     for i in range(count):
         hold(&holding, i, begin_convex(function, x[i], ONE if function == ENTR else y[i]), 2 + 2 * (function == KL_DIV))
     for i in range(count):
         values[i] = finish_convex(function, x[i], held_at(&holding, i))
         unsettled |= held_b[i] != held_b[i]
-    if unsettled:
+    if not unsettled:
+        return
+    for i in range(count):
+        other = ONE if function == ENTR else y[i]
+        outside = pick((x[i] == x[i]) & (other == other), -INF if function == ENTR else INF, UNSETTLED)
+        values[i] = pick(held_b[i] == held_b[i], values[i], outside)
+        held_a[i] = pick((held_b[i] != held_b[i]) & (x[i] > ZERO) & (other > ZERO), ONE, ZERO)
+        huge |= bits_of(held_a[i])
+    if huge:
         for i in range(count):
-            if held_b[i] != held_b[i]:
-                values[i] = careful_convex(function, x[i], ONE if function == ENTR else y[i])
+            if held_a[i]:
+                values[i] = huge_convex(function, x[i], ONE if function == ENTR else y[i])
 
 
 cdef void apply_convex(
