@@ -180,7 +180,7 @@ def test_nested_lists(rng):
         assert_array_equal(ls.entropy(column, reduction="none"), ls.entropy(p, reduction="none"))
 
 
-@pytest.mark.parametrize("size", [7, 5000, 16384, 30_000])
+@pytest.mark.parametrize("size", [61, 5000, 16384, 30_000])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_neither_chunks_nor_threads_change_a_bit(size, dtype, rng):
     y, weights = rng.integers(2, size=ROWS), rng.random(ROWS)
@@ -239,12 +239,46 @@ def test_types_that_their_library_converts():
         ls.log_loss([1], pa.nulls(1))
 
 
+def test_a_list_keeps_the_type_of_each_label():
+    pred, loss = [0.25, 0.5], pytest.approx(np.log(4), rel=1e-12)
+    assert ls.log_loss([-100, "a"], pred[::-1], labels=["b", "a"], ignore_index=-100) == loss
+    assert ls.log_loss([2**62 + 1, np.nan], pred, labels=[2**62, 2**62 + 1], sample_weight=[1, 0]) == loss
+    with pytest.raises(ValueError, match="y at sample 1 is a NaN"):
+        ls.log_loss(["nan", np.nan], pred, labels=["a", "nan"])
+
+
+def test_a_list_of_masked_rows():
+    with pytest.raises(ValueError, match="p at sample 1 has a NaN, null or masked"):
+        ls.entropy([[0.5, 0.5], np.ma.array([0.5, 0.5], mask=[0, 1])])
+
+
+@pytest.mark.parametrize("make", [pa.array, pl.Series, pd.Index])
+def test_labels_given_as_a_column(make):
+    assert ls.log_loss(pl.Series(["a"]), [0.25], labels=make(["b", "a"])) == pytest.approx(np.log(4), rel=1e-12)
+
+
+def test_a_categorical_that_shares_many_categories():
+    other = pl.Series(list(map(str, range(500))), dtype=pl.Categorical)
+    assert ls.log_loss(other[[7, 400]], [0.25, 0.75], labels=["400", "7"]) == pytest.approx(np.log(4), rel=1e-12)
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0], [0, 1, 2], [2, 1, 0], [0, 2, 1], [1, 1]])
+def test_evenly_spaced_columns(order, rng):
+    counts, y = rng.random((3, ROWS)), rng.integers(2, size=ROWS)
+    table = pa.table([counts[i] for i in order], list("abc")[: len(order)])
+    assert ls.log_loss(y, table, kind="counts") == ls.log_loss(y, counts[order].T, kind="counts")
+
+
 def test_what_is_refused():
     frame = pl.DataFrame({"a": [0.5], "b": [0.5]})
     with pytest.raises(TypeError, match="p holds structs"):
         ls.entropy(frame.to_struct())
     with pytest.raises(TypeError, match=r"q is a LazyFrame"):
         ls.kl_divergence(frame, frame.lazy())
+    with pytest.raises(TypeError, match="to_numpy_ndarray"):
+        ls.entropy(pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((3, 2, 4))), kind="counts")
+    with pytest.raises(ValueError, match="p holds a dict, not a number, at index 1"):
+        ls.entropy(np.array([0.5, {}]))
     with pytest.raises(ValueError, match="that column alone"):
         ls.entropy(frame.with_columns(c=pl.lit([0.5, 0.5])))
 

@@ -45,6 +45,7 @@ class _Reader:
         self.name = name
         self.rows_read = 0
         self.widths: dict[int, int] = {}  # of the lists at each depth
+        self.last_keys: tuple[object, NDArray[Any]] | None = None
 
     def read_all(self, arrays: list[Array]) -> list[Chunk]:
         chunks = []
@@ -65,7 +66,7 @@ class _Reader:
             values = array.buffer(1, NUMBERS[array.format], start, count)
             if array.dictionary is None:
                 return with_nulls(values, missing)
-            return coded(values, missing, self.as_rows(array.dictionary, 0, array.dictionary.length, depth))
+            return coded(values, missing, self.read_keys(array.dictionary, depth))
         if array.format == "b":
             return with_nulls(_bits(array, 1, start, count), missing)
         if array.format in TEXT_INDEXES:
@@ -77,6 +78,12 @@ class _Reader:
         width = int(array.format.removeprefix("+w:"))
         items = self.as_rows(array.children[0], start * width, count * width, depth + 1)
         return with_nulls(items.reshape(count, width, *items.shape[1:]), missing)
+
+    def read_keys(self, dictionary: Array, depth: int) -> NDArray[Any]:
+        place = dictionary.place()
+        if self.last_keys is None or self.last_keys[0] != place:  # chunks often share their dictionary
+            self.last_keys = place, self.as_rows(dictionary, 0, dictionary.length, depth)
+        return self.last_keys[1]
 
     def as_rows(self, array: Array, start: int, count: int, depth: int) -> NDArray[Any]:
         chunk = self.read(array, start, count, depth)
@@ -112,8 +119,13 @@ def coded(codes: NDArray[Any], missing: NDArray[np.bool_] | None, keys: NDArray[
 
 def read_column(column: object, name: str) -> list[Chunk]:
     arrays = import_arrays(column)
+    if arrays[0].format in NUMBERS and not any([a.may_have_nulls or a.dictionary for a in arrays]):  # the usual case
+        dtype = NUMBERS[arrays[0].format]
+        return [array.buffer(1, dtype, array.offset, array.length) for array in arrays]
     if arrays[0].format == "+s":
         raise TypeError(f"{name} holds structs; pass their fields as the columns of a data frame or table")
+    if len(getattr(getattr(column, "type", None), "shape", ())) > 1:  # stored as flat lists
+        raise TypeError(f"{name} is a column of tensors; pass its to_numpy_ndarray()")
     if _is_readable(arrays[0]):
         return _Reader(name).read_all(arrays)
     return [np.asarray(column)]  # dates, decimals, bytes: their library's own conversion, which keeps nulls

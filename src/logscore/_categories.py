@@ -58,6 +58,8 @@ def factorize(column: object, name: str = "a column of keys") -> tuple[NDArray[A
     if isinstance(chunks[0], Text):
         return categories.factorize_text(chunks)
     if isinstance(chunks[0], Coded):
+        if len(chunks) > 1 and all(chunk.keys is chunks[0].keys for chunk in chunks):
+            chunks = [Coded(np.concatenate([chunk.codes for chunk in chunks]), chunks[0].keys)]
         return _merge([(chunk.codes, keys_of(chunk.keys)) for chunk in chunks])
     array = chunks[0] if len(chunks) == 1 else (np.ma if any(map(is_masked, chunks)) else np).concatenate(chunks)
     codes, keys = _factorize_array(np.asanyarray(array).reshape(-1))

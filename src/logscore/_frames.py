@@ -1,20 +1,27 @@
 """The columns of pandas, Polars and Arrow, and their names."""
 
 import sys
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from logscore import _arrow
-from logscore._chunks import Chunk, Coded, Pieces, decode, with_nulls
+from logscore._chunks import Chunk, Coded, Pieces, with_nulls
 from logscore._kernels import categories
+
+
+@lru_cache(256)
+def _is_subclass(kind: type, module: str, classes: tuple[str, ...]) -> bool:
+    return issubclass(kind, tuple(getattr(sys.modules.get(module), name, ()) for name in classes))
 
 
 def is_a(values: object, module: str, *classes: str) -> bool:
     """isinstance, for a library that need not have been imported."""
-    library = sys.modules.get(module)
-    return library is not None and isinstance(values, tuple(getattr(library, name, ()) for name in classes))
+    kind: type = type(values)
+    return _is_subclass(kind, module, classes)
 
 
 def _pandas_column(column: Any, name: str) -> list[Chunk]:
@@ -28,8 +35,10 @@ def _pandas_column(column: Any, name: str) -> list[Chunk]:
     if is_a(array, "pandas.arrays", "ArrowExtensionArray"):
         return _arrow.read_column(array.__arrow_array__(), name)
     if is_a(array, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
-        missing, dtype = array.isna(), array.dtype.numpy_dtype
-        return [with_nulls(array.to_numpy(dtype, na_value=0), missing) if missing.any() else array.to_numpy(dtype)]
+        try:
+            return [array.to_numpy(array.dtype.numpy_dtype)]
+        except ValueError:  # the type has no NaN to put for a null
+            return [with_nulls(array.to_numpy(array.dtype.numpy_dtype, na_value=0), array.isna())]
     return [np.asarray(array)]
 
 
@@ -49,10 +58,12 @@ def _stack(rows: NDArray[Any], first: Any, name: str) -> NDArray[Any]:
 
 
 def _polars_column(column: Any, name: str) -> list[Chunk]:
-    # Exporting a Categorical recodes every row. Its categories may be shared with other, far longer columns.
-    shared = getattr(column.dtype, "categories", None)
-    if hasattr(shared, "to_series") and len(names := shared.to_series()) <= len(column):  # type: ignore[union-attr]
-        keys = decode(_arrow.read_column(names.rechunk(), name)[0])
+    # Exporting a Categorical recodes every row. That is the cheaper way only if it has very many categories, or
+    # shares them with a column that has.
+    shared: Any = getattr(column.dtype, "categories", None)
+    most = 32 + len(column) // 256
+    if is_a(shared, "polars", "Categories") and len(names := list(islice(shared, most))) < most:
+        keys = np.array(names, object)
         chunks: list[Any] = _arrow.read_column(column.to_physical(), name)
         return [_arrow.coded(np.asarray(chunk), getattr(chunk, "mask", None), keys) for chunk in chunks]
     return _arrow.read_column(column, name)

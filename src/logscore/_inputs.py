@@ -22,7 +22,13 @@ def refuse_lazy(values: Any, name: str) -> None:
 
 
 def _read_sequence(values: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
+    if values and type(values[0]) is str:
+        return np.array(values, object)
     array = np.asarray(values)
+    # NumPy spells out a NaN or a number among text, and rounds large integers among floats.
+    kind = array.dtype.kind
+    if kind == "U" or (kind == "f" and int in map(type, values) and (np.abs(array) >= 2**53).any()):
+        return np.array(values, object)
     masks = sys.modules.get("numpy.ma")
     if array.ndim > 1 and masks and masks.MaskedArray in map(type, values):  # asarray dropped the rows' masks
         return decode(masks.stack(values))
@@ -84,8 +90,10 @@ def objects_to_floats(array: NDArray[Any], name: str) -> NDArray[Any]:
         cure = "; name the classes with labels=" if name == "y" and array.dtype.kind != "c" else ""
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}{cure}")
     floats = np.empty(array.size)
-    text = categories.fill_floats(array, floats)
-    if text >= 0:
-        index = tuple(map(int, np.unravel_index(text, array.shape)))
-        raise ValueError(f"{name} holds the text {array[index]!r} at index {index[0] if len(index) == 1 else index}")
+    stop = categories.fill_floats(array, floats)
+    if stop >= 0:
+        index = tuple(map(int, np.unravel_index(stop, array.shape)))
+        value = array[index]
+        found = f"the text {value!r}" if isinstance(value, str | bytes) else f"a {type(value).__name__}, not a number,"
+        raise ValueError(f"{name} holds {found} at index {index[0] if len(index) == 1 else index}")
     return floats.reshape(array.shape)

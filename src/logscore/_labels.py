@@ -25,11 +25,18 @@ def without_names(y: NDArray[Any], classes: int) -> NDArray[Any]:
     return objects_to_floats(y, "y") if is_soft or y.dtype.type.__module__ == "ml_dtypes" else y
 
 
+def _plain(values: Any) -> Any:
+    """The items of a tensor or an Arrow array would not equal Python's own in a dict."""
+    if hasattr(values, "to_pylist"):
+        return values.to_pylist()
+    return values.tolist() if hasattr(values, "tolist") and not isinstance(values, np.ndarray | np.generic) else values
+
+
 def class_codes(labels: Iterable[Any] | None, classes: int, ignore_index: object) -> dict[Any, int]:
     """Each label's class index, or IGNORED."""
     if isinstance(labels, str | bytes | set | frozenset):
         raise TypeError(f"labels must be a sequence with one label per class, not a {type(labels).__name__}")
-    names = list(range(classes) if labels is None else labels)
+    names = list(range(classes) if labels is None else _plain(labels))
     if len(names) != classes:
         raise ValueError(f"labels has {len(names)} entries, but pred has {classes} classes")
     codes: dict[Any, int] = {}
@@ -38,7 +45,7 @@ def class_codes(labels: Iterable[Any] | None, classes: int, ignore_index: object
         if codes.setdefault(name, code) != code:
             raise ValueError(f"labels names {name!r} more than once")
     if ignore_index is not None:
-        codes[ignore_index] = IGNORED
+        codes[_plain(ignore_index)] = IGNORED
     return codes
 
 

@@ -79,6 +79,12 @@ cdef class Array:
             return np.zeros(count, dtype)
         return self.view(<const char*>self.array.buffers[index] + start * dtype.itemsize, dtype, count)
 
+    def place(self):
+        """Equal for live arrays of one type only if they are the same memory."""
+        if self.array == NULL or self.children:
+            return object()
+        return self.offset, self.length, [<size_t>self.array.buffers[i] for i in range(self.array.n_buffers)]
+
     def text_addresses(self):
         """Where the buffers that hold the characters begin."""
         if self.array == NULL:

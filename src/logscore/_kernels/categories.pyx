@@ -5,6 +5,8 @@ from cpython.float cimport PyFloat_AsDouble
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.math cimport NAN
 
+import numbers
+
 import numpy as np
 
 cnp.import_array()
@@ -38,23 +40,25 @@ def factorize_text(chunks):
             codes += count
         keys = [None] * table.count
         for i in range(<Py_ssize_t>1 << table.bits):
-            if table.slots[i].unit:
-                keys[table.slots[i].code] = PyUnicode_DecodeUTF8(table.slots[i].text, table.slots[i].size, NULL)
+            if table.slots[i].shape:
+                keys[table.slots[i].code] = PyUnicode_DecodeUTF8(table.slots[i].text, size_of(table.slots[i]), NULL)
         return result, keys
     finally:
         free(table.slots)
 
 
-cdef inline int code_items(
+cdef int code_items(
     TextTable* table, const char* source, Py_ssize_t stride, Py_ssize_t size, Py_ssize_t count, int32_t* codes
 ) except -1 nogil:
     cdef Py_ssize_t i
     cdef Entry key
     cdef const Entry* slot
     for i in range(count):
-        key = entry_of(source + i * stride, size, 1, size >= 8)
+        if not likely(table.bits <= CACHED_BITS) and i + AHEAD < count:
+            ask_for(table.slots + home_of(table, entry_of(source + (i + AHEAD) * stride, size, 1, False)))
+        key = entry_of(source + i * stride, size, 1, False)
         slot = slot_of(table, key)
-        if slot.unit:
+        if slot.shape:
             codes[i] = slot.code
         else:
             codes[i] = table.count
@@ -71,20 +75,11 @@ def factorize_bytes(cnp.ndarray column):
     cdef TextTable table = TextTable(NULL, 0, 0)
     resize(&table, 8)
     try:
-        with nogil:  # a constant size compiles to plain loads
-            if size == 1:
-                code_items(&table, source, stride, 1, count, codes)
-            elif size == 2:
-                code_items(&table, source, stride, 2, count, codes)
-            elif size == 4:
-                code_items(&table, source, stride, 4, count, codes)
-            elif size == 8:
-                code_items(&table, source, stride, 8, count, codes)
-            else:
-                code_items(&table, source, stride, size, count, codes)
+        with nogil:
+            code_items(&table, source, stride, size, count, codes)
         keys = np.empty(table.count, column.dtype)
         for i in range(<Py_ssize_t>1 << table.bits):
-            if table.slots[i].unit:
+            if table.slots[i].shape:
                 memcpy(keys.data + table.slots[i].code * size, table.slots[i].text, size)
         return result, keys
     finally:
@@ -113,29 +108,30 @@ def factorize_objects(cnp.ndarray column):
     return codes, list(collector.codes)
 
 
-cdef double number_of(value) except? -1:
-    try:
-        return PyFloat_AsDouble(value)
-    except TypeError:  # a null such as None or pandas.NA
-        return NAN
-
-
 def fill_floats(cnp.ndarray objects, double[::1] floats):
-    """Returns the flat position of the first text, where it stopped, or -1."""
+    """Returns the flat position of the first object that is neither a number nor a null, or -1."""
     cdef Py_ssize_t i = 0
     for value in objects.flat:
-        if type(value) is not float and isinstance(value, (str, bytes)):
-            return i
-        floats[i] = number_of(value)
+        try:
+            if type(value) is not float and isinstance(value, (str, bytes)):
+                return i
+            floats[i] = NAN if value is None else PyFloat_AsDouble(value)
+        except TypeError:
+            if isinstance(value, np.ndarray) or not is_null(value):
+                return i
+            floats[i] = NAN
         i += 1
     return -1
+
+
+cdef tuple REALS = (float, numbers.Number)  # Decimal is no numbers.Real
 
 
 def holds_soft_labels(cnp.ndarray objects):
     for label in objects.flat:
         if isinstance(label, (str, bytes)):
             return False
-        if not isinstance(label, int) and 0 < number_of(label) < 1:
+        if not isinstance(label, int) and isinstance(label, REALS) and 0 < PyFloat_AsDouble(label) < 1:
             return True
     return False
 

@@ -4,6 +4,7 @@
 
 cdef enum:
     MOST_STAGED = 5  # arguments of one call
+    MOST_LANES = 16  # a kernel reads up to a whole number of its lanes
 
 cdef struct Piece:
     Py_ssize_t start  # samples
@@ -14,6 +15,7 @@ cdef struct Piece:
     Dtype code_dtype  # of a categorical
     const int32_t* classes  # each category's
     size_t categories
+    int32_t pair[2]  # the only categories that are known, or -1 if there are more
 
 cdef struct Source:
     Py_ssize_t operand  # its place in a Job, in bytes
@@ -43,9 +45,16 @@ ctypedef fused code_type:
 cdef inline void look_up(const code_type* codes, const Piece* piece, Py_ssize_t count, int32_t* found) noexcept nogil:
     cdef const int32_t* classes = piece.classes
     cdef size_t null = piece.categories
+    cdef int32_t first = piece.pair[0], second = piece.pair[1], first_class, second_class, code
     cdef Py_ssize_t i
-    for i in range(count):
-        found[i] = classes[min(<size_t>codes[i], null)]
+    if first < 0:
+        for i in range(count):
+            found[i] = classes[min(<size_t>codes[i], null)]
+        return
+    first_class, second_class = classes[first] ^ UNKNOWN, classes[second] ^ UNKNOWN
+    for i in range(count):  # this form vectorises
+        code = <int32_t>codes[i]
+        found[i] = UNKNOWN ^ (first_class & -(code == first) | second_class & -(code == second))
 
 
 cdef void code_categories(const Piece* piece, const char* codes, Py_ssize_t count, int32_t* found) noexcept nogil:
@@ -97,16 +106,33 @@ cdef inline const Piece* piece_at(const Source* source, Py_ssize_t column, Py_ss
     return source.pieces + low
 
 
-cdef void stage_source(
+cdef bint point_at_pieces(const Source* source, Operand* operand, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Succeeds if the samples of each column lie in one chunk, and those are evenly spaced, as any two are."""
+    cdef Py_ssize_t size = source.sample_size, spacing = 0, column
+    cdef const Piece* piece = NULL
+    cdef char* origin = NULL
+    if source.columns > 1:
+        stop += MOST_LANES  # operand.end cannot keep the kernels out of the gaps between columns
+    for column in range(source.columns):
+        piece = piece_at(source, column, start)
+        if piece.stop < stop or piece.stride != size or piece.classes != NULL or source.texts != NULL:
+            return False
+        origin = <char*>piece.data - piece.start * size
+        if column == 0:
+            operand.data = origin
+        elif column == 1:
+            operand.class_stride = spacing = origin - operand.data
+        elif origin != operand.data + column * spacing:
+            return False
+    operand.end = max(origin, operand.data) + (stop if source.columns > 1 else piece.stop) * size
+    return True
+
+
+cdef void copy_pieces(
     const Source* source, Operand* operand, Py_ssize_t start, Py_ssize_t stop, char* buffer
 ) noexcept nogil:
-    cdef const Piece* piece = piece_at(source, 0, start)
+    cdef const Piece* piece
     cdef Py_ssize_t size = source.sample_size, column, sample, count
-    cdef bint ready = source.columns == 1 and source.texts == NULL and piece.classes == NULL and piece.stride == size
-    if ready and stop <= piece.stop:
-        operand.data = <char*>piece.data - piece.start * size
-        operand.end = operand.data + piece.stop * size
-        return
     for column in range(source.columns):
         piece, sample = piece_at(source, column, start), start
         while sample < stop:
@@ -117,6 +143,8 @@ cdef void stage_source(
             sample += count
             piece += 1
     operand.data, operand.end = buffer - start * size, buffer + source.columns * source.pitch
+    if source.columns > 1:
+        operand.class_stride = source.pitch
 
 
 cdef const Job* stage_task(const Stage* stage, int thread, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -125,7 +153,8 @@ cdef const Job* stage_task(const Stage* stage, int thread, Py_ssize_t start, Py_
     cdef int i
     for i in range(stage.count):
         source = stage.sources + i
-        stage_source(source, <Operand*>(job + source.operand), start, stop, job + source.buffer)
+        if not point_at_pieces(source, <Operand*>(job + source.operand), start, stop):
+            copy_pieces(source, <Operand*>(job + source.operand), start, stop, job + source.buffer)
     return <const Job*>job
 
 
@@ -176,6 +205,8 @@ cdef class Staging:
                     piece.data, piece.stride, piece.stop = array.data, cnp.PyArray_ITEMSIZE(array), array.shape[0]
                     piece.code_dtype, piece.classes = dtype_of(array), <const int32_t*>classes.data
                     piece.categories = classes.shape[0] - 1
+                    known = np.flatnonzero(classes != UNKNOWN)
+                    piece.pair[0], piece.pair[1] = known if len(known) == 2 else (-1, -1)
                 else:
                     array = chunk
                     piece.data, piece.stop = array.data, cnp.PyArray_SIZE(array) // width
@@ -185,12 +216,12 @@ cdef class Staging:
                 count += 1
         firsts[len(columns)] = count
         operand.ndim, operand.shape[0], operand.strides[0] = 1, job.samples, source.sample_size
+        # The plan sees a frame as an array in Fortran order.
         operand.class_stride = operand.itemsize if source.columns == 1 else job.samples * operand.itemsize
         return 0
 
     cdef const Stage* prepare(self, const Job* job, Py_ssize_t task_size, int threads) except NULL:
         cdef Stage* stage = &self.stage
-        cdef Job own = job[0]
         cdef Source* source
         cdef int i
         stage.thread_size = whole_lines(sizeof(Job))
@@ -200,9 +231,7 @@ cdef class Staging:
             source.pitch = whole_lines(min(task_size, job.samples) * source.sample_size) | 64
             source.buffer = stage.thread_size
             stage.thread_size += source.columns * source.pitch
-            if source.columns > 1:
-                (<Operand*>(<char*>&own + source.operand)).class_stride = source.pitch
         stage.memory = self.allocate(threads * stage.thread_size)
         for i in range(threads):
-            memcpy(stage.memory + i * stage.thread_size, &own, sizeof(Job))
+            memcpy(stage.memory + i * stage.thread_size, job, sizeof(Job))
         return stage

@@ -1,18 +1,25 @@
 # A growing hash table from byte strings to codes, and the readers that feed it Arrow text and Python objects.
 from cpython.object cimport PyObject
-from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp, memcpy
-
-import sys
+from libc.string cimport memcmp, memcpy, memset
 
 
 cdef extern from "Python.h":
     bint is_exact_str "PyUnicode_CheckExact"(PyObject*)
     bint is_compact "PyUnicode_IS_COMPACT"(PyObject*)
+    int char_size "PyUnicode_KIND"(PyObject*)
+    void* characters "PyUnicode_DATA"(PyObject*)
+    Py_ssize_t length_of "PyUnicode_GET_LENGTH"(PyObject*)
+
+cdef extern from *:
+    bint likely(bint) noexcept nogil
+    void ask_for "__builtin_prefetch"(const void*) noexcept nogil
 
 cdef enum:
+    CACHED_BITS = 14  # a larger table's slots are asked for AHEAD rows before they are needed
+    AHEAD = 24
+    RECENT = 256  # objects whose code is kept by their address
     MOST_REMEMBERED = 16384  # objects whose code is kept by their bytes
 
 cdef struct Entry:
@@ -20,8 +27,7 @@ cdef struct Entry:
     uint64_t head
     uint64_t tail
     const char* text
-    Py_ssize_t size
-    int32_t unit  # bytes to a character; 0: an empty slot
+    uint64_t shape  # the size, and in the two low bits how it is encoded; 0: an empty slot
     int32_t code
 
 cdef struct TextTable:
@@ -30,7 +36,7 @@ cdef struct TextTable:
     Py_ssize_t count
 
 cdef uint64_t LOW_BYTES[9]
-LOW_BYTES[:] = [int.from_bytes(bytes([255] * size).ljust(8, b"\0"), sys.byteorder) for size in range(9)]
+LOW_BYTES[:] = [256**size - 1 for size in range(9)]  # a word's first bytes, on a little-endian CPU
 
 
 cdef inline uint64_t word_at(const char* address) noexcept nogil:
@@ -39,40 +45,69 @@ cdef inline uint64_t word_at(const char* address) noexcept nogil:
     return word
 
 
-cdef inline Entry entry_of(const char* text, Py_ssize_t size, int unit, bint roomy) noexcept nogil:
-    """`roomy`: 8 bytes can be read at `text`, however short it is."""
-    cdef Py_ssize_t first = min(size, 8)
-    cdef uint64_t head = 0
-    if roomy:
-        return Entry(
-            word_at(text) & LOW_BYTES[first], word_at(text + size - first) & LOW_BYTES[first], text, size, unit, 0
-        )
-    if size:
-        memcpy(&head, text, first)
-    return Entry(head, word_at(text + size - 8) if size > 8 else head, text, size, unit, 0)
+cdef inline Py_ssize_t size_of(Entry entry) noexcept nogil:
+    return entry.shape >> 2
 
 
-cdef inline uint64_t stir(uint64_t digest, uint64_t word) noexcept nogil:
-    digest = (digest + word) * 0x9e3779b97f4a7c15ULL
-    return digest ^ (digest >> 32)
+cdef inline Entry entry_of(const char* text, size_t size, int encoding, bint roomy) noexcept nogil:
+    """`encoding` is 1 to 3. `roomy`: 8 bytes can be read at `text`, however short it is."""
+    cdef size_t first = min(size, <size_t>8)
+    cdef uint64_t mask = LOW_BYTES[first], head
+    if likely(roomy or size >= 8):
+        return Entry(word_at(text) & mask, word_at(text + size - first) & mask, text, 4 * size + encoding, 0)
+    head = short_word(text, size)
+    return Entry(head, head, text, 4 * size + encoding, 0)
+
+
+cdef inline uint64_t short_word(const char* text, size_t size) noexcept nogil:
+    cdef uint64_t word = 0
+    cdef uint32_t half
+    cdef size_t i
+    if size == 4:
+        memcpy(&half, text, 4)
+        return half
+    for i in range(size):
+        word |= <uint64_t><uint8_t>text[i] << 8 * i
+    return word
+
+
+cdef inline uint64_t digest_ends(Entry key) noexcept nogil:
+    return (key.head + key.shape) * 0x9e3779b97f4a7c15ULL + key.tail * 0xd6e8feb86659fd94ULL
+
+
+cdef inline bint same_ends(const Entry* slot, Entry key) noexcept nogil:
+    return slot.head == key.head and slot.tail == key.tail and slot.shape == key.shape
+
+
+cdef inline bint same_middle(const Entry* slot, Entry key) noexcept nogil:
+    cdef uint64_t difference = 0
+    cdef Py_ssize_t i = 8
+    while i < size_of(key) - 8:
+        difference |= word_at(slot.text + i) ^ word_at(key.text + i)
+        i += 8
+    return difference == 0
+
+
+cdef inline uint64_t home_of(const TextTable* table, Entry key) noexcept nogil:
+    cdef uint64_t digest = digest_ends(key)
+    cdef Py_ssize_t i = 8
+    while i < size_of(key) - 8:
+        digest = ((digest ^ (digest >> 32)) + word_at(key.text + i)) * 0x9e3779b97f4a7c15ULL
+        i += 8
+    return digest >> (64 - table.bits)
 
 
 cdef inline Entry* slot_of(const TextTable* table, Entry key) noexcept nogil:
     """The key's slot, or the empty one where it belongs."""
-    cdef uint64_t digest = stir(key.size, key.head), index
-    cdef Py_ssize_t i
-    cdef Entry* slot
-    for i in range(8, key.size - 8, 8):
-        digest = stir(digest, word_at(key.text + i))
-    index = ((digest + key.tail) * 0xd6e8feb86659fd93ULL) >> (64 - table.bits)
-    while True:
-        slot = table.slots + index
-        if (slot.head == key.head) & (slot.tail == key.tail) & (slot.size == key.size) & (slot.unit == key.unit):
-            if key.size <= 16 or memcmp(slot.text + 8, key.text + 8, key.size - 16) == 0:
-                return slot
-        elif slot.unit == 0:
-            return slot
+    cdef Entry* slot = table.slots + (digest_ends(key) >> (64 - table.bits))
+    if likely(size_of(key) <= 16 and same_ends(slot, key)):
+        return slot
+    cdef uint64_t index = home_of(table, key)
+    slot = table.slots + index
+    while slot.shape and not (same_ends(slot, key) and same_middle(slot, key)):
         index = (index + 1) & ((<uint64_t>1 << table.bits) - 1)
+        slot = table.slots + index
+    return slot
 
 
 cdef int resize(TextTable* table, int bits) except -1 nogil:
@@ -81,7 +116,7 @@ cdef int resize(TextTable* table, int bits) except -1 nogil:
     if larger.slots == NULL:
         raise MemoryError()
     for i in range(<Py_ssize_t>1 << table.bits if table.slots != NULL else 0):
-        if table.slots[i].unit:
+        if table.slots[i].shape:
             slot_of(&larger, table.slots[i])[0] = table.slots[i]
     free(table.slots)
     table[0] = larger
@@ -91,7 +126,7 @@ cdef int resize(TextTable* table, int bits) except -1 nogil:
 cdef int insert(TextTable* table, Entry key, int32_t code) except -1 nogil:
     """`key.text` must outlive the table."""
     # A small table is kept sparse, which makes collisions, and so mispredicted branches, rare.
-    if table.count << (4 if table.bits < 14 else 1) >= <Py_ssize_t>1 << table.bits:
+    if table.count << (4 if table.bits < CACHED_BITS else 1) >= <Py_ssize_t>1 << table.bits:
         resize(table, table.bits + 1)
     key.code = code
     slot_of(table, key)[0] = key
@@ -147,11 +182,13 @@ cdef inline Py_ssize_t find_as(
     cdef Py_ssize_t i
     cdef const Entry* slot
     for i in range(count):
-        if texts.missing != NULL and texts.missing[start + i]:
+        if not likely(table.bits <= CACHED_BITS) and texts.missing == NULL and i + AHEAD < count:
+            ask_for(table.slots + home_of(&table, text_at(&texts, index_size, start + i + AHEAD)))
+        if not likely(texts.missing == NULL or not texts.missing[start + i]):
             codes[i] = null
             continue
         slot = slot_of(&table, text_at(&texts, index_size, start + i))
-        if slot.unit == 0:
+        if slot.shape == 0:
             return i
         codes[i] = slot.code
     return count
@@ -183,33 +220,54 @@ cdef class ObjectCoder:
     cdef int32_t code_of(self, label) except? -9:
         raise NotImplementedError
 
+    cdef int32_t learn(self, Entry key, label) except? -9:
+        cdef int32_t code = self.code_of(label)
+        if self.table.count < MOST_REMEMBERED:
+            self.remembered.append(label)
+            insert(&self.table, key, code)
+        return code
+
     cdef int find(
         self, cnp.ndarray array, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes
     ) except -1:
-        cdef bint objects = cnp.PyArray_TYPE(array) == cnp.NPY_OBJECT
+        if cnp.PyArray_TYPE(array) == cnp.NPY_OBJECT:
+            return find_objects_in(self, source, stride, count, codes)
+        # Within one array, equal bytes are equal items. StringDType keeps short text in them.
         cdef Py_ssize_t itemsize = cnp.PyArray_ITEMSIZE(array), i
-        cdef PyObject* item
         cdef const Entry* slot
         cdef Entry key
-        cdef int unit
         for i in range(count):
-            if objects:
-                memcpy(&item, source + i * stride, sizeof(item))
-                if item == NULL or not (is_exact_str(item) and is_compact(item)):
-                    codes[i] = self.code_of(None if item == NULL else <object>item)
-                    continue
-                # The characters begin on a multiple of 8 and are followed by a 0, so their first word can be read.
-                unit = PyUnicode_KIND(<object>item)
-                key = entry_of(<char*>PyUnicode_DATA(<object>item), PyUnicode_GET_LENGTH(<object>item) * unit, unit, 1)
-            else:  # within one array, equal bytes are equal items; StringDType keeps short text in them
-                key = entry_of(source + i * stride, itemsize, 1, itemsize >= 8)
+            key = entry_of(source + i * stride, itemsize, 1, False)
             slot = slot_of(&self.table, key)
-            if slot.unit:
-                codes[i] = slot.code
-                continue
-            label = cnp.PyArray_GETITEM(array, <void*>(source + i * stride))
-            codes[i] = self.code_of(label)
-            if self.table.count < MOST_REMEMBERED:
-                self.remembered.append(label)
-                insert(&self.table, key, codes[i])
+            codes[i] = slot.code if slot.shape else self.learn(key, cnp.PyArray_GETITEM(array, <void*>key.text))
         return 0
+
+
+cdef inline int32_t code_object(ObjectCoder coder, PyObject* item) except? -9:
+    if not likely(item != NULL and is_exact_str(item) and is_compact(item)):
+        return coder.code_of(None if item == NULL else <object>item)
+    # The characters begin on a multiple of 8 and are followed by a 0, so their first word can be read.
+    cdef int unit = char_size(item)
+    cdef Entry key = entry_of(<const char*>characters(item), length_of(item) * unit, 1 + unit // 2, True)
+    cdef const Entry* slot = slot_of(&coder.table, key)
+    return slot.code if likely(slot.shape) else coder.learn(key, <object>item)
+
+
+cdef int find_objects_in(
+    ObjectCoder coder, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes
+) except -1:
+    cdef PyObject* recent[RECENT]
+    cdef int32_t recent_codes[RECENT]
+    cdef PyObject* item
+    cdef size_t place
+    cdef Py_ssize_t i
+    memset(recent, 255, sizeof(recent))
+    for i in range(count):
+        memcpy(&item, source + min(i + AHEAD, count - 1) * stride, sizeof(item))
+        ask_for(item)
+        memcpy(&item, source + i * stride, sizeof(item))
+        place = <size_t>item * 0x9e3779b97f4a7c15ULL >> 56
+        if recent[place] != item:
+            recent[place], recent_codes[place] = item, code_object(coder, item)
+        codes[i] = recent_codes[place]
+    return 0
