@@ -141,7 +141,8 @@ def test_rows(make, classes, rng):
     assert ls.log_loss(y, held_q, check=False) == ls.log_loss(y, q, check=False)
     assert ls.kl_divergence(held_p, held_q) == ls.kl_divergence(p, q)
     assert ls.js_divergence(held_p, q[0]) == ls.js_divergence(p, q[0])
-    assert ls.cross_entropy(make(p[:2].tolist()), q[:6].reshape(3, 2, -1)) == ls.cross_entropy(p[:2], q[:6].reshape(3, 2, -1))
+    many = q[:6].reshape(3, 2, -1)
+    assert ls.cross_entropy(make(p[:2].tolist()), many) == ls.cross_entropy(p[:2], many)
     assert ls.entropy(held_p, kind="counts", axis=0) == ls.entropy(p, kind="counts", axis=0)
     for first, second in (held_p, held_q), (p, held_q), (held_p, q):
         values = ls.binary_log_loss(first, second, reduction="none")
@@ -186,14 +187,15 @@ def test_neither_chunks_nor_threads_change_a_bit(size, dtype, rng):
     y, weights = rng.integers(2, size=ROWS), rng.random(ROWS)
     pred = rng.dirichlet(np.ones(3), ROWS).astype(dtype)
     table = pa.table({name: in_chunks(pred[:, i], size + i) for i, name in enumerate("abc")})
-    lists = pa.chunked_array([pa.FixedSizeListArray.from_arrays(c, 3) for c in in_chunks(pred.ravel(), 3 * size).chunks])
+    flat = in_chunks(pred.ravel(), 3 * size)
+    lists = pa.chunked_array([pa.FixedSizeListArray.from_arrays(chunk, 3) for chunk in flat.chunks])
     text = in_chunks(np.array(["a", "b"])[y], size)
     for threads in 1, 3:
         for held, bare in (table, pred), (lists, pred), (table["a"], pred[:, 0]):
             expected = ls.log_loss(y, bare, sample_weight=weights)
             options = {"sample_weight": in_chunks(weights, size + 9), "threads": threads}
             assert ls.log_loss(in_chunks(y, size), held, **options) == expected
-            assert ls.log_loss(text, held, labels="a b c".split()[: 1 + bare.ndim], **options) == expected
+            assert ls.log_loss(text, held, labels=["a", "b", "c"][: 1 + bare.ndim], **options) == expected
 
 
 def test_few_long_rows_in_chunks(rng):
@@ -228,7 +230,8 @@ def test_no_rows(dtype):
     column = pl.Series([], dtype=dtype)
     for empty in column, pa.chunked_array([], column.to_arrow().type):
         assert len(as_array(empty)) == 0
-    assert ls.log_loss(pl.Series([], dtype=pl.String), pl.DataFrame(schema={"a": float, "b": float}), reduction="sum") == 0
+    frame = pl.DataFrame(schema={"a": float, "b": float})
+    assert ls.log_loss(pl.Series([], dtype=pl.String), frame, reduction="sum") == 0
 
 
 def test_types_that_their_library_converts():

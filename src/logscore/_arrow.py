@@ -9,9 +9,14 @@ from logscore._chunks import Chunk, Coded, Text, decode, with_nulls
 from logscore._kernels.arrow import Array, evenly_spaced, import_arrays
 
 # By the format strings of the C data interface.
-NUMBERS = dict(zip("cCsSiIlLefg", map(np.dtype, "i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()), strict=True))  # noqa: SIM905
+NUMBERS: dict[str, np.dtype[Any]] = {
+    format: np.dtype(name)
+    for format, name in zip(
+        "cCsSiIlLefg", ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"), strict=True
+    )
+}
 TEXT_INDEXES: dict[str, np.dtype[Any]] = {"u": np.dtype("i4"), "U": np.dtype("i8"), "vu": np.dtype("V16")}
-LIST_OFFSETS = {"+l": np.dtype("i4"), "+L": np.dtype("i8")}
+LIST_OFFSETS: dict[str, np.dtype[Any]] = {"+l": np.dtype("i4"), "+L": np.dtype("i8")}
 
 
 def speaks_arrow(values: object) -> bool:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logscore._chunks import Pieces, StandIn, decode, stand_in
-from logscore._frames import column_names, is_a, matching_order, read_column, read_frame
+from logscore._frames import column_names as column_names
+from logscore._frames import is_a, matching_order, read_column, read_frame
 from logscore._kernels import categories
-from logscore._tensors import read_array, read_tensor, widen
-
-__all__ = ["align_frames", "as_array", "as_operand", "column_names", "objects_to_floats", "read", "refuse_lazy", "widen"]
+from logscore._tensors import read_array, read_tensor
+from logscore._tensors import widen as widen
 
 
 def refuse_lazy(values: Any, name: str) -> None:

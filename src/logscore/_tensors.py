@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 HOST_DEVICES = (1, 3, 11)  # DLPack's codes for the CPU, and for its memory when pinned by CUDA or ROCm
 
 
-class bfloat16(np.void):
+class bfloat16(np.void):  # type: ignore[misc]
     """Stands in for the type in ml_dtypes. The kernels know both by this name."""
 
 
@@ -19,7 +19,7 @@ def _bfloat16_dtype() -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError:
-        return np.dtype((bfloat16, [("bits", np.uint16)]))
+        return np.dtype((bfloat16, [("bits", np.uint16)]))  # type: ignore[no-any-return]
     return np.dtype(ml_dtypes.bfloat16)
 
 
@@ -67,4 +67,4 @@ def read_array(array: Any, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} is on a GPU or another device, but logscore runs on the CPU; pass {cure}")
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
         return np.from_dlpack(array)
-    return np.asanyarray(array)
+    return np.asanyarray(array)  # type: ignore[no-any-return]
