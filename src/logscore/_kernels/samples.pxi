@@ -154,13 +154,14 @@ cdef void score_batch(Batch* batch, Tally* tally) noexcept nogil:
     cdef Py_ssize_t count = whole_lanes(batch.count), i
     cdef bint sound
     cdef int32_t unknown = 0
-    cdef const double* weights = choose_samples(batch, &sound)
     cdef double total
-    if weights == NULL and job.out.data == NULL and job.weight_scale == 1:
+    if job.weights.data == NULL and job.out.data == NULL and job.weight_scale == 1:
         total = total_by_shortcut(batch)
         if total < INF:
-            add_batch(batch, NULL, total, tally)
+            add_to(&tally.total, total)
+            tally.weight.high += batch.count
             return
+    cdef const double* weights = choose_samples(batch, &sound)
     if job.formula < LABEL_LOG_LOSS:
         formulas[<int>job.formula](batch)
     else:

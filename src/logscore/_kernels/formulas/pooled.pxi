@@ -5,61 +5,155 @@ cdef enum:
     POOL = 16
     POOLS = BATCH // POOL
 
-cdef struct Pools:
-    real product[POOLS]  # of the outcomes' probabilities, times SCALE; for logits, unused
-    real excess[POOLS]  # SCALE - product; for logits, the product of 1 + exp(-|z|), less 1, times SCALE
-    real extra[POOLS]  # the least probability; for logits, the losses' linear parts
+# Labels of these types are read in place. Others are read as codes.
+ctypedef fused outcome:
+    uint8_t
+    int32_t
+    int64_t
+    float
+    double
+
+cdef struct Pool:
+    real product  # of the outcomes' probabilities, times SCALE; for logits, the losses' linear parts
+    real excess  # SCALE - product; for logits, the product of 1 + exp(-|z|), less 1, times SCALE
+    word signs  # negative where a probability is out of range, or below eps
 
 
-cdef inline void pool_probability(Pools* pools, int pool, real p, bint happened) noexcept nogil:
-    cdef real complement = ONE - p
-    pools.extra[pool] = at_most(pools.extra[pool], at_most(p, complement))
-    pools.excess[pool] = mul_add(pools.product[pool], pick(happened, complement, p), pools.excess[pool])
-    pools.product[pool] *= pick(happened, p, complement)
+cdef inline Pool add_to_pool(Pool pool, real x, bint happened, real eps, bint logits) noexcept nogil:
+    cdef Held held
+    if logits:
+        held = begin_outcome(x, happened, True)
+        return Pool(pool.product + held.b, mul_add(held.a, mul_add(pool.excess, ONE / SCALE, ONE), pool.excess), 0)
+    cdef real hit = pick(happened, x, ONE - x), miss = pick(happened, ONE - x, x)
+    cdef word signs = pool.signs | bits_of(hit - eps) | bits_of(miss)
+    return Pool(pool.product * hit, mul_add(pool.product, miss, pool.excess), signs)
 
 
-cdef inline void pool_logit(Pools* pools, int pool, real z, bint happened) noexcept nogil:
-    cdef Held outcome = begin_outcome(z, happened, True)
-    pools.extra[pool] += outcome.b
-    pools.excess[pool] = mul_add(outcome.a, mul_add(pools.excess[pool], ONE / SCALE, ONE), pools.excess[pool])
+cdef inline word packed(const uint8_t* labels) noexcept nogil:
+    """LANES bytes of 0 or 1 in one word. Testing its bits is far cheaper than widening each byte to a lane."""
+    cdef uint64_t low, high
+    memcpy(&low, labels, 8)
+    if LANES == 8:
+        return <word>low
+    memcpy(&high, labels + 8, 8)
+    low += high << 1
+    return <word>(low + (low >> 30))
 
 
-cdef inline double pool_losses(Batch* batch, bint logits) noexcept nogil:
+cdef word lane_bits[LANES]
+
+
+cdef void find_lane_bits() noexcept:
+    cdef uint8_t labels[2 * LANES]
+    cdef int lane
+    for lane in range(2 * LANES):
+        labels[lane] = lane == LANES
+    for lane in range(LANES):
+        lane_bits[lane] = packed(labels + LANES - lane)
+
+
+find_lane_bits()
+
+
+cdef inline bint are_outcomes(const outcome* labels) noexcept nogil:
+    """Whether each is 0 or 1."""
+    cdef Py_ssize_t i
+    cdef uint64_t wide = 0
+    cdef uint32_t narrow = 0
+    cdef uint8_t byte = 0
+    for i in range(BATCH):
+        if outcome is double:
+            wide |= ~<uint64_t>0 if labels[i] * (labels[i] - 1) != 0 else 0
+        elif outcome is float:
+            narrow |= ~<uint32_t>0 if labels[i] * (labels[i] - <float>1) != 0 else 0
+        elif outcome is int64_t:
+            wide |= labels[i]
+        elif outcome is int32_t:
+            narrow |= labels[i]
+        else:
+            byte |= labels[i]
+    return (wide | narrow | byte) < 2
+
+
+cdef inline double pool_as(Batch* batch, const outcome* labels, bint logits) noexcept nogil:
     cdef const Job* job = batch.job
     cdef const real* pred = load_elements(batch, &job.q)
     cdef Ahead labels_ahead = ahead_of(batch, &job.labels), pred_ahead = ahead_of(batch, &job.q)
-    cdef Pools pools
+    cdef real products[POOLS]
+    cdef real excesses[POOLS]
     cdef real losses[POOLS]
-    cdef real loss, least = <real>job.eps
-    cdef Py_ssize_t step, i
-    cdef int pool
-    cdef bint near
-    for pool in range(POOLS):
-        pools.product[pool], pools.excess[pool], pools.extra[pool] = SCALE, ZERO, ZERO if logits else ONE
-    for step in range(POOL):
-        for i in range(POOLS // LANES):
-            ask_for(labels_ahead, step * POOLS + i * LANES)
-            ask_for(pred_ahead, step * POOLS + i * LANES)
-        for pool in range(POOLS):
-            i = step * POOLS + pool
-            if logits:
-                pool_logit(&pools, pool, pred[i], batch.codes[i] > 0)
-            else:
-                pool_probability(&pools, pool, pred[i], batch.codes[i] > 0)
-    for pool in range(POOLS):
+    cdef real product[LANES]
+    cdef real excess[LANES]
+    cdef word signs[LANES]
+    cdef real loss, eps = <real>job.eps
+    cdef Pool pool
+    cdef word bits = 0, any_signs = 0
+    cdef Py_ssize_t group, step, lane, i
+    cdef bint near, happened
+    for lane in range(LANES):
+        signs[lane] = 0
+    for group in range(POOLS // LANES):
+        for lane in range(LANES):
+            product[lane], excess[lane] = ZERO if logits else SCALE, ZERO
+        for step in range(POOL):
+            i = (group * POOL + step) * LANES
+            ask_for(pred_ahead, i)
+            ask_for(labels_ahead, i)
+            if sizeof(outcome) > sizeof(real):
+                ask_for(labels_ahead, i + LANES // 2)
+            if outcome is uint8_t:
+                bits = packed(labels + i)
+            for lane in range(LANES):
+                happened = bits & lane_bits[lane] != 0 if outcome is uint8_t else labels[i + lane] != 0
+                pool = Pool(product[lane], excess[lane], signs[lane])
+                pool = add_to_pool(pool, pred[i + lane], happened, eps, logits)
+                product[lane], excess[lane], signs[lane] = pool.product, pool.excess, pool.signs
+        for lane in range(LANES):
+            products[group * LANES + lane], excesses[group * LANES + lane] = product[lane], excess[lane]
+    for lane in range(LANES):
+        any_signs |= signs[lane]
+    if any_signs >> (8 * sizeof(word) - 1):
+        return UNSETTLED
+    for lane in range(POOLS):
         if logits:
-            losses[pool] = finish_outcome(Held(pools.excess[pool], pools.extra[pool], ZERO, ZERO), INF, True)
+            losses[lane] = finish_outcome(Held(excesses[lane], products[lane], ZERO, ZERO), INF, True)
         else:
-            near = pools.product[pool] > HALF * SCALE
-            loss = -log_of_sum(pick(near, SCALE, ZERO), pick(near, -pools.excess[pool], pools.product[pool]), SCALE)
-            losses[pool] = pick((pools.product[pool] >= TINY) & (pools.extra[pool] >= least), loss, UNSETTLED)
+            near = products[lane] > HALF * SCALE
+            loss = -log_of_sum(pick(near, SCALE, ZERO), pick(near, -excesses[lane], products[lane]), SCALE)
+            losses[lane] = pick(products[lane] >= TINY, loss, UNSETTLED)
     return sum_of(&losses[0], NULL, False, POOLS)
 
 
-cdef double pooled_binary_log_loss(Batch* batch) noexcept nogil:
+cdef double pool_losses(Batch* batch, const outcome* labels) noexcept nogil:
     """Not finite where the samples must be scored one by one: bad input, underflow, or a value that eps raises."""
-    if batch.count < BATCH or not batch.all_classes:
+    if batch.count < BATCH or not are_outcomes(labels):
         return UNSETTLED
     if batch.job.q.kind != LOGITS:
-        return pool_losses(batch, False)
-    return pool_losses(batch, True) if batch.job.eps == 0 else UNSETTLED
+        return pool_as(batch, labels, False)
+    return pool_as(batch, labels, True) if batch.job.eps == 0 else UNSETTLED
+
+
+cdef const char* labels_in_place(const Batch* batch) noexcept nogil:
+    """NULL unless the batch's labels are contiguous, and 0 and 1 stand for themselves."""
+    cdef const Job* job = batch.job
+    cdef Run run = first_run(&job.labels, batch.start, batch.count)
+    if run.count < batch.count or not is_plain(&job.labels) or job.labels.strides[0] != job.labels.itemsize:
+        return NULL
+    return NULL if job.has_ignored and 0 <= job.ignore_index <= 1 else run.address
+
+
+cdef double pooled_binary_log_loss(Batch* batch) noexcept nogil:
+    cdef const char* labels = labels_in_place(batch)
+    cdef Dtype dtype = batch.job.labels.dtype if labels != NULL else OPAQUE
+    if dtype == INT8 or dtype == UINT8 or dtype == BOOL:
+        return pool_losses(batch, <const uint8_t*>labels)
+    if dtype == INT32 or dtype == UINT32:
+        return pool_losses(batch, <const int32_t*>labels)
+    if dtype == INT64 or dtype == UINT64:
+        return pool_losses(batch, <const int64_t*>labels)
+    if dtype == FLOAT32:
+        return pool_losses(batch, <const float*>labels)
+    if dtype == FLOAT64:
+        return pool_losses(batch, <const double*>labels)
+    load_codes(batch.job, batch.start, batch.count, batch.codes)
+    return pool_losses(batch, <const int32_t*>batch.codes)
