@@ -42,6 +42,13 @@ cdef inline real exp_series(real r, real square) noexcept nogil:
     return mul_add(square, upper, mul_add(r, <real>0.16666576845993977, <real>0.5))
 
 
+cdef inline real small_exp(real r) noexcept nogil:
+    """exp(r) for |r| <= ln(2) / 2: a minimax fit, within 1e-7."""
+    cdef real series = mul_add(r, <real>0.008290285927695616, <real>0.04189802698674344)
+    series = mul_add(r, mul_add(r, series, <real>0.16667637155205942), <real>0.4999914879674699)
+    return mul_add(r, mul_add(r, series, <real>0.9999997067764189), <real>1)
+
+
 cdef inline real atanh_series(real z) noexcept nogil:
     """(2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 5e-7."""
     cdef real upper = mul_add(z, <real>0.2995560431602177, <real>0.39979017714644555)

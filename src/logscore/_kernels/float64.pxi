@@ -42,6 +42,16 @@ cdef inline real exp_series(real r, real square) noexcept nogil:
     return mul_add(series, square, mul_add(r, 0.16666666666666669, 0.5000000000000001))
 
 
+cdef inline real small_exp(real r) noexcept nogil:
+    """exp(r) for |r| <= ln(2) / 2: a minimax fit, within 2e-14."""
+    cdef real square = r * r
+    cdef real series = mul_add(r, 2.7476734350114733e-06, 2.4882034726506664e-05)
+    series = mul_add(series, square, mul_add(r, 0.00019841603444378095, 0.001388880811444572))
+    series = mul_add(series, square, mul_add(r, 0.008333333007302261, 0.04166666698563041))
+    series = mul_add(series, square, mul_add(r, 0.16666666667747818, 0.4999999999960959))
+    return mul_add(series, square, mul_add(r, 0.9999999999999131, 1.0))
+
+
 cdef inline real atanh_series(real z) noexcept nogil:
     """(2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 3e-15."""
     cdef real square = z * z
@@ -52,6 +62,8 @@ cdef inline real atanh_series(real z) noexcept nogil:
 
 cdef inline real log_of_exponent(word exponent) noexcept nogil:
     """k ln 2, from the signed k in the sign and exponent fields."""
-    # Only AVX-512 converts 64-bit integers, so k is written into the low bits of a large float.
-    cdef real biased = from_bits((exponent >> 52) ^ (bits_of(ROUNDER) | 2048))
-    return (biased - (ROUNDER + 2048.0)) * 0.6931471805599453
+    # Only AVX-512 converts 64-bit integers, so k is written into the mantissa of a float.
+    cdef real biased = from_bits((exponent >> 12) ^ bits_of(1.5))  # 1.5 + k / 4096
+    if HAS_FMA:  # this ln 2 ends in zero bits, so that k = 0 gives exactly 0
+        return fused(biased, 4096 * 0.6931471805599454, -6144 * 0.6931471805599454)
+    return (biased - 1.5) * (4096 * 0.6931471805599453)

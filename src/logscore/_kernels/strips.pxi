@@ -41,7 +41,7 @@ cdef struct Strips:
     real* partials[SLOTS]
 
 ctypedef Terms (*Term)(real a, real b, Row row, int variant) noexcept nogil
-ctypedef Terms (*Finish)(Held held, int variant) noexcept nogil  # a second half, which adds to the sums
+ctypedef Terms (*Finish)(Held held, Terms sums, int variant) noexcept nogil  # a second half, which adds to the sums
 ctypedef int (*Pass)(const Strips* strips) noexcept nogil  # returns the slots that it uses
 
 cdef struct LaneRows:
@@ -117,8 +117,15 @@ cdef inline void finish_step(
     LaneTerms* sums, Finish finish, int variant, int live, const Holding* holding, Py_ssize_t step
 ) noexcept nogil:
     cdef int lane
+    cdef bint counts
+    cdef Terms old = no_terms(), new
     for lane in range(LANES):
-        add_sums(sums, lane, finish(held_at(holding, step * LANES + lane), variant), live)
+        old.first, old.second = sums.first[lane], sums.second[lane]
+        old.third, old.fourth = sums.third[lane], sums.fourth[lane]
+        new = finish(held_at(holding, step * LANES + lane), old, variant)
+        counts = live == LANES or <real>lane < <real>live
+        sums.first[lane], sums.second[lane] = pick(counts, new.first, old.first), pick(counts, new.second, old.second)
+        sums.third[lane], sums.fourth[lane] = pick(counts, new.third, old.third), pick(counts, new.fourth, old.fourth)
 
 
 cdef inline void keep(const Strips* strips, int slots, int slot, Py_ssize_t strip, const real* lanes) noexcept nogil:

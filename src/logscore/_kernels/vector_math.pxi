@@ -77,8 +77,7 @@ cdef struct Exponential:
     real r
 
 
-cdef inline Exponential split_exp(real x, int scale_bits) noexcept nogil:
-    """For scale_bits of 0, MANTISSA_BITS or SCALE_BITS, below overflow. The power is 0 in place of subnormal."""
+cdef inline Exponential split_exp_as(real x, int scale_bits, bint exactly) noexcept nogil:
     cdef real lowest = lowest_shifted_exponent if scale_bits == MANTISSA_BITS else lowest_scaled_exponent
     cdef real rounder = ROUNDER + <real>(EXPONENT_BIAS + scale_bits)
     x = at_least(x, lowest if scale_bits else lowest_exponent)
@@ -86,8 +85,27 @@ cdef inline Exponential split_exp(real x, int scale_bits) noexcept nogil:
     cdef real n = rounded - rounder
     cdef Exponential parts
     parts.power = from_bits(bits_of(rounded) << MANTISSA_BITS)
-    parts.r = mul_add(n, -LN2_LOW, mul_add(n, -LN2_HIGH, x))
+    if exactly or not HAS_FMA:
+        parts.r = mul_add(n, -LN2_LOW, mul_add(n, -LN2_HIGH, x))
+    else:
+        parts.r = fused(n, <real>-0.6931471805599453, x)
     return parts
+
+
+cdef inline Exponential split_exp(real x, int scale_bits) noexcept nogil:
+    """For scale_bits of 0, MANTISSA_BITS or SCALE_BITS, below overflow. The power is 0 in place of subnormal."""
+    return split_exp_as(x, scale_bits, True)
+
+
+cdef inline Exponential split_weight(real x, int scale_bits) noexcept nogil:
+    """The same, to less than the rounding of x."""
+    return split_exp_as(x, scale_bits, False)
+
+
+cdef inline real exp_weight(real x, int scale_bits) noexcept nogil:
+    """scaled_exp, for a value that is only added and multiplied, so that its last digits cannot be magnified."""
+    cdef Exponential parts = split_weight(x, scale_bits)
+    return parts.power * small_exp(parts.r)
 
 
 cdef inline real excess_of(Exponential parts) noexcept nogil:

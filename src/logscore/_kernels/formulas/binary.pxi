@@ -6,7 +6,7 @@ cdef inline real unless_improbable(real probability, real value) noexcept nogil:
 
 cdef inline Held begin_outcome(real x, bint happened, bint logits) noexcept nogil:
     if logits:
-        return Held(scaled_exp(-magnitude(x), SCALE_BITS), pick(happened == (x < ZERO), magnitude(x), ZERO), ZERO, ZERO)
+        return Held(exp_weight(-magnitude(x), SCALE_BITS), pick(happened == (x < ZERO), magnitude(x), ZERO), ZERO, ZERO)
     cdef Held held = begin_log_probability(pick(happened, ZERO, SCALE), x * pick(happened, SCALE, -SCALE))
     held.b = unless_improbable(x, held.b)
     return held

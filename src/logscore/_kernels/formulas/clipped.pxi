@@ -53,8 +53,9 @@ cdef inline Terms indicator_term(real y, real q, Row row, int _variant) noexcept
     return terms
 
 
-cdef inline Terms finish_indicator(Held held, int _variant) noexcept nogil:
-    return only_term(-finish_log(held))
+cdef inline Terms finish_indicator(Held held, Terms sums, int _variant) noexcept nogil:
+    sums.fourth -= finish_log(held)
+    return sums
 
 
 cdef int indicator_pass(const Strips* strips) noexcept nogil:

@@ -8,6 +8,7 @@ cdef enum:
     TERM_TOTAL = FOURTH
     USES_BALANCE = USES_FIRST | USES_SECOND | USES_THIRD
     ATTEMPTS = 3
+    UNMOVED = 8  # a variant for logits that neither lie apart nor have been recentred
 
 
 cdef inline Terms pair_term(real a, real b, Row row, int variant) noexcept nogil:
@@ -15,52 +16,55 @@ cdef inline Terms pair_term(real a, real b, Row row, int variant) noexcept nogil
     return Terms(pair.p, pair.q, pair.difference, -ZERO, at_most(a, b), ZERO, hold_pair(pair))
 
 
-cdef inline Terms only_term(real term) noexcept nogil:
-    cdef Terms terms = no_terms()
-    terms.fourth = term
-    return terms
+cdef inline Terms finish_kl(Held pair, Terms sums, int _variant) noexcept nogil:
+    sums.fourth += finish_kl_term(begin_kl_term(pair.a, pair.b, pair.c, False, pair.d))
+    return sums
 
 
-cdef inline Terms finish_kl(Held pair, int _variant) noexcept nogil:
-    return only_term(finish_kl_term(begin_kl_term(pair.a, pair.b, pair.c, False, pair.d)))
-
-
-cdef inline Terms finish_js(Held pair, int _variant) noexcept nogil:
+cdef inline Terms finish_js(Held pair, Terms sums, int _variant) noexcept nogil:
     """Twice the class's share of JS. The linear parts of the two KL terms cancel."""
     cdef real middle = HALF * (pair.a + pair.b), half = HALF * pair.c
-    return only_term(kl_term(pair.a, middle, half) + kl_term(pair.b, middle, -half))
+    sums.fourth += kl_term(pair.a, middle, half) + kl_term(pair.b, middle, -half)
+    return sums
 
 
 cdef inline Terms stored_kl_term(real a, real b, Row row, int _variant) noexcept nogil:
     cdef Terms terms = pair_term(a, b, row, AS_STORED)
-    # A zero in q shows as a ratio that valid probabilities hardly ever reach.
-    terms.most = log_of_exponent(exponent_between(terms.first, terms.second))
-    terms.held = begin_kl_term(terms.first, terms.second, terms.third, True, -ZERO)
+    cdef real p = terms.first
+    cdef Held held = begin_kl_term(p, terms.second, terms.third, True, -ZERO)
+    # Negative where either is, and where q is 0 and p is not: the least subnormal is 2^51 TINY or more.
+    terms.least = at_most(p, mul_add(p, <real>-1e-15, terms.second))
+    terms.fourth, terms.held.a, terms.held.b = held.d, held.a, held.c
     return terms
 
 
-cdef inline Terms finish_stored_kl(Held held, int _variant) noexcept nogil:
-    return only_term(finish_kl_term(held))
+cdef inline Terms finish_stored_kl(Held held, Terms sums, int _variant) noexcept nogil:
+    """finish_kl_term without its linear part, and with 2ps written as gap (1 + s), so that p need not be held."""
+    cdef real s = held.a, gap = held.b
+    sums.fourth = mul_add(gap * s, mul_add(HALF * (s + s * s), atanh_series(s * s), ONE), sums.fourth)
+    return sums
 
 
-cdef inline Terms kl_logits_term(real a, real b, Row row, int _variant) noexcept nogil:
+cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept nogil:
     """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
     # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
-    cdef real d = at_most(negligible_log, centred_log_ratio(a, b, row))
+    cdef real d = (b - a) - row.centre if variant & UNMOVED else centred_log_ratio(a, b, row)
     cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.pivot + NEGLIGIBLE_LOG))
-    cdef Exponential rise = split_exp(d, 0)
     cdef Terms terms = no_terms()
-    terms.first, terms.least = scaled_exp(log_p, SCALE_BITS), d
+    d = at_most(negligible_log, d)
+    cdef Exponential rise = split_exp(d, 0)
+    terms.first, terms.least = exp_weight(log_p, SCALE_BITS), d
     terms.held = Held(terms.first, rise.power, rise.r, d)
     return terms
 
 
-cdef inline Terms finish_kl_logits(Held held, int _variant) noexcept nogil:
+cdef inline Terms finish_kl_logits(Held held, Terms sums, int _variant) noexcept nogil:
     cdef real p = held.a, power = held.b, r = held.c, d = held.d
     cdef real curve = power * (r * r) * exp_series(r, r * r), line = mul_add(power, r, power - ONE)
-    cdef Terms terms = only_term(p * (curve + (line - d)))
-    terms.second, terms.third = p * (curve + mul_add(power, r, power)), -(p * (curve + line))
-    return terms
+    sums.second = mul_add(p, curve + mul_add(power, r, power), sums.second)
+    sums.third = mul_add(-p, curve + line, sums.third)
+    sums.fourth = mul_add(p, curve + (line - d), sums.fourth)
+    return sums
 
 
 cdef int balance_pass(const Strips* strips) noexcept nogil:
@@ -76,12 +80,16 @@ cdef int kl_pass(const Strips* strips) noexcept nogil:
 
 
 cdef int stored_kl_pass(const Strips* strips) noexcept nogil:
-    cdef int slots = USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST | USES_MOST
+    cdef int slots = USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST | HOLDS_TWO
     return run_gathering(strips, stored_kl_term, finish_stored_kl, AS_STORED, slots)
 
 
 cdef int kl_logits_pass(const Strips* strips) noexcept nogil:
     return run_strips(strips, kl_logits_term, finish_kl_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
+
+
+cdef int unmoved_kl_logits_pass(const Strips* strips) noexcept nogil:
+    return run_strips(strips, kl_logits_term, finish_kl_logits, UNMOVED, USES_BALANCE | USES_FOURTH | USES_LEAST)
 
 
 cdef int js_pass(const Strips* strips) noexcept nogil:
@@ -242,9 +250,9 @@ cdef void stored_kl_divergence(Batch* batch) noexcept nogil:
     sweep_rows(batch, stored_kl_pass, &job.p, &job.q, ONLY_PASS)
     for i in range(count):
         batch.sums[Q_TOTAL][i] = batch.sums[P_TOTAL][i] - batch.sums[IMBALANCE][i]
-        suspects |= batch.sums[MOST][i] > <real>34  # the least subnormal is 2^51 TINY or more
+        suspects |= batch.sums[LEAST][i] < ZERO
     if suspects:
-        sweep_rows(batch, impossible_pass, &job.p, &job.q, SIDE_PASS)
+        sweep_rows(batch, impossible_pass, &job.p, &job.q, SIDE_PASS)  # also finds the true least
         for i in range(count):
             batch.sums[TERM_TOTAL][i] += batch.sums[MOST][i]
     if not job.check:
@@ -261,8 +269,12 @@ cdef inline bint is_by_logits(const Job* job) noexcept nogil:
 
 
 cdef void begin_kl_of_logits(Batch* batch) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef word apart = 0
     uncentre(batch)
-    sweep_rows(batch, kl_logits_pass, &batch.job.p, &batch.job.q, MAIN_PASS)
+    for i in range(batch.count):
+        apart |= lie_apart(batch.rows.p_norm[i], batch.rows.q_norm[i])
+    sweep_rows(batch, kl_logits_pass if apart else unmoved_kl_logits_pass, &batch.job.p, &batch.job.q, MAIN_PASS)
 
 
 cdef void finish_kl_of_logits(Batch* batch) noexcept nogil:

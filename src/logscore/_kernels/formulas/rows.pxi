@@ -6,7 +6,7 @@ cdef extern from *:
 
 cdef inline real weight_of(real x, real norm, bint logits) noexcept nogil:
     """A class's weight, where the row's largest is near SCALE."""
-    return scaled_exp(x - norm, SCALE_BITS) if logits else x * norm
+    return exp_weight(x - norm, SCALE_BITS) if logits else x * norm
 
 
 cdef inline bint is_out_of_reach(real depth) noexcept nogil:
@@ -70,7 +70,7 @@ cdef void survey(Batch* batch, const Operand* operand, output norms) noexcept no
 cdef inline Terms others_term(real a, real _b, Row row, int variant) noexcept nogil:
     # The pivot's own weight stays out of the sum, where it would swamp the rest.
     cdef Terms terms = no_terms()
-    cdef Exponential parts = split_exp(a - row.pivot, MANTISSA_BITS)
+    cdef Exponential parts = split_weight(a - row.pivot, MANTISSA_BITS)
     cdef real size = pick(a == row.pivot, ZERO, parts.power if variant else a)
     if variant:
         terms.held.a, terms.held.b = size, parts.r
@@ -81,10 +81,9 @@ cdef inline Terms others_term(real a, real _b, Row row, int variant) noexcept no
     return terms
 
 
-cdef inline Terms finish_others(Held held, int _variant) noexcept nogil:
-    cdef Terms terms = no_terms()
-    terms.first = mul_add(held.a, excess_of(Exponential(held.a, held.b)), held.a)
-    return terms
+cdef inline Terms finish_others(Held held, Terms sums, int _variant) noexcept nogil:
+    sums.first = mul_add(held.a, small_exp(held.b), sums.first)
+    return sums
 
 
 cdef int others_pass(const Strips* strips) noexcept nogil:
@@ -147,12 +146,12 @@ cdef inline Terms impossible_term(real a, real b, Row _row, int variant) noexcep
     cdef Terms terms = no_terms()
     cdef bint happens = a > (-INF if variant & P_LOGITS else ZERO)
     cdef bint excluded = b == (-INF if variant & Q_LOGITS else ZERO)
-    terms.most = pick(happens & excluded, INF, ZERO)
+    terms.least, terms.most = at_most(a, b), pick(happens & excluded, INF, ZERO)
     return terms
 
 
 cdef int impossible_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, impossible_term, NULL, USES_MOST)
+    return run_for_kinds(strips, impossible_term, NULL, USES_LEAST | USES_MOST)
 
 
 cdef void settle_infinities(Batch* batch) noexcept nogil:
