@@ -9,6 +9,7 @@ cdef extern from "<math.h>" nogil:
     real fused "fmaf"(real, real, real)
     real magnitude "fabsf"(real)
     const real EPSILON "0x1p-23f"
+    const real ACCURACY "1e-5f"  # promised
     const real LN2_HIGH "0.693359375f"
     const real LN2_LOW "(-2.12194440e-4f)"
     const real ROUNDER "0x1.8p23f"

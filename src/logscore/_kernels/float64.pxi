@@ -9,6 +9,7 @@ cdef extern from "<math.h>" nogil:
     real fused "fma"(real, real, real)
     real magnitude "fabs"(real)
     const real EPSILON "0x1p-52"
+    const real ACCURACY "1e-12"
     const real LN2_HIGH "6.93147180369123816490e-01"
     const real LN2_LOW "1.90821492927058770002e-10"
     const real ROUNDER "0x1.8p52"

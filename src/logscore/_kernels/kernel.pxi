@@ -20,6 +20,7 @@ include "formulas/divergence.pxi"
 include "formulas/comparison.pxi"
 include "formulas/binary.pxi"
 include "formulas/pooled.pxi"
+include "formulas/pooled_rows.pxi"
 include "formulas/normal.pxi"
 include "formulas/quick_entropy.pxi"
 include "formulas/clipped.pxi"
@@ -46,6 +47,8 @@ formulas[<int>COMPARISON] = compare_rows
 
 cdef inline double total_by_shortcut(Batch* batch) noexcept nogil:
     """A batch's unweighted total, for a formula that can find it without each sample's value. Else not finite."""
+    if batch.job.formula == LABEL_LOG_LOSS:
+        return pooled_label_log_loss(batch)
     return pooled_binary_log_loss(batch) if batch.job.formula == BINARY_LOG_LOSS else <double>UNSETTLED
 
 

@@ -155,12 +155,6 @@ cdef void score_batch(Batch* batch, Tally* tally) noexcept nogil:
     cdef bint sound
     cdef int32_t unknown = 0
     cdef double total
-    if job.weights.data == NULL and job.out.data == NULL and job.weight_scale == 1:
-        total = total_by_shortcut(batch)
-        if total < INF:
-            add_to(&tally.total, total)
-            tally.weight.high += batch.count
-            return
     cdef const double* weights = choose_samples(batch, &sound)
     if job.formula < LABEL_LOG_LOSS:
         formulas[<int>job.formula](batch)
@@ -193,11 +187,22 @@ cdef void score_batch(Batch* batch, Tally* tally) noexcept nogil:
         add_batch(batch, weights, total, tally)
 
 
+cdef inline bint add_by_shortcut(Batch* batch, Tally* tally) noexcept nogil:
+    cdef double total = total_by_shortcut(batch)
+    if total < INF:
+        add_to(&tally.total, total)
+        tally.weight.high += batch.count
+    return total < INF
+
+
 cdef void score(const Job* job, int thread, Py_ssize_t start, Py_ssize_t stop, Tally* tally) noexcept nogil:
     cdef Batch* batch = batch_of(job, thread)
     cdef Tally own = Tally(Sum(0, 0), Sum(0, 0), False, -1)  # neighbouring tallies belong to other threads
+    cdef bint shortcut = job.weights.data == NULL and job.out.data == NULL and job.weight_scale == 1
     while start < stop and own.first_bad < 0 and not shared_load(&job.watch.stopped):
         batch.start, batch.count = start, min(job.batch_size, stop - start)
-        score_batch(batch, &own)
+        shortcut = shortcut and add_by_shortcut(batch, &own)  # where it has failed once, it would fail again
+        if not shortcut:
+            score_batch(batch, &own)
         start += batch.count
     tally[0] = own

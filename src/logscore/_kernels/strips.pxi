@@ -165,7 +165,7 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
     # Offsets, because clang cannot tell that a moving pointer is not into the sums.
     cdef const real* p = strips.p.data
     cdef const real* q = strips.q.data
-    cdef Py_ssize_t p_at, q_at
+    cdef Py_ssize_t p_at, q_at, p_step = strips.p_step, q_step = strips.q_step
     cdef const char* p_ahead
     cdef const char* q_ahead
     per_line = max(per_line, 1)
@@ -184,10 +184,10 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
             for step in range(steps):
                 prefetch(p_ahead)
                 prefetch(q_ahead)
-                take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, gathers,
+                take_step(&sums, p + p_at + step * p_step, p_lane, q + q_at + step * q_step, q_lane, gathers,
                           &rows, term, variant, LANES, &holding, step, fields)
-                p_at, p_ahead = p_at + strips.p_step, p_ahead + strips.p.ahead_step
-                q_at, q_ahead = q_at + strips.q_step, q_ahead + strips.q.ahead_step
+                p_ahead, q_ahead = p_ahead + strips.p.ahead_step, q_ahead + strips.q.ahead_step
+            p_at, q_at = p_at + steps * p_step, q_at + steps * q_step
             tail = strips.tail & (LANES - 1) if strip == per_line - 1 else 0
             if tail:
                 prefetch(p_ahead)

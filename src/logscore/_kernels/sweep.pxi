@@ -105,6 +105,9 @@ cdef void load_strips(
     else:
         strips.p = load_tile(batch, sweep.p, first_class, classes, scratch)[0]
         strips.q = load_tile(batch, sweep.q, first_class, classes, scratch)[0]
+    if sweep.gathers and not job.across:
+        aim_close_ahead(&strips.p, sweep.p, job.classes)
+        aim_close_ahead(&strips.q, sweep.q, job.classes)
     if not sweep.read_ahead:
         strips.p.ahead, strips.p.ahead_line, strips.p.ahead_step = <const char*>strips, 0, 0
     if not sweep.read_ahead or sweep.p == sweep.q:

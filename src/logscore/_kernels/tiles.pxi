@@ -98,6 +98,13 @@ cdef inline void aim_ahead(
         tile.ahead_step = tile.ahead_line // classes
 
 
+cdef inline void aim_close_ahead(Tile* tile, const Operand* operand, Py_ssize_t classes) noexcept nogil:
+    """A single pass over rows that follow one another in place needs no more than their next few lines."""
+    cdef bint in_place = operand.data <= <const char*>tile.data < operand.end
+    if in_place and operand.strides[0] == classes * operand.itemsize:
+        tile.ahead = <const char*>tile.data + 2048
+
+
 cdef inline bint can_gather(const Batch* batch, const Operand* operand) noexcept nogil:
     """Whether a pass is better off picking its lanes out of short rows itself. For float32, transposing is cheaper."""
     return (

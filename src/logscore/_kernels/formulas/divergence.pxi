@@ -242,12 +242,32 @@ cdef inline void trust_terms(Batch* batch, real factor) noexcept nogil:
         batch.values[i] = batch.sums[TERM_TOTAL][i] * (factor / SCALE)
 
 
+cdef inline bint accept_balanced(Batch* batch) noexcept nogil:
+    """The usual batch, in one loop: every row is valid, and what `accept` would subtract is lost in rounding."""
+    cdef Py_ssize_t i
+    cdef real p, imbalance, terms
+    cdef word misfits = 0
+    for i in range(whole_lanes(batch.count)):
+        p, imbalance = batch.sums[P_TOTAL][i] * (ONE / SCALE), batch.sums[IMBALANCE][i] * (ONE / SCALE)
+        terms = batch.sums[TERM_TOTAL][i] * (ONE / SCALE)
+        batch.values[i] = batch.sums[TERM_TOTAL][i] / batch.sums[P_TOTAL][i]
+        batch.flaws[i] = flaw_unless(
+            (batch.sums[LEAST][i] >= ZERO) & (magnitude(p - ONE) + magnitude(imbalance) <= SUM_TOLERANCE)
+            & (imbalance * imbalance <= <real>0.25 * EPSILON * terms)
+        )
+    for i in range(batch.count):
+        misfits |= bits_of(batch.flaws[i])
+    return not misfits
+
+
 cdef void stored_kl_divergence(Batch* batch) noexcept nogil:
     """One pass checks and scores all but the rows whose totals differ as much as their classes do."""
     cdef const Job* job = batch.job
     cdef Py_ssize_t count = whole_lanes(batch.count), i
     cdef word suspects = 0
     sweep_rows(batch, stored_kl_pass, &job.p, &job.q, ONLY_PASS)
+    if job.check and accept_balanced(batch):
+        return
     for i in range(count):
         batch.sums[Q_TOTAL][i] = batch.sums[P_TOTAL][i] - batch.sums[IMBALANCE][i]
         suspects |= batch.sums[LEAST][i] < ZERO

@@ -11,8 +11,9 @@ cdef inline Terms quick_entropy_term(real x, real _b, Row _row, int _variant) no
     return terms
 
 
-cdef inline Terms finish_quick_entropy(Held held, int _variant) noexcept nogil:
-    return only_term(held.c * finish_log(held))
+cdef inline Terms finish_quick_entropy(Held held, Terms sums, int _variant) noexcept nogil:
+    sums.fourth = mul_add(held.c, finish_log(held), sums.fourth)
+    return sums
 
 
 cdef int quick_entropy_pass(const Strips* strips) noexcept nogil:

@@ -1,0 +1,69 @@
+"""An unweighted total takes shortcuts through whole batches. It must agree with the samples, and check them all."""
+
+import numpy as np
+import pytest
+from reference import assert_close
+from samples import rows
+
+import logscore as ls
+
+COUNT = 3000
+LABEL_TYPES = ["?", "i1", "u1", "i2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">i4"]
+
+
+def assert_mean_of_samples(y, pred, **options):
+    exact = ls.log_loss(y, pred.astype(np.float64), reduction="none", **options)
+    counted = y != options.get("ignore_index", -1)
+    assert_close(ls.log_loss(y, pred, **options), exact[counted].mean(), pred.dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("label_type", LABEL_TYPES)
+def test_binary_labels_of_every_type(rng, label_type, dtype):
+    y, pred = rng.integers(2, size=COUNT).astype(label_type), rng.random(COUNT).astype(dtype)
+    for options in ({}, {"kind": "logits"}, {"eps": 1e-3}, {"ignore_index": 0}, {"labels": [1, 0]}):
+        assert_mean_of_samples(y, pred, **options)
+    assert_mean_of_samples(y[::-1], pred)
+    assert ls.log_loss(y, pred) == ls.log_loss(y.astype(np.int8), pred)
+
+
+@pytest.mark.parametrize("label_type", LABEL_TYPES[1:])
+def test_binary_faults_inside_a_batch(label_type):
+    for label, value in [(2, 0.5), (0, -1e-30), (1, -1e-30), (0, 1 + 1e-15), (1, 1 + 1e-15), (1, np.nan)]:
+        y, pred = np.ones(COUNT, label_type), np.full(COUNT, 0.5)
+        y[777], pred[777] = label, value
+        with pytest.raises(ValueError, match="at sample 777"):
+            ls.log_loss(y, pred)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["probs", "logits"])
+@pytest.mark.parametrize("classes", [2, 3, 10, 32, 48])
+def test_short_rows_at_every_confidence(rng, classes, kind, dtype):
+    y = rng.integers(classes, size=COUNT)
+    for lead in [-60, -5, *np.arange(0, 14, 0.5), 30]:
+        for noise in (0, 1):  # equal rows all round the same way
+            logits = noise * rng.standard_normal((COUNT, classes))
+            logits[np.arange(COUNT), y] += lead
+            assert_mean_of_samples(y, rows(logits, kind, dtype), kind=kind)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("kind", "row", "label"),
+    [
+        ("probs", [0.3, 0.3, 0.3, 0.2], 0),
+        ("probs", [0.5, 0.5, -1e-30, 0], 0),
+        ("probs", [0.5, 0.5, np.nan, 0], 0),
+        ("probs", [0.25] * 4, 4),
+        ("logits", [0, 0, np.nan, 0], 0),
+        ("logits", [0, 0, np.inf, 0], 0),
+        ("logits", [np.inf, 0, 0, 0], 0),
+        ("logits", [-np.inf] * 4, 0),
+    ],
+)
+def test_short_row_faults_inside_a_batch(kind, row, label, dtype):
+    y, pred = np.zeros(COUNT, int), np.full((COUNT, 4), 0.25, dtype)
+    y[777], pred[777] = label, row
+    with pytest.raises(ValueError, match="at sample 777"):
+        ls.log_loss(y, pred, kind=kind)
