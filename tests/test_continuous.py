@@ -12,6 +12,7 @@ from scipy import special, stats
 from scipy.stats._distr_params import distcont
 
 from logscore.continuous import AccuracyError, cross_entropy, entropy, kl_divergence
+from logscore.continuous._formulas import LOG_DENSITIES
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -102,6 +103,15 @@ def test_entropy_of_every_family(name, shapes):
     # SciPy's own is a plain quad for many, good to about 1e-7, and is wrong for pearson3(-2), a mirrored exponential.
     standard = 1 if name == "pearson3" and abs(shapes[0]) == 2 else family.entropy(*shapes)
     assert entropy(family(*shapes, -1e12, 1e-3)) == close(standard + log(1e-3), 1e-7)
+
+
+@pytest.mark.parametrize(("name", "shapes"), [case for case in distcont if case[0] in LOG_DENSITIES])
+@pytest.mark.parametrize("factor", [1, 25])
+def test_own_formulas_are_scipys_densities(name, shapes, factor):
+    p = getattr(stats, name)(*np.multiply(shapes, factor))
+    z = p.ppf([0.001, 0.3, 0.6, 0.999])
+    actual = LOG_DENSITIES[name](z, *(np.full(4, float(shape)) for shape in p.args))
+    np.testing.assert_allclose(actual, p.logpdf(z), rtol=1e-10, atol=1e-10)
 
 
 @pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9, 1e-12, 1e-15])

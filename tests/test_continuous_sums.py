@@ -74,6 +74,17 @@ def test_divergences(p, q, expected):
     np.testing.assert_allclose(kl_divergence(p, q), expected, rtol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("n", "p", "q"),
+    [(10958381445, 3.587082694331092e-05, 3.587082679572262e-05), (1, 1e-9, 1.0000001e-9), (40, 0.3, 0.3 + 1e-15)],
+)
+def test_nearly_equal_binomials(n, p, q):
+    with mp.workdps(80):
+        a, b = mp.mpf(p), mp.mpf(q)
+        expected = float(n * (a * mp.log(a / b) + (1 - a) * mp.log((1 - a) / (1 - b))))
+    np.testing.assert_allclose(kl_divergence(stats.binom(n, p), stats.binom(n, q)), expected, rtol=1e-8)
+
+
 @pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="the newer classes are discrete from SciPy 1.16")
 def test_newer_classes():
     p, q = stats.Binomial(n=10, p=0.3), stats.make_distribution(stats.binom)(n=10, p=0.5)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from logscore._extras import require
-from logscore.continuous._positions import Array
+from logscore.continuous._positions import Array, position
 
 LOG_ROOT_TWO_PI = 0.9189385332046727
 LARGE = 30  # shapes from here on use Stirling's series
@@ -54,7 +54,7 @@ def _poisson(k: Array, mu: Array) -> Any:
 def _successes(k: Array, failures: Array, p: Array) -> Any:
     """The binomial log-probability, for counts that need not be whole."""
     n = k + failures
-    excess = k * (1 - p) - failures * p
+    excess = position(k, -p, position(k, 1.0, failures)).real  # k - n p, rounded once
     rests = _stirling_rest(n) - _stirling_rest(k) - _stirling_rest(failures)
     inner = rests - _deviance(k, n * p, excess) - _deviance(failures, n * (1 - p), -excess)
     return np.where(k == 0, _special().xlog1py(n, -p), np.where(failures == 0, _special().xlogy(n, p), inner))
@@ -159,4 +159,4 @@ LOG_DENSITIES: dict[str, Callable[..., Any]] = {
     "boltzmann": lambda k, rate, n: np.log(np.expm1(-rate) / np.expm1(-rate * n)) - rate * k,
     "dlaplace": lambda k, a: np.log(np.tanh(a / 2)) - a * np.abs(k),
 }
-EXACT_NEAR_ZERO = {"uniform", "bernoulli", "binom", "poisson", "geom", "zipf"}
+EXACT_NEAR_ZERO = {"uniform", "bernoulli", "binom", "nbinom", "poisson", "geom", "zipf"}

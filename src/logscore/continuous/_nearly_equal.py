@@ -11,7 +11,7 @@ import numpy as np
 from logscore.continuous._estimates import estimate
 from logscore.continuous._integrands import Measure
 from logscore.continuous._pieces import Density, take
-from logscore.continuous._positions import Array, distance, position
+from logscore.continuous._positions import EPSILON, Array, distance, position
 
 MULTIPLES = np.arange(1.0, 7.0)
 
@@ -26,6 +26,25 @@ def _pairs_of_arrays(p: Density, q: Density) -> list[tuple[Array, Array]]:
 
 def same_parameters(p: Density, q: Density) -> Array:
     return np.asarray(np.all([a == b for a, b in _pairs_of_arrays(p, q)], axis=0))
+
+
+def _change(p: Density, q: Density) -> Array:
+    """The largest relative difference of a parameter."""
+    change = np.full(len(p[0].scale), 1e-300)
+    for a, b in zip(p, q, strict=True):
+        change = np.maximum(change, np.abs(distance(a.loc, b.loc) / a.scale))
+        for x, y in zip((a.scale, a.weight, *a.shapes), (b.scale, b.weight, *b.shapes), strict=True):
+            change = np.fmax(change, np.abs(x - y) / np.where(x == 0, 1, np.abs(x)))
+    return change
+
+
+def shape_rounding(p: Density, q: Density) -> Array:
+    """The relative error that comes of a density rounding its shapes, as in 1 - p, which no integral can show."""
+    exposed = np.zeros(len(p[0].scale), bool)
+    for a, b in zip(p, q, strict=True):
+        if a.shapes and not a.family.exact:  # where the edges differ, the divergence is mostly their exact gap
+            exposed |= np.not_equal(a.shapes, b.shapes).any(0) & (a.edges == b.edges).all(1)
+    return np.where(exposed, 2 * EPSILON / _change(p, q), 0)
 
 
 def _stretched(p: Density, q: Density, t: Array) -> Density:
@@ -49,15 +68,12 @@ def _weights(nodes: Array, at: Array) -> Array:
 
 def extrapolate(p: Density, q: Density, goal: float) -> tuple[Array, Array]:
     """The divergences and their errors, from where the divergence is about `goal`. Either may be inf or NaN."""
-    change = np.zeros(len(p[0].scale))
-    for a, b in zip(p, q, strict=True):
-        change = np.maximum(change, np.abs(distance(a.loc, b.loc) / a.scale))
-        for x, y in zip((a.scale, a.weight, *a.shapes), (b.scale, b.weight, *b.shapes), strict=True):
-            change = np.fmax(change, np.abs(x - y) / np.where(x == 0, 1, np.abs(x)))
-    t = 1e-6 / np.maximum(change, 1e-300)
+    change = _change(p, q)
+    t = 1e-6 / change
     for _ in range(2):
         trial = estimate(Measure.KL_DIVERGENCE, p, _stretched(p, q, t)).value
-        t = t * np.clip(np.sqrt(goal / np.nan_to_num(trial, nan=goal)), 1e-4, 1e4)
+        t = t * np.clip(np.sqrt(goal / np.nan_to_num(trial, nan=np.inf)), 1e-4, 1e4)
+        t = np.minimum(t, np.sqrt(goal) / change)  # a rare outcome adds little divergence, however much it changes
     t = 2.0 ** np.rint(np.log2(t))  # so that most stretched parameters are exact
 
     rows = np.repeat(np.arange(len(t)), len(MULTIPLES))

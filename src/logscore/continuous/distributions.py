@@ -7,7 +7,7 @@ import numpy as np
 
 from logscore.continuous._estimates import TOLERANCE, Cause, Estimate, estimate
 from logscore.continuous._integrands import Measure
-from logscore.continuous._nearly_equal import extrapolate, same_family, same_parameters
+from logscore.continuous._nearly_equal import extrapolate, same_family, same_parameters, shape_rounding
 from logscore.continuous._pieces import Density, take
 from logscore.continuous._positions import Array
 from logscore.continuous._reading import read
@@ -62,7 +62,9 @@ def _divergence(p: Density, q: Density) -> Estimate:
         return Estimate(zeros, zeros, zeros, np.ones((2, len(equal))))
     result = estimate(Measure.KL_DIVERGENCE, p, q)
     if related:
+        result.cause[result.good] = Cause.ROUNDING  # should what follows spoil it
         result.error[result.value < INDISTINGUISHABLE] += INDISTINGUISHABLE
+        result.error += np.nan_to_num(result.value, posinf=0) * shape_rounding(p, q)
     else:  # perhaps two spellings of one distribution, such as expon() and gamma(1)
         equal = (result.value + result.error < INDISTINGUISHABLE) & ~result.good
     result.value[equal] = result.error[equal] = 0
