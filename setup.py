@@ -114,7 +114,7 @@ class BuildKernels(build_ext):
 
 def extensions() -> list[Extension]:
     GENERATED.mkdir(parents=True, exist_ok=True)
-    isas = list(ISA_FLAGS) if IS_X86 else ["baseline"]
+    isas = os.environ.get("LOGSCORE_BUILD_ISAS", "").split() or (list(ISA_FLAGS) if IS_X86 else ["baseline"])
     return cythonize(
         [
             *(kernel_extension(isa, precision) for isa in isas for precision in ("float32", "float64")),

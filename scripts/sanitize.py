@@ -11,16 +11,20 @@ from pathlib import Path
 
 from check_install import ROOT, build_sdist, run
 
+import logscore
+
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow"  # `undefined` includes alignment and array bounds
 COMPILE_FLAGS = f"{SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer -DNDEBUG"
+WHERE = "import logscore; print(logscore.__file__)"
 TESTS = ["@tests/kernel_tests.txt", "tests/test_columns.py", "tests/test_categories.py"]
 
 
 def main() -> int:
+    isas = logscore.show_config(mode="dicts")["available_isas"]  # the others could not be run
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         sdist = build_sdist(folder)
-        os.environ.update(CFLAGS=COMPILE_FLAGS, LDFLAGS=SANITIZERS)
+        os.environ.update(CFLAGS=COMPILE_FLAGS, LDFLAGS=SANITIZERS, LOGSCORE_BUILD_ISAS=" ".join(isas))
         run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir", "--target=site", sdist, cwd=folder)
         # Python is not built with the sanitizer, so that must be loaded first, with the C++ library that it hooks.
         libraries = (run("gcc", f"-print-file-name={name}", cwd=folder) for name in ("libasan.so", "libstdc++.so"))
@@ -31,8 +35,7 @@ def main() -> int:
             PYTHONMALLOC="malloc",
             PYTHONPATH=str(folder / "site"),
         )
-        code = "import logscore; print(logscore.__file__, *logscore.show_config(mode='dicts')['available_isas'])"
-        location, *isas = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+        location = subprocess.check_output([sys.executable, "-c", WHERE], text=True)
         assert Path(location).is_relative_to(folder), f"{location} is not the sanitized copy"
         failed = False
         for isa in isas:
