@@ -108,7 +108,7 @@ def test_entropy_of_every_family(name, shapes):
 @pytest.mark.parametrize(("name", "shapes"), [case for case in distcont if case[0] in LOG_DENSITIES])
 @pytest.mark.parametrize("factor", [1, 25])
 def test_own_formulas_are_scipys_densities(name, shapes, factor):
-    p = getattr(stats, name)(*np.multiply(shapes, factor))
+    p = getattr(stats, name)(*np.multiply(shapes, 1 if name == "jf_skew_t" else factor))  # SciPy's overflows
     z = p.ppf([0.001, 0.3, 0.6, 0.999])
     actual = LOG_DENSITIES[name](z, *(np.full(4, float(shape)) for shape in p.args))
     np.testing.assert_allclose(actual, p.logpdf(z), rtol=1e-10, atol=1e-10)
