@@ -231,3 +231,10 @@ def test_scheduler_on_worker_processes(run):
     assert there["stderr"] == approx(np.sqrt(50 / 49 * (sums**2).sum()) / len(FRAME), rel=1e-10)
     assert there["groups"]["3"]["difference"] == approx(difference[900:1200].mean(), rel=1e-12)
     assert there["worst"] == here["worst"]
+
+
+def test_the_file_may_come_last_and_names_may_be_joined_by_commas(run):
+    FRAME.with_columns(q=1 - pl.col("p")).write_parquet("a.parquet")
+    for flags in ("--pred p", "--pred q p", "--pred p,q --labels 1,0"):
+        report = json.loads(run(f"score --json --label click {flags} a.parquet").out)
+        assert report["log_loss"] == approx(losses(FRAME).mean(), rel=1e-12)

@@ -107,3 +107,8 @@ def test_a_line_past_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "LONGEST_ROW", 100)
     with pytest.raises(ValueError, match="a line is longer than the limit"):
         score(tmp_path, "click,p,c\n1,0.5," + "a" * 1000)
+
+
+def test_a_soft_label_below_the_first_rows_and_a_long_cell(tmp_path):
+    report = score(tmp_path, f"click,p,note\n1,0.25,{'a' * 200_000}\n" + "1,0.25,\n" * 2 + "0.5,0.25,\n")
+    assert report.log_loss == approx(-(3.5 * math.log(0.25) + 0.5 * math.log(0.75)) / 4, rel=1e-14)

@@ -114,3 +114,14 @@ def test_two_models_in_two_tables_in_order(tmp_path):
     frame.select("click", p="p_new").head(10).write_csv(pair[1])
     with pytest.raises(ValueError, match="b.csv ends after 10 rows"):
         ls.compare("click", data=pair)
+
+
+def test_labels_order_the_columns_that_they_name(score):
+    assert score(labels=["cat", "dog", "eel"]).log_loss == approx(LOSS, rel=1e-14)
+    with pytest.raises(ValueError, match="submission.csv: the classes are 'cat', 'dog', 'elk', and not 'eel'"):
+        score(labels=["cat", "dog", "elk"])
+
+
+def test_files_without_a_header_lose_no_row(score):
+    with pytest.raises(ValueError, match="submission.csv: row 1 holds numbers"):
+        score("0.5\n0.25\n", "1\n0\n", y=None, on=None)

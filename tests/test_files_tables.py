@@ -13,7 +13,7 @@ from clicks import clicks, losses
 from pytest import approx
 
 import logscore as ls
-from logscore.bulk.files import columnar, names, sources, text
+from logscore.bulk.files import columnar, feeding, names, sources, text
 
 FRAME = clicks()
 WRITERS = {
@@ -220,3 +220,13 @@ def test_a_key_of_two_types_is_not_taken_for_two_keys(tmp_path):
     assert len(ls.evaluate("click", "p", by="country", data=tmp_path).groups) == 3
     with pytest.raises(ValueError, match="b.csv: column 'user' is text here, but not in the files before"):
         ls.evaluate("click", "p", by="user", data=tmp_path)
+
+
+@pytest.mark.parametrize("most_groups", [2, 1000])
+def test_threads_do_not_change_the_sums(tmp_path, monkeypatch, most_groups):
+    monkeypatch.setattr(feeding, "MOST_GROUPS_IN_LANES", most_groups)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 15_000)
+    FRAME.write_csv(tmp_path / "a.csv")
+    check(tmp_path)
+    reports = [ls.evaluate("click", "p", by="user", data=tmp_path, threads=threads) for threads in (1, 2, 5)]
+    assert reports[0].to_dict() == reports[1].to_dict() == reports[2].to_dict()

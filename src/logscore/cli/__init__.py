@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from logscore.cli.arguments import FLAGS, parser, positive_int
+from logscore.cli.arguments import FLAGS, parse, positive_int
 
 __all__ = ["main", "positive_int"]
 
@@ -27,7 +27,7 @@ def _one_line(error: BaseException) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand and return its exit status."""
-    arguments = parser().parse_args(argv)
+    arguments = parse(argv)
     try:
         from logscore.cli import commands
 

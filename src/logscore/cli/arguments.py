@@ -1,6 +1,9 @@
 """The command's flags."""
 
 import argparse
+import glob
+import os
+from collections.abc import Sequence
 from typing import NoReturn
 
 from logscore._version import __version__
@@ -67,23 +70,36 @@ def _add_shared(command: argparse.ArgumentParser, compares: bool) -> None:
     add("--scheduler", metavar="ADDRESS", help="spread the files over this Dask cluster")
 
 
-def parser() -> argparse.ArgumentParser:
+def _parser() -> argparse.ArgumentParser:
     main = _Parser(prog="logscore", description="Log loss, cross-entropy, entropy and KL divergence.", epilog=STATUS)
     main.add_argument("--version", action="version", version=f"logscore {__version__}")
     commands = main.add_subparsers(title="commands", dest="command", required=True)
 
     about = "report one model's log loss, and where it is"
     score = commands.add_parser("score", help=about, description=about, usage="%(prog)s DATA... [options]")
-    score.add_argument("data", nargs="+", metavar="DATA", help=DATA)
+    score.add_argument("data", nargs="*", metavar="DATA", help=DATA)
     _add_shared(score, compares=False)
 
     about = "compare model b with model a"
     usage = "%(prog)s DATA... --pred NAME --pred-b NAME [options]\n       %(prog)s DATA_A DATA_B [options]"
     compare = commands.add_parser("compare", help=about, description=about, usage=usage, epilog=STATUS)
-    compare.add_argument("data", nargs="+", metavar="DATA", help=DATA)
+    compare.add_argument("data", nargs="*", metavar="DATA", help=DATA)
     _add_shared(compare, compares=True)
 
     bench = commands.add_parser("bench", help="print the speed-up over NumPy on this machine")
     bench.add_argument("--values", type=positive_int, default=4_000_000, help="values an input (default: %(default)s)")
     bench.add_argument("--threads", type=positive_int, help="threads for logscore (default: all that are allowed)")
     return main
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.command != "bench" and not arguments.data:
+        # In `--pred p preds.csv`, the flag has taken the file too.
+        for names in filter(None, map(vars(arguments).get, ("label", "pred", "pred_b", "labels"))):
+            while len(names) > 1 and (os.path.exists(names[-1]) or glob.glob(names[-1], recursive=True)):
+                arguments.data.insert(0, names.pop())
+        if not arguments.data:
+            parser.error("DATA is missing, or is not a file or folder")
+    return arguments

@@ -31,6 +31,8 @@ def bench(arguments: Namespace) -> int:
 def _label_options(arguments: Namespace) -> dict[str, Any]:
     """Labels are numbers if they all spell one."""
     labels, ignored = arguments.labels, arguments.ignore_index
+    if labels and len(labels) == 1:
+        labels = labels[0].split(",")
     whole = re.compile(r"0|-?[1-9][0-9]*")
     if all(map(whole.fullmatch, labels or [])):
         labels = labels and list(map(int, labels))

@@ -4,12 +4,12 @@ import csv
 import io
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from logscore.bulk.files import text
 from logscore.bulk.files.batch import Reading
-from logscore.bulk.files.text import BLOCK_BYTES, count
 
 # Read as missing, which is an error unless the row is ignored or has no weight.
 MISSING = ["", "na", "n/a", "#n/a", "null", "none", "\\n"]
@@ -33,6 +33,7 @@ class Block:
     header: list[str]
     readings: dict[int, Reading]  # by position
     decimal_commas: bool
+    small: set[int]  # the columns that begin with digits alone, which parse faster as such
 
     def parse(self) -> Parsed:
         frame = self._tidy()
@@ -49,8 +50,8 @@ class Block:
     def _named(self, columns: dict[int, pl.Series]) -> pl.DataFrame:
         return pl.DataFrame({self.header[at]: column for at, column in columns.items()})
 
-    def _scan(self, numbers: set[int]) -> pl.LazyFrame:
-        schema = {str(at): pl.Float64 if at in numbers else pl.String for at in range(len(self.header))}
+    def _scan(self, types: dict[int, Any]) -> pl.LazyFrame:
+        schema = {str(at): types.get(at, pl.String) for at in range(len(self.header))}
         return pl.scan_csv(self.data, has_header=False, separator=self.separator, schema=schema)
 
     def _has_spaced_quotes(self) -> bool:
@@ -60,15 +61,16 @@ class Block:
     def _tidy(self) -> pl.DataFrame | None:
         if self.decimal_commas or self._has_spaced_quotes():
             return None
-        scan = self._scan({at for at, how in self.readings.items() if how != "text"})
+        numbers = [at for at, how in self.readings.items() if how != "text"]
+        scan = self._scan({at: pl.Int8 if at in self.small else pl.Float64 for at in numbers})
         # When it skips columns, Polars overlooks a row with too many cells, and loses the rows between two stray
         # quotes. So it skips them only where that saves time, and a count of the separators can vouch for the rows.
-        skips = len(self.data) >= BLOCK_BYTES and b'"' not in self.data
+        skips = len(self.data) >= text.BLOCK_BYTES and b'"' not in self.data
         try:
             frame = (scan.select(map(str, self.readings)) if skips else scan).collect()
         except pl.exceptions.PolarsError:
             return None
-        if skips and count(self.data, self.separator) != frame.height * (len(self.header) - 1):
+        if skips and text.count(self.data, self.separator) != frame.height * (len(self.header) - 1):
             return None
         columns = {at: frame.get_column(str(at)) for at in self.readings}
         texts = [at for at, how in self.readings.items() if how == "text"]
@@ -81,19 +83,17 @@ class Block:
     def _cells(self) -> pl.DataFrame:
         if not self._has_spaced_quotes():
             with suppress(pl.exceptions.PolarsError):
-                return self._scan(set()).collect()
+                return self._scan({}).collect()
         # Python's reader can say which row is at fault, and takes stray quotes and spaces before a quote.
         try:
-            text = self.data.decode()
+            lines = io.StringIO(self.data.decode(), None)
         except UnicodeDecodeError as error:
             fault = ": not UTF-8, as the rows above it are; save the file as UTF-8"
             raise BadRow(self.data.count(b"\n", 0, error.start), fault) from None
         rows: list[list[str]] = []
         width = len(self.header)
         try:
-            for row in csv.reader(
-                io.StringIO(text, None), delimiter=self.separator, skipinitialspace=True, strict=True
-            ):
+            for row in csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True):
                 if "".join(row[width:]).strip():
                     fault = f": has {len(row)} cells, but the header has {width}"
                     raise BadRow(len(rows), f"{fault}; a cell that holds {self.separator!r} needs quotes")

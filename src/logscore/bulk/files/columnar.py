@@ -13,7 +13,7 @@ from logscore.bulk.files.table import Chunk, Table, reading
 pa, pq = require("pyarrow", "files"), require("pyarrow.parquet", "files")
 
 # Polars decodes fastest, but holds several whole row groups. Larger ones than this go to PyArrow, which streams pages.
-MOST_GROUP_VALUES = 5_000_000
+MOST_GROUP_VALUES = 2_200_000
 BATCH_VALUES = 1 << 20
 LEAST_BYTES = 1 << 19  # smaller batches are joined, since an update has a fixed cost
 
@@ -53,15 +53,26 @@ class Parquet(_Typed):
         largest = max(groups, key=lambda group: group.num_rows, default=None)
         if largest is None:
             return
-        leaves = [(leaf.path_in_schema, leaf.num_values) for leaf in map(largest.column, range(largest.num_columns))]
-        values = sum(count for name, count in leaves if name in columns or name.rsplit(".", 2)[0] in columns)
+        leaves = [
+            leaf
+            for leaf in map(largest.column, range(largest.num_columns))
+            if leaf.path_in_schema in columns or leaf.path_in_schema.rsplit(".", 2)[0] in columns  # p.list.element
+        ]
+        values = sum(leaf.num_values for leaf in leaves)
         if values <= MOST_GROUP_VALUES:
             scan = pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)
-            yield from scan.select(pl.nth([self.stored.index(name) for name in columns])).collect_batches()
+            yield from scan.select(pl.nth([self.positions[name] for name in columns])).collect_batches()
             return
         rows = max(1, BATCH_VALUES * largest.num_rows // values)
+        # Text that takes so little room is a few values, repeated.
+        coded = [
+            leaf.path_in_schema
+            for leaf in leaves
+            if leaf.physical_type == "BYTE_ARRAY" and leaf.total_uncompressed_size < 2 * leaf.num_values
+        ]
+        options = {"metadata": self.metadata, "read_dictionary": coded, "pre_buffer": False, "buffer_size": 1 << 16}
         with pa.OSFile(str(self.path)) as file:
-            reader = pq.ParquetFile(file, metadata=self.metadata, pre_buffer=False, buffer_size=1 << 16)
+            reader = pq.ParquetFile(file, **options)
             yield from map(pl.DataFrame, reader.iter_batches(rows, columns=list(columns)))
 
     def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
@@ -98,7 +109,7 @@ class Arrow(_Typed):
     def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
         first = 0
         with reading(self.path, "Arrow IPC", pa.ArrowException), pa.OSFile(str(self.path)) as file:
-            _, batches = _open_ipc(file, sorted(self.stored.index(name) for name in columns))
+            _, batches = _open_ipc(file, sorted(self.positions[name] for name in columns))
             size, read = file.size(), 0.0
             for frame in _not_too_small(frame for batch in batches for frame in _checked(batch)):
                 read += frame.estimated_size() * len(self.stored) / len(columns)

@@ -18,12 +18,14 @@ from logscore.bulk.files.batch import Locate, Reading
 from logscore.bulk.files.cells import BadRow, Block, Parsed
 from logscore.bulk.files.names import folded
 from logscore.bulk.files.table import Chunk, Table, reading
-from logscore.bulk.files.text import TextFile
+from logscore.bulk.files.text import LONGEST_ROW, TextFile
 
 SEPARATORS = [",", ";", "\t", "|"]
 HEAD_ROWS = 100  # the header must be among these
 SNIFFED_CHARACTERS = 20_000
 BLOCKS_AHEAD = 3
+FRACTION = r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?"
+GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
 DAMAGE = (EOFError, zlib.error, csv.Error, clevercsv.Error)
 
 
@@ -39,14 +41,18 @@ class Delimited(Table):
             if dialect is None:
                 raise ValueError(f"{path}: its first lines do not show what separates the columns")
             self.separator = dialect.delimiter or ","
+            csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
             reader = csv.reader(io.StringIO(self.text.head), delimiter=self.separator, skipinitialspace=True)
             rows = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]
         wanted = set(map(folded, expected))
         scores = [(len(wanted.intersection(map(folded, row))), sum(map(bool, row))) for row, _ in rows]
         best = max(scores)
         # Without a name to go by, the first of the widest rows; a nameless index column makes the header one narrower.
-        self.header = next(at for at, (row, _) in enumerate(rows) if scores[at][0] == best[0] and len(row) >= best[1])
+        least = (best[0], best[1] - 1)
+        self.header = next(at for at, (row, _) in enumerate(rows) if scores[at] >= least and len(row) >= best[1])
         header, self.lines_above = rows[self.header]
+        if not best[0] and any(re.fullmatch(FRACTION, cell.strip()) for cell in header):
+            raise ValueError(f"{path}: row {self.header + 1} holds numbers; put a row of column names above it")
         self.first_rows = [row for row, _ in rows[self.header + 1 :]]
         super().__init__(path, [name.strip() for name in header], partition)
 
@@ -55,7 +61,7 @@ class Delimited(Table):
 
     def sample(self, column: str) -> list[str]:
         name = self.names.find(column)
-        return [] if name in self.partition else self._cells(self.stored.index(name))
+        return [] if name in self.partition else self._cells(self.positions[name])
 
     def _cells(self, position: int) -> list[str]:
         return [cell for row in self.first_rows if len(row) > position and (cell := row[position].strip())]
@@ -63,20 +69,22 @@ class Delimited(Table):
     def _has_decimal_commas(self, positions: list[int]) -> bool:
         """Only a number that cannot be a grouped one, as 1,250 can, settles it."""
         cells = (cell for position in positions for cell in self._cells(position) if "," in cell)
-        decimal, grouped = r"[-+]?\d*,\d+([eE][-+]?\d+)?", r"[-+]?[1-9]\d{0,2},\d{3}"
-        return any(re.fullmatch(decimal, cell) and not re.fullmatch(grouped, cell) for cell in cells)
+        return any(re.fullmatch(FRACTION, cell) and not re.fullmatch(GROUPED, cell) for cell in cells)
 
     def _locate(self, first: int, kept: pl.Series | None) -> Locate:
         return lambda row: f"{self.path}, row {first + (row if kept is None else kept[row])}"
 
     def _parsed(self, columns: dict[str, Reading]) -> Iterator[tuple[Future[Parsed], float]]:
         """In order, while the next few blocks are parsed."""
-        readings = {self.stored.index(name): how for name, how in columns.items()}
+        readings = {self.positions[name]: how for name, how in columns.items()}
         commas = self._has_decimal_commas([position for position, how in readings.items() if how != "text"])
+        small = {at for at, how in readings.items() if how == "label" and set(self._cells(at)) <= {"0", "1"}}
         ahead: deque[tuple[Future[Parsed], float]] = deque()
         with ThreadPoolExecutor(BLOCKS_AHEAD) as pool:
             for data, done in self.text.blocks(self.lines_above):
-                ahead.append((pool.submit(Block(data, self.separator, self.stored, readings, commas).parse), done))
+                ahead.append(
+                    (pool.submit(Block(data, self.separator, self.stored, readings, commas, small).parse), done)
+                )
                 if len(ahead) > BLOCKS_AHEAD:
                     yield ahead.popleft()
             yield from ahead

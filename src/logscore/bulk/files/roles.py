@@ -59,6 +59,18 @@ def _predictions(source: Source, claimed: list[Any], label: list[Any]) -> Any:
     return left
 
 
+def _in_order_of(labels: tuple[Any, ...] | None, columns: Any, source: Source) -> Any:
+    """Columns that nobody listed have no order of their own, so those that are named like the labels take theirs."""
+    if labels is None or not isinstance(columns, list):
+        return columns
+    known, present = set(map(folded, labels)), set(map(folded, columns))
+    if known.isdisjoint(present):
+        return columns
+    if unknown := [name for name in columns if folded(name) not in known]:
+        raise ValueError(f"{source.name}: the classes are {listing(labels)}, and not {listing(unknown)}")
+    return [source.names.find(label) for label in labels]
+
+
 def _labels(truth: Source, claimed: list[Any], classes: Any) -> Any:
     """The truth's columns of the same names as the predictions, or else its only column without a role."""
     if not isinstance(truth, Tensors) and all(name in truth.names for name in as_list(classes)):
@@ -69,7 +81,13 @@ def _labels(truth: Source, claimed: list[Any], classes: Any) -> Any:
     return _only(truth, [name for name in _unclaimed(truth, claimed) if folded(name) != "usage"], "labels", "y")
 
 
-def assign(models: list[Source], truth: Source | None, preds: dict[str, Any], others: dict[str, Any]) -> list[Cast]:
+def assign(
+    models: list[Source],
+    truth: Source | None,
+    preds: dict[str, Any],
+    others: dict[str, Any],
+    labels: tuple[Any, ...] | None,
+) -> list[Cast]:
     """`others` names the columns of the roles that are not predictions. The first cast sets the order of the rows."""
     casts = [Cast(source) for source in [*models, *([truth] if truth else [])]]
     label = as_list(others["y"]) if "y" in others else []
@@ -78,7 +96,11 @@ def assign(models: list[Source], truth: Source | None, preds: dict[str, Any], ot
         cast = casts[min(at, len(models) - 1)]
         if spec is None and len(preds) > len(models):
             raise ValueError("name both models' columns with pred= and pred_b=, or give each model a file of its own")
-        cast.roles[role] = _predictions(cast.source, claimed, label) if spec is None else spec
+        if spec is None:
+            spec = _in_order_of(labels, _predictions(cast.source, claimed, label), cast.source)
+        elif isinstance(spec, str) and "," in spec and spec not in cast.source.names:
+            spec = spec.split(",")
+        cast.roles[role] = spec
     classes = casts[0].roles[next(iter(preds))]
     if len(models) > 1 and isinstance(classes, list):
         theirs = as_list(casts[1].roles["pred_b"])

@@ -9,16 +9,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from logscore._errors import BadSample
 from logscore._extras import require
 from logscore._frames import is_a
 from logscore.bulk.cluster import S, merge_parts
 from logscore.bulk.files.batch import Batch
+from logscore.bulk.files.feeding import feed_in_lanes, feed_in_turn
 from logscore.bulk.files.names import as_list
-from logscore.bulk.files.per_sample import Write, per_sample_writer
+from logscore.bulk.files.per_sample import per_sample_writer
 from logscore.bulk.files.plan import Plan
 from logscore.bulk.files.roles import assign, readings
-from logscore.bulk.files.sources import Tensors, open_source
+from logscore.bulk.files.sources import Tables, Tensors, open_source
 
 PROGRESS_DELAY = 1.0  # seconds of work before the bar appears
 
@@ -47,7 +47,8 @@ def _plan(summary: S, data: Any, truth: Any, preds: dict[str, Any], others: dict
         raise ValueError("there are no labels: name their column with y=, or their file with truth=")
     if "on" in others and truth is None and not is_pair:
         raise ValueError("on= names the id to join on, but there is no second table: give one with truth=")
-    casts = assign(models, None if truth is None else open_source(truth, "truth", expected), preds, others)
+    solution = None if truth is None else open_source(truth, "truth", expected)
+    casts = assign(models, solution, preds, others, summary.options.labels)
     are_tensors = [isinstance(cast.source, Tensors) for cast in casts]
     if shift and not all(are_tensors):
         raise ValueError("shift=True needs .npy or .safetensors files, whose shapes show where each sequence ends")
@@ -56,34 +57,8 @@ def _plan(summary: S, data: Any, truth: Any, preds: dict[str, Any], others: dict
     return Plan(casts, readings(casts, summary.options.labels), summary.options.axis, shift)
 
 
-def _update(summary: Any, batch: Batch, out: dict[str, Any] | None) -> None:
-    values = {role: column.values for role, column in batch.columns.items()}
-    preds = [values[role] for role in ("pred", "pred_a", "pred_b") if role in values]
-    y = values.get("y")
-    if summary.options.labels is None and is_a(preds[0], "polars", "DataFrame"):
-        from logscore.bulk.files.series import spelled_as_classes
-
-        y = spelled_as_classes(y, preds[0])
-    options = {role: values[role] for role in ("sample_weight", "by", "cluster") if role in values}
-    try:
-        summary.update(y, *preds, **options, ids=values.get("ids", values.get("on")), out=out)
-    except BadSample as error:
-        raise batch.explain(error) from None
-    except (ValueError, TypeError) as error:
-        raise batch.explain_whole(error) from None
-
-
-def _fill(summary: S, batches: Iterator[Batch], write: Write | None = None) -> S:
-    for batch in batches:
-        out: dict[str, Any] = {}
-        _update(summary, batch, out if write else None)
-        if write:
-            write(batch, out)
-    return summary
-
-
 def _summarise_part(template: S, plan: Plan) -> S:
-    return _fill(template.empty_like(), plan.batches())
+    return feed_in_turn(template.empty_like(), plan.batches())
 
 
 def _with_bar(batches: Iterator[Batch], stack: ExitStack) -> Iterator[Batch]:
@@ -135,7 +110,8 @@ def summarise(
                 write = stack.enter_context(per_sample_writer(Path(per_sample), inputs, plan.sample_shape))
             if progress is not False and sys.stderr and sys.stderr.isatty() and find_spec("tqdm"):
                 batches = _with_bar(batches, stack)
-            _fill(summary, batches, write)
+            feed = feed_in_lanes if isinstance(plan.casts[0].source, Tables) else feed_in_turn
+            feed(summary, batches, write)
         if not summary.seen:
             raise ValueError(f"{plan.casts[0].source.name}: there are no rows to score")
     return summary

@@ -36,7 +36,8 @@ class Table(ABC):
 
     def __init__(self, path: Path, stored: list[str], partition: dict[str, Any]) -> None:
         self.path, self.stored = path, stored
-        self.partition = {name: value for name, value in partition.items() if name not in stored}
+        self.positions = {name: position for position, name in enumerate(stored)}
+        self.partition = {name: value for name, value in partition.items() if name not in self.positions}
         self.names = Names(str(path), stored + list(self.partition))
 
     @abstractmethod

@@ -11,7 +11,7 @@ import chardet
 import numpy as np
 
 HEAD_BYTES = 1 << 17
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 23
 LONGEST_ROW = 1 << 24
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
