@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from numpy.dtypes import StringDType
 
 # Around the lengths where hashing or Arrow's views change course, and differing only at the start, middle or end.
 WORDS = ["", "a", "é", "猫", *("x" * n for n in (7, 8, 9, 12, 13, 16, 17)), "y" + "x" * 16, "x" * 8 + "y" + "x" * 8]
@@ -35,7 +34,6 @@ def present(values):
 
 TEXT_COLUMNS = {
     "objects": lambda values: np.array(values, object),
-    "StringDType": lambda values: np.array(values, StringDType(na_object=None)),
     "pandas objects": lambda values: pd.Series(values, dtype=object),
     "pandas python": lambda values: pd.Series(values, dtype="string[python]"),
     "pandas pyarrow": lambda values: pd.Series(values, dtype="string[pyarrow]"),
@@ -51,3 +49,5 @@ TEXT_COLUMNS = {
     "arrow dictionaries": lambda values: arrow_chunks(values, pa.dictionary(pa.int8(), pa.string())),
     "arrow null in dictionary": lambda values: pa.array(values).dictionary_encode(null_encoding="encode"),
 }
+if hasattr(np.dtypes, "StringDType"):
+    TEXT_COLUMNS["StringDType"] = lambda values: np.array(values, np.dtypes.StringDType(na_object=None))

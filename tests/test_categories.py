@@ -77,3 +77,10 @@ def test_a_categorical_hands_over_its_codes():
     column = pd.Categorical(["b", "a"], categories=["z", "b", "a"])
     codes, keys = factorize(column)
     assert np.shares_memory(codes, column.codes) and keys == ["z", "b", "a"]
+
+
+@pytest.mark.parametrize("make", [np.asarray, lambda array: np.array(["a", "b"], object)[array], None])
+def test_more_rows_than_a_block(make):
+    values = np.zeros(2**22 + 5, np.int8)
+    values[-2] = 1
+    assert np.array_equal(factorize(make(values) if make else pa.array(["a", "b"]).take(values))[0], values)

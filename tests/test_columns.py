@@ -333,7 +333,7 @@ def test_polars_needs_no_other_library():
 import sys, polars as pl, logscore as ls
 pred = pl.DataFrame({"a": [0.5, 0.5], "b": [0.5, 0.5]})
 for dtype in pl.String, pl.Categorical:
-    assert ls.log_loss(pl.Series(["a", "b"], dtype=dtype), pred, base=2) == 1
+    assert ls.log_loss(pl.Series(["a", "b"], dtype=dtype), pred) == ls.log_loss([0, 1], [[0.5, 0.5]] * 2)
 assert not {"pyarrow", "pandas", "torch", "jax", "scipy", "dask", "ml_dtypes"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-from numpy.dtypes import StringDType
 from reference import assert_close
 from samples import FLOATS, awkward_layouts, full_floats, problem
 
@@ -20,7 +19,6 @@ LABEL_SETS = {
     "bytes": np.array([b"pear", b"apple", b"pea"]),
     "object": np.array(["pear", "apple", "pea"], object),
     "mixed objects": np.array(["pear", 7, 2.5], object),
-    "StringDType": np.array(["pear", "apple" * 9, "pea"], StringDType()),
     "permuted": np.array([2, 0, 1]),
     "sparse": np.array([1000, -5, 2**40]),
     "beyond float64": np.array([2**62 + 1, 2**62, 2**62 + 2]),
@@ -28,6 +26,8 @@ LABEL_SETS = {
     "float": np.array([0.5, -1.5, 3.0]),
     "float32": np.array([0.1, -1.5, 3.0], np.float32),
 }
+if hasattr(np.dtypes, "StringDType"):
+    LABEL_SETS["StringDType"] = np.array(["pear", "apple" * 9, "pea"], np.dtypes.StringDType())
 label_sets = pytest.mark.parametrize("labels", LABEL_SETS.values(), ids=LABEL_SETS)
 
 
@@ -144,3 +144,12 @@ def test_classes_are_not_inferred_from_the_batch():
 def test_true_stored_as_any_byte_is_true(labels):
     y = np.array([255, 0, 2], np.uint8).view(bool)
     assert ls.log_loss(y, [0.25, 0.75, 0.25], labels=labels) == pytest.approx(np.log(4), rel=1e-12)
+
+
+def test_an_interrupt_during_a_lookup_is_not_an_unknown_label():
+    class Interrupted:
+        def __hash__(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ls.log_loss(np.array([Interrupted()]), [0.5], labels=["a", "b"])

@@ -129,7 +129,7 @@ def read_column(column: object, name: str) -> list[Chunk]:
         return [array.buffer(1, dtype, array.offset, array.length) for array in arrays]
     if arrays[0].format == "+s":
         raise TypeError(f"{name} holds structs; pass their fields as the columns of a data frame or table")
-    if len(getattr(getattr(column, "type", None), "shape", ())) > 1:  # stored as flat lists
+    if arrays[0].format.startswith("+w:") and len(getattr(getattr(column, "type", None), "shape", ())) > 1:
         raise TypeError(f"{name} is a column of tensors; pass its to_numpy_ndarray()")
     if _is_readable(arrays[0]):
         return _Reader(name).read_all(arrays)

@@ -79,7 +79,8 @@ def decode(chunk: Chunk) -> NDArray[Any]:
     if isinstance(chunk, Coded):
         keys = chunk.keys
         if len(chunk) and chunk.codes.min() < 0:
-            keys = np.ma.append(keys, np.ma.array(np.zeros_like(keys, shape=(1, *keys.shape[1:])), mask=True), axis=0)
+            null = np.ma.array(np.zeros((1, *keys.shape[1:]), keys.dtype), mask=True)
+            keys = np.ma.append(keys, null, axis=0)  # type: ignore[no-untyped-call]
         return decode(keys)[chunk.codes]  # type: ignore[no-any-return]
     return _fill_nulls(chunk) if is_masked(chunk) else np.asarray(chunk)
 

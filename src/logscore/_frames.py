@@ -60,9 +60,9 @@ def _stack(rows: NDArray[Any], first: Any, name: str) -> NDArray[Any]:
 def _polars_column(column: Any, name: str) -> list[Chunk]:
     # Exporting a Categorical recodes every row. That is the cheaper way only if it has very many categories, or
     # shares them with a column that has.
-    shared: Any = getattr(column.dtype, "categories", None)
+    shared: Any = getattr(column.dtype, "categories", None) if is_a(column.dtype, "polars", "Categorical") else None
     most = 32 + len(column) // 256
-    if is_a(shared, "polars", "Categories") and len(names := list(islice(shared, most))) < most:
+    if shared is not None and len(names := list(islice(shared, most))) < most:
         keys = np.array(names, object)
         chunks: list[Any] = _arrow.read_column(column.to_physical(), name)
         return [_arrow.coded(np.asarray(chunk), getattr(chunk, "mask", None), keys) for chunk in chunks]

@@ -19,8 +19,9 @@ def _bfloat16_dtype() -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError:
-        return np.dtype((bfloat16, [("bits", np.uint16)]))  # type: ignore[no-any-return]
-    return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype((bfloat16, [("bits", np.uint16)]))
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def widen(array: NDArray[Any]) -> NDArray[Any]:

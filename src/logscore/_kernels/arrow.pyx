@@ -140,7 +140,7 @@ cdef list read_stream(capsule):
 
 def import_arrays(source):
     """The chunks of `source`: at least one."""
-    if not hasattr(source, "__arrow_c_array__"):
+    if not hasattr(type(source), "__arrow_c_array__"):
         return read_stream(source.__arrow_c_stream__())
     schema, array = source.__arrow_c_array__()
     return [wrap(

@@ -1,6 +1,7 @@
 """Finds the distinct values of a column by hashing, and scans arrays of Python objects."""
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AsDouble
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.math cimport NAN
@@ -12,6 +13,9 @@ import numpy as np
 cnp.import_array()
 
 include "text_table.pxi"
+
+cdef enum:
+    BLOCK = 1 << 22  # rows between looks at Ctrl-C
 
 
 cpdef bint is_null(value) except -1:
@@ -26,17 +30,19 @@ def factorize_text(chunks):
     cdef int32_t* codes = <int32_t*>result.data
     cdef TextTable table = TextTable(NULL, 0, 0)
     cdef Texts texts
-    cdef Py_ssize_t done, count, i
+    cdef Py_ssize_t done, stop, count, i
     resize(&table, 8)
     try:
         for chunk in chunks:
             texts, done, count = texts_of(chunk), 0, len(chunk)
-            with nogil:
-                while True:
-                    done += find_texts(&table, &texts, done, count - done, -1, codes + done)
-                    if done == count:
-                        break
-                    insert(&table, text_at(&texts, texts.index_size, done), table.count)
+            while done < count:
+                stop = min(done + BLOCK, count)
+                with nogil:
+                    while done < stop:
+                        done += find_texts(&table, &texts, done, stop - done, -1, codes + done)
+                        if done < stop:
+                            insert(&table, text_at(&texts, texts.index_size, done), table.count)
+                PyErr_CheckSignals()
             codes += count
         keys = [None] * table.count
         for i in range(<Py_ssize_t>1 << table.bits):
@@ -75,8 +81,10 @@ def factorize_bytes(cnp.ndarray column):
     cdef TextTable table = TextTable(NULL, 0, 0)
     resize(&table, 8)
     try:
-        with nogil:
-            code_items(&table, source, stride, size, count, codes)
+        for i in range(0, count, BLOCK):
+            with nogil:
+                code_items(&table, source + i * stride, stride, size, min(count - i, BLOCK), codes + i)
+            PyErr_CheckSignals()
         keys = np.empty(table.count, column.dtype)
         for i in range(<Py_ssize_t>1 << table.bits):
             if table.slots[i].shape:
@@ -104,7 +112,10 @@ def factorize_objects(cnp.ndarray column):
     cdef cnp.ndarray codes = np.empty(column.shape[0], np.int32)
     cdef Collector collector = Collector()
     collector.codes = {}
-    collector.find(column, column.data, column.strides[0], column.shape[0], <int32_t*>codes.data)
+    cdef Py_ssize_t count = column.shape[0], stride = column.strides[0], i
+    for i in range(0, count, BLOCK):
+        collector.find(column, column.data + i * stride, stride, min(count - i, BLOCK), <int32_t*>codes.data + i)
+        PyErr_CheckSignals()
     return codes, list(collector.codes)
 
 

@@ -1,11 +1,9 @@
 """Runs the kernels for Python callers. Compiled, so that a small call costs about a microsecond."""
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs, ilogb, ldexp, log
 from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
@@ -14,12 +12,9 @@ from libc.string cimport memset
 from logscore._kernels.job cimport *
 from logscore._kernels.label_table cimport digest_of, slot_for
 
-import os
-
 import numpy as np
 
-from logscore import _chunks, _errors, _frames, _inputs, _labels, _threads
-from logscore._kernels import categories
+from logscore import _chunks, _errors, _frames, _inputs, _labels
 
 cnp.import_array()
 

@@ -7,7 +7,8 @@ cdef void find_objects(
     with gil:
         try:
             (<LabelCoding>context).find((<LabelCoding>context).y, source, stride, count, codes)
-        except BaseException:  # nothing can be raised through the kernels
+        except BaseException as error:  # it cannot be raised through the kernels
+            (<LabelCoding>context).error = error
             for i in range(count):
                 codes[i] = UNKNOWN
 
@@ -19,6 +20,7 @@ cdef class LabelCoding(ObjectCoder):
     cdef cnp.ndarray y
     cdef cnp.ndarray keys
     cdef Slot* slots
+    cdef object error  # that stopped a lookup, such as Ctrl-C in a label's __hash__
     cdef TextTable texts
     cdef object categories, classes  # the last that were looked up
 
