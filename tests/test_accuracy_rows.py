@@ -253,7 +253,7 @@ def test_integer_counts(rng, dtype):
 
 @full_floats
 @every_kind
-@pytest.mark.parametrize("boundary", [4, 8, 16, 32, 64, 256, 512, 16384, 32768])
+@pytest.mark.parametrize("boundary", [4, 8, 16, 32, 48, 64, 256, 512, 16384, 32768])
 def test_class_counts_around_tile_boundaries(rng, kind, dtype, boundary):
     for classes in boundary - 1, boundary, boundary + 1:
         # The first and last classes are unlike the rest, so neither can be dropped or read twice unnoticed.
@@ -276,3 +276,13 @@ def test_a_single_class(kind):
     p = np.ones((3, 1))
     assert_accurate("entropy", p, kind=kind)
     assert_pair_accurate(p, p * 0.99, (kind, kind))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["probs", "logits"])
+def test_the_longest_rows_that_are_summed_in_order(rng, kind, dtype):
+    """Equal terms all round the same way, and a total that is off magnifies their error."""
+    a, b = np.zeros((2, 60, 48))
+    a[:, 0], b[:, 0] = rng.uniform(0, 9, 60), rng.uniform(0, 9, 60)
+    for measure in ("kl_divergence", "js_divergence", "cross_entropy"):
+        assert_accurate(measure, rows(a, kind, dtype), rows(b, kind, dtype), kind=(kind, kind))

@@ -322,3 +322,11 @@ def test_out_may_not_overlap_an_input(name):
     arguments = {"y": np.ones(9), "pred": np.full(9, 0.5), "sample_weight": np.ones(9)}
     with raises_naming("out"):
         ls.log_loss(**arguments, reduction="none", out=arguments[name][::-1])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1e-30])
+def test_a_bad_value_opposite_the_leading_class(value):
+    with pytest.raises(ValueError, match="p at sample 0"):
+        ls.cross_entropy([[value, 0.5, 0.5]], [[0.8, 0.1, 0.1]])
+    with pytest.raises(ValueError, match="q at sample 0 sums to 1.98"):
+        ls.cross_entropy([[0, 0, 1]], [[0.99, 0.99, 0]])

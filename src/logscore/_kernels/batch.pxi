@@ -4,7 +4,7 @@ cdef enum:
     BATCH = 512  # most samples in a batch
     PITCH = BATCH + 16  # keeps a sample's entries in different cache sets
     # The order in which a row is summed depends on its length alone, so layout cannot change a bit.
-    NARROW = 32  # rows up to this long are summed in order
+    NARROW = 48  # rows up to this long are summed in order
     CHUNK = 256  # longer ones a chunk at a time, class i in lane i % LANES
     SEGMENT = 16384  # chunks add up to segments, the most that is loaded at once or given to a thread
     TILE_ROWS = 256  # most long rows in a batch

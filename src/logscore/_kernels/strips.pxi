@@ -153,10 +153,10 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
     cdef Py_ssize_t line, strip, steps, step
     cdef int lane, tail
     cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 4
-    cdef real held_a[PITCH]
-    cdef real held_b[PITCH]
-    cdef real held_c[PITCH]
-    cdef real held_d[PITCH]
+    cdef real held_a[NARROW * LANES]
+    cdef real held_b[NARROW * LANES]
+    cdef real held_c[NARROW * LANES]
+    cdef real held_d[NARROW * LANES]
     cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef Py_ssize_t p_lane = strips.p.lane_step, q_lane = strips.q.lane_step
     cdef bint gathers = slots & GATHERS

@@ -20,15 +20,22 @@ cdef inline Held begin_hard(const Elements* inputs, Py_ssize_t i, int logits) no
     return begin_outcome(inputs.q[i], inputs.codes[i] > 0, logits)
 
 
-cdef inline Held begin_soft(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
-    # In float64, because a float64 label near 0 or 1 would not survive rounding to float32.
-    cdef double y = inputs.soft_labels[i], not_y = 1 - y, against, linear
-    cdef real x = inputs.q[i], yes = narrowed(y) if sizeof(real) == 4 else <real>y
+cdef inline Held begin_soft_as(target y, real x, real cap, bint logits) noexcept nogil:
+    cdef target not_y = <target>1 - y, against, linear
+    cdef real yes = narrowed(y) if sizeof(real) < sizeof(target) else <real>y
     if not logits:
-        return Held(finish_outcome(begin_outcome(x, True, False), inputs.limit, False), x, yes, <real>not_y)
-    against = y if <double>x < 0 else not_y
+        return Held(finish_outcome(begin_outcome(x, True, False), cap, False), x, yes, <real>not_y)
+    against = y if <target>x < 0 else not_y
     linear = against * magnitude(x)
-    return Held(begin_outcome(x, True, True).a, magnitude(x), <real>against, <real>(linear if against > 0 else 0))
+    return Held(begin_outcome(x, True, True).a, magnitude(x), <real>against, pick(against > 0, <real>linear, ZERO))
+
+
+cdef inline Held begin_soft(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
+    return begin_soft_as(inputs.p[i], inputs.q[i], inputs.limit, logits)
+
+
+cdef inline Held begin_wide_soft(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
+    return begin_soft_as(inputs.soft_labels[i], inputs.q[i], inputs.limit, logits)
 
 
 cdef inline real finish_soft(Held held, real cap, int logits) noexcept nogil:
@@ -40,33 +47,44 @@ cdef inline real finish_soft(Held held, real cap, int logits) noexcept nogil:
     return pick(held.c > ZERO, held.c * held.a, ZERO) + pick(held.d > ZERO, held.d * loss, ZERO)
 
 
-cdef bint admit_soft_labels(Batch* batch, const double* labels) noexcept nogil:
+cdef bint admit_soft_labels(Batch* batch, const target* labels) noexcept nogil:
     """Give labels between 0 and 1 a valid code. Returns whether there were any."""
     cdef Py_ssize_t i
-    cdef int32_t soft, found = 0
+    cdef int32_t soft, found = 0, misfits = 0
     for i in range(batch.count):
         soft = (labels[i] > 0) & (labels[i] < 1)
         batch.codes[i] = 0 if soft else batch.codes[i]
         found |= soft
+        misfits |= batch.codes[i]
+    batch.all_classes = misfits >= 0
     return found
+
+
+cdef inline void run_losses(
+    Batch* batch, Elements inputs, Element begin, FinishElement finish, int fields
+) noexcept nogil:
+    if batch.job.q.kind == LOGITS:
+        run_elements(batch, inputs, begin, finish, fields, Q_LOGITS, &batch.job.labels, &batch.job.q)
+    else:
+        run_elements(batch, inputs, begin, finish, fields, 0, &batch.job.labels, &batch.job.q)
 
 
 cdef void binary_log_loss(Batch* batch) noexcept nogil:
     cdef const Job* job = batch.job
     cdef Elements inputs
     inputs.q, inputs.codes, inputs.limit = load_elements(batch, &job.q), &batch.codes[0], loss_cap(job)
-    if not batch.all_classes and job.labels.dtype <= LONG_DOUBLE:
+    cdef bint maybe_soft = not batch.all_classes and job.labels.dtype <= LONG_DOUBLE
+    if maybe_soft and sizeof(real) == 4 and job.labels.itemsize > 4:  # a label near 0 or 1 would not survive rounding
         inputs.soft_labels = load_samples(&job.labels, batch.start, batch.count, &batch.soft_labels[0])
         if admit_soft_labels(batch, inputs.soft_labels):
-            if job.q.kind == LOGITS:
-                run_elements(batch, inputs, begin_soft, finish_soft, 4, Q_LOGITS, &job.labels, &job.q)
-            else:
-                run_elements(batch, inputs, begin_soft, finish_soft, 4, 0, &job.labels, &job.q)
+            run_losses(batch, inputs, begin_wide_soft, finish_soft, 4)
             return
-    if job.q.kind == LOGITS:
-        run_elements(batch, inputs, begin_hard, finish_outcome, 2, Q_LOGITS, &job.labels, &job.q)
-    else:
-        run_elements(batch, inputs, begin_hard, finish_outcome, 2, 0, &job.labels, &job.q)
+    elif maybe_soft:
+        inputs.p = load_elements(batch, &job.labels)
+        if admit_soft_labels(batch, inputs.p):
+            run_losses(batch, inputs, begin_soft, finish_soft, 4)
+            return
+    run_losses(batch, inputs, begin_hard, finish_outcome, 2)
 
 
 cdef struct Bernoulli:

@@ -70,8 +70,48 @@ cdef void entropy(Batch* batch) noexcept nogil:
         )
 
 
+cdef inline Terms stored_surprise_term(real a, real b, Row _row, int _variant) noexcept nogil:
+    """At most one class of a valid row leads. Its logarithm could cancel that of the total, so it is kept apart."""
+    cdef bint leads = b > <real>0.52
+    cdef real p_lead = pick(leads, a, ZERO), p = a - p_lead  # a NaN must reach a sum
+    cdef Held held = begin_log_of_sum(as_stored(b), -ZERO, SCALE)
+    return Terms(p, pick(leads, ZERO, b), pick(leads, b, ZERO), -ZERO,
+                 suspicion(as_stored(a), as_stored(b)), p_lead, Held(held.a, held.b, p, ZERO))
+
+
+cdef inline Terms finish_weighted_log(Held held, Terms sums, int _variant) noexcept nogil:
+    sums.fourth = mul_add(held.c, finish_log(held), sums.fourth)
+    return sums
+
+
+cdef int stored_surprise_pass(const Strips* strips) noexcept nogil:
+    cdef int slots = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST | USES_MOST
+    return run_gathering(strips, stored_surprise_term, finish_weighted_log, 0, slots)
+
+
+cdef void stored_cross_entropy(Batch* batch) noexcept nogil:
+    """Checks and scores probabilities in one pass."""
+    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef real p_rest, q_rest, q_lead, p_lead, total
+    sweep_rows(batch, stored_surprise_pass, &batch.job.p, &batch.job.q, ONLY_PASS)
+    for i in range(count):
+        p_rest, q_rest, q_lead = batch.sums[FIRST][i], batch.sums[SECOND][i], batch.sums[THIRD][i]
+        batch.values[i] = mul_add(p_rest, log_ratio(q_lead + q_rest, ONE), ZERO - batch.sums[FOURTH][i])
+        batch.flaws[i] = flaw_in_probs(ZERO, p_rest + batch.sums[MOST][i]) + flaw_in_probs(ZERO, q_lead + q_rest)
+    for i in range(count):
+        p_lead, q_lead = batch.sums[MOST][i], at_least(batch.sums[THIRD][i], HALF)
+        total = mul_add(p_lead, log_of_sum(q_lead, batch.sums[SECOND][i], q_lead), batch.values[i])
+        batch.values[i] = total / (p_lead + batch.sums[FIRST][i])
+    examine_suspects(batch, batch.values)
+    for i in range(count):
+        batch.flaws[i] += flaw_unless(batch.sums[LEAST][i] >= ZERO)
+
+
 cdef void cross_entropy(Batch* batch) noexcept nogil:
     cdef const Job* job = batch.job
+    if is_as_stored(job) and job.check:
+        stored_cross_entropy(batch)
+        return
     cdef Py_ssize_t count = whole_lanes(batch.count), i
     cdef bint p_trusted = is_trusted(job, &job.p), q_logits = job.q.kind == LOGITS
     cdef bint adds_share = not is_trusted(job, &job.q)

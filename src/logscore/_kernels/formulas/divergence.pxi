@@ -16,6 +16,18 @@ cdef inline Terms pair_term(real a, real b, Row row, int variant) noexcept nogil
     return Terms(pair.p, pair.q, pair.difference, -ZERO, at_most(a, b), ZERO, hold_pair(pair))
 
 
+cdef inline Terms balance_term(real a, real b, Row row, int variant) noexcept nogil:
+    """The totals before any centring. Their last digits are left for a later pass to find."""
+    cdef Terms terms = no_terms()
+    terms.first = weight_of(a, row.p_norm, variant & P_LOGITS)
+    if variant == BOTH_LOGITS:
+        terms.second = exp_weight(at_least(b - row.q_norm, row.limit), SCALE_BITS)
+    else:
+        terms.second = at_least(weight_of(b, row.q_norm, variant & Q_LOGITS), row.limit)
+    terms.third = terms.first - terms.second
+    return terms
+
+
 cdef inline Terms finish_kl(Held pair, Terms sums, int _variant) noexcept nogil:
     sums.fourth += finish_kl_term(begin_kl_term(pair.a, pair.b, pair.c, False, pair.d))
     return sums
@@ -32,8 +44,7 @@ cdef inline Terms stored_kl_term(real a, real b, Row row, int _variant) noexcept
     cdef Terms terms = pair_term(a, b, row, AS_STORED)
     cdef real p = terms.first
     cdef Held held = begin_kl_term(p, terms.second, terms.third, True, -ZERO)
-    # Negative where either is, and where q is 0 and p is not: the least subnormal is 2^51 TINY or more.
-    terms.least = at_most(p, mul_add(p, <real>-1e-15, terms.second))
+    terms.least = suspicion(p, terms.second)
     terms.fourth, terms.held.a, terms.held.b = held.d, held.a, held.c
     return terms
 
@@ -68,7 +79,7 @@ cdef inline Terms finish_kl_logits(Held held, Terms sums, int _variant) noexcept
 
 
 cdef int balance_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, pair_term, NULL, USES_BALANCE)
+    return run_for_kinds(strips, balance_term, NULL, USES_BALANCE)
 
 
 cdef int stored_balance_pass(const Strips* strips) noexcept nogil:
@@ -98,10 +109,6 @@ cdef int js_pass(const Strips* strips) noexcept nogil:
 
 cdef inline bint both_logits(const Job* job) noexcept nogil:
     return job.p.kind == LOGITS and job.q.kind == LOGITS
-
-
-cdef inline bint is_as_stored(const Job* job) noexcept nogil:
-    return job.p.kind == PROBS and job.q.kind == PROBS and job.eps == 0
 
 
 cdef void set_limits(Batch* batch) noexcept nogil:
@@ -264,17 +271,12 @@ cdef void stored_kl_divergence(Batch* batch) noexcept nogil:
     """One pass checks and scores all but the rows whose totals differ as much as their classes do."""
     cdef const Job* job = batch.job
     cdef Py_ssize_t count = whole_lanes(batch.count), i
-    cdef word suspects = 0
     sweep_rows(batch, stored_kl_pass, &job.p, &job.q, ONLY_PASS)
     if job.check and accept_balanced(batch):
         return
     for i in range(count):
         batch.sums[Q_TOTAL][i] = batch.sums[P_TOTAL][i] - batch.sums[IMBALANCE][i]
-        suspects |= batch.sums[LEAST][i] < ZERO
-    if suspects:
-        sweep_rows(batch, impossible_pass, &job.p, &job.q, SIDE_PASS)  # also finds the true least
-        for i in range(count):
-            batch.sums[TERM_TOTAL][i] += batch.sums[MOST][i]
+    examine_suspects(batch, batch.sums[TERM_TOTAL])
     if not job.check:
         trust_terms(batch, ONE)
         return

@@ -5,6 +5,7 @@ cdef inline void pick_items(
 ) noexcept nogil:
     cdef Py_ssize_t i, row_stride = q.strides[0], class_stride = q.class_stride
     for i in range(count):
+        prefetch(rows + 2 * count * row_stride + 32 * i)  # keeps memory busy between passes
         memcpy(items + i, rows + i * row_stride + max(codes[i], 0) * class_stride, sizeof(item))
 
 

@@ -54,7 +54,7 @@ cdef inline Pair pair_of_logits(real a, real b, Row row) noexcept nogil:
 
 cdef inline Pair pair_of(real a, real b, Row row, int variant) noexcept nogil:
     if variant == AS_STORED:
-        a, b = mul_add(a, SCALE, TINY), mul_add(b, SCALE, TINY)
+        a, b = as_stored(a), as_stored(b)
         return Pair(a, b, a - b, False)
     if variant == BOTH_LOGITS:
         return pair_of_logits(a, b, row)

@@ -11,14 +11,9 @@ cdef inline Terms quick_entropy_term(real x, real _b, Row _row, int _variant) no
     return terms
 
 
-cdef inline Terms finish_quick_entropy(Held held, Terms sums, int _variant) noexcept nogil:
-    sums.fourth = mul_add(held.c, finish_log(held), sums.fourth)
-    return sums
-
-
 cdef int quick_entropy_pass(const Strips* strips) noexcept nogil:
     cdef int slots = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST
-    return run_gathering(strips, quick_entropy_term, finish_quick_entropy, 0, slots)
+    return run_gathering(strips, quick_entropy_term, finish_weighted_log, 0, slots)
 
 
 cdef void quick_entropy(Batch* batch) noexcept nogil:

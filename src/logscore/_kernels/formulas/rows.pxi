@@ -154,6 +154,32 @@ cdef int impossible_pass(const Strips* strips) noexcept nogil:
     return run_for_kinds(strips, impossible_term, NULL, USES_LEAST | USES_MOST)
 
 
+cdef inline bint is_as_stored(const Job* job) noexcept nogil:
+    return job.p.kind == PROBS and job.q.kind == PROBS and job.eps == 0
+
+
+cdef inline real as_stored(real probability) noexcept nogil:
+    """A probability's weight, which is normal even for 0."""
+    return mul_add(probability, SCALE, TINY)
+
+
+cdef inline real suspicion(real p, real q) noexcept nogil:
+    """Of two such weights. Negative where either is, or q alone is 0: the least subnormal is 2^51 TINY or more."""
+    return at_most(p, mul_add(p, <real>-1e-15, q))
+
+
+cdef void examine_suspects(Batch* batch, output costs) noexcept nogil:
+    """Turn the least suspicions into the true least values, and add inf to the costs of impossible rows."""
+    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef word suspects = 0
+    for i in range(count):
+        suspects |= batch.sums[LEAST][i] < ZERO
+    if suspects:
+        sweep_rows(batch, impossible_pass, &batch.job.p, &batch.job.q, SIDE_PASS)
+        for i in range(count):
+            costs[i] += batch.sums[MOST][i]
+
+
 cdef void settle_infinities(Batch* batch) noexcept nogil:
     """Of the rows without a finite value, those where q rules out what p allows cost inf. Others are unsettled."""
     cdef Py_ssize_t count = whole_lanes(batch.count), i
