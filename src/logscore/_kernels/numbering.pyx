@@ -1,16 +1,16 @@
 """Numbers 64-bit keys in order of first appearance, and sums values by number."""
 cimport cython
-from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from logscore._kernels.job cimport prefetch
+from logscore._kernels.job cimport prefetch, shared_add
+from logscore._kernels.team cimport run_tasks
 
 import numpy as np
 
 cdef enum:
     CHUNK = 16384
     LEAST_BITS = 10
-    AHEAD = 16
+    AHEAD = 24
     CACHED_BITS = 16  # a larger table is worth prefetching
 
 cdef object LEAST_WHOLE = np.iinfo(np.int64).min, MOST_WHOLE = np.iinfo(np.uint64).max
@@ -21,9 +21,18 @@ ctypedef fused whole:
     int64_t
 
 cdef struct Table:
-    int32_t* slots  # a key's number plus 1, or 0
+    # A slot holds a key's number plus 1, or 0. There are 2^bits for hashed keys, and then one for each key below 2^bits.
+    int32_t* slots
     int64_t* keys
     int bits
+
+cdef struct Search:
+    Table table
+    const char* keys
+    size_t key_size
+    Py_ssize_t count
+    int32_t* numbers
+    Py_ssize_t unknown
 
 
 cdef inline uint64_t mixed(uint64_t x) noexcept nogil:
@@ -32,12 +41,14 @@ cdef inline uint64_t mixed(uint64_t x) noexcept nogil:
 
 
 cdef inline size_t home_of(Table table, int64_t key) noexcept nogil:
+    if <uint64_t>key >> table.bits == 0:
+        return (<size_t>1 << table.bits) + key
     return mixed(key) >> (64 - table.bits)
 
 
 cdef inline int32_t* slot_for(Table table, int64_t key) noexcept nogil:
     cdef size_t at = home_of(table, key)
-    while table.slots[at] and table.keys[table.slots[at] - 1] != key:
+    while <uint64_t>key >> table.bits and table.slots[at] and table.keys[table.slots[at] - 1] != key:
         at = (at + 1) & ((<size_t>1 << table.bits) - 1)
     return table.slots + at
 
@@ -48,10 +59,23 @@ cdef Py_ssize_t find(Table table, const whole* keys, Py_ssize_t count, int32_t* 
     for i in range(count):
         if table.bits > CACHED_BITS and i + 2 * AHEAD < count:
             prefetch(table.slots + home_of(table, keys[i + 2 * AHEAD]))
-            prefetch(table.keys + table.slots[home_of(table, keys[i + AHEAD])] - 1)
+            if <uint64_t>keys[i + AHEAD] >> table.bits:
+                prefetch(table.keys + table.slots[home_of(table, keys[i + AHEAD])] - 1)
         numbers[i] = slot_for(table, keys[i])[0] - 1
         unknown += numbers[i] < 0
     return unknown
+
+
+cdef void find_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
+    cdef Search* search = <Search*>context
+    cdef Py_ssize_t start = task * CHUNK, count = min(CHUNK, search.count - start), unknown
+    if search.key_size == 1:
+        unknown = find(search.table, <const uint8_t*>search.keys + start, count, search.numbers + start)
+    elif search.key_size == 4:
+        unknown = find(search.table, <const int32_t*>search.keys + start, count, search.numbers + start)
+    else:
+        unknown = find(search.table, <const int64_t*>search.keys + start, count, search.numbers + start)
+    shared_add(&search.unknown, unknown)
 
 
 @cython.final
@@ -80,7 +104,7 @@ cdef class Numbering:
         cdef Py_ssize_t room = <Py_ssize_t>1 << max(needed, LEAST_BITS - 5), i
         if room > 1 << 30:
             raise ValueError(f"there are more than {1 << 30:,} different keys")
-        slots, keys = np.zeros(<Py_ssize_t>1 << bits, np.int32), np.empty(room, np.int64)
+        slots, keys = np.zeros(<Py_ssize_t>2 << bits, np.int32), np.empty(room, np.int64)
         keys[: self.size] = self.keys
         cdef int32_t[::1] slot_view = slots
         cdef int64_t[::1] key_view = keys
@@ -100,13 +124,12 @@ cdef class Numbering:
         """Each key's number. New keys get the next ones."""
         result = np.empty(keys.shape[0], np.int32)
         cdef int32_t[::1] numbers = result
-        cdef Py_ssize_t count = keys.shape[0], start, unknown = 0, i
+        cdef Py_ssize_t count = keys.shape[0], i
         cdef int32_t* slot
-        threads = max(1, min(threads, count // (2 * CHUNK)))
-        for start in prange(0, count, CHUNK, nogil=True, num_threads=threads):
-            unknown += find(self.table, &keys[start], min(CHUNK, count - start), &numbers[start])
+        cdef Search search = Search(self.table, <const char*>&keys[0], sizeof(whole), count, &numbers[0], 0)
+        run_tasks(find_task, &search, (count + CHUNK - 1) // CHUNK, threads)
         with nogil:
-            for i in range(count if unknown else 0):
+            for i in range(count if search.unknown else 0):
                 if numbers[i] >= 0:
                     continue
                 if self.size == self.room:

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 Detail: TypeAlias = tuple[list[NDArray[Any]], NDArray[Any]]
 
-TASK_SAMPLES: int
 MOST_DETAILED_GROUPS: int
 
 class Role(IntFlag):
@@ -16,6 +15,7 @@ class Role(IntFlag):
     RANKED = 4
     SQUARED = 8
     LOG_ODDS = 16
+    ZERO_OR_ONE = 32
 
 class Tally:
     roles: tuple[int, ...]
@@ -23,7 +23,7 @@ class Tally:
     def grow(self, groups: int) -> None: ...
     def add(
         self,
-        columns: list[NDArray[Any]],
+        columns: list[Any],
         weights: NDArray[Any] | None,
         kept: NDArray[Any] | None,
         codes: NDArray[Any] | None,
@@ -31,7 +31,8 @@ class Tally:
         index: int,
         serial: int,
         threads: int,
-    ) -> None: ...
+        scoring: tuple[float, float, bool] | None = None,
+    ) -> bool: ...
     def state(self) -> tuple[NDArray[Any], list[Detail]]: ...
     def absorb(
         self,
@@ -48,5 +49,5 @@ def quantiles(
     pairs: NDArray[Any], levels: Iterable[float], weighted: bool, least: float, most: float
 ) -> dict[float, float]: ...
 def compare_losses(
-    a: NDArray[Any], b: NDArray[Any], nats: float, differences: NDArray[Any], changes: NDArray[Any], threads: int
+    a: NDArray[Any], b: NDArray[Any], nats: float, differences: NDArray[Any], delta_p: NDArray[Any], threads: int
 ) -> None: ...

@@ -2,15 +2,16 @@
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from cython.parallel cimport prange
-from libc.math cimport INFINITY, copysign, fabs, floor
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, fabs, floor
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from logscore._kernels.job cimport (
-    BOOL, EXP, EXPM1, FLOAT32, FLOAT64, INT8, INT32, INT64, Dtype, Kernel, omp_get_thread_num, prefetch
+    BINARY_LOG_LOSS, BOOL, FLOAT32, FLOAT64, HAS_FMA, INT8, INT32, INT64, LOGITS, PROBS, Dtype, Job, Kernel, Operand,
+    Tally as Outcome, Watch, prefetch
 )
+from logscore._kernels.team cimport run_tasks
 
 from importlib import import_module
 
@@ -20,18 +21,39 @@ from logscore._config import ISA
 
 cnp.import_array()
 
-cdef const Kernel* kernel = <const Kernel*>PyCapsule_GetPointer(
-    import_module(f"logscore._kernels.{ISA}_float64").kernel, "logscore.kernel"
-)
+cdef extern from *:
+    """
+    /* Each task is compiled twice from one source, and gives the same bits in wider registers. */
+    #if defined(__x86_64__)
+    #define LOGSCORE_WIDE __attribute__((target("avx2")))
+    #else
+    #define LOGSCORE_WIDE
+    #endif
+    typedef void logscore_task(void*, int, Py_ssize_t);
+    __attribute__((flatten)) static logscore_task logscore_add_task, logscore_changes_task, logscore_own_groups_task;
+    __attribute__((flatten)) LOGSCORE_WIDE static logscore_task logscore_add_task_avx2, logscore_changes_task_avx2;
+    """
 
+
+cdef const Kernel* kernel_of(precision) except NULL:
+    capsule = import_module(f"logscore._kernels.{ISA}_{precision}").kernel
+    return <const Kernel*>PyCapsule_GetPointer(capsule, "logscore.kernel")
+
+
+cdef const Kernel* kernels[2]
+kernels[0], kernels[1] = kernel_of("float32"), kernel_of("float64")
+cdef bint has_avx2 = ISA != "baseline"
+
+include "float64.pxi"
+include "vector_math.pxi"
 include "tally/columns.pxi"
 include "tally/moments.pxi"
 include "tally/sketch.pxi"
 include "tally/worst.pxi"
+include "tally/scoring.pxi"
 include "tally/tasks.pxi"
+include "tally/changes.pxi"
 
-cdef bint has_avx2 = ISA != "baseline"
-TASK_SAMPLES = TASK
 MOST_DETAILED_GROUPS = MOST_DETAILED
 
 
@@ -39,7 +61,7 @@ MOST_DETAILED_GROUPS = MOST_DETAILED
 cdef class Tally:
     """A row for each group; and sketches and worst samples for each, or for all together if groups are many."""
     cdef Layout layout
-    cdef cnp.ndarray rows
+    cdef cnp.ndarray rows, scorers
     cdef Detail* shards[MOST_SHARDS]  # a thread's details, `detailed` of them
     cdef Py_ssize_t groups, detailed, worst
     cdef int sketches
@@ -149,46 +171,58 @@ cdef class Tally:
         int64_t index,
         int64_t serial,
         int threads,
+        tuple scoring=None,
     ):
-        """Sample i is in group `groups[codes[i]]`, and has the index `index + i` and the serial `serial + i`."""
+        """Sample i is in group `groups[codes[i]]`, and has the index `index + i` and the serial `serial + i`.
+
+        With `scoring` as (eps, unit, check), every sample is kept and in one group, and the first column is None: it is
+        the binary log loss of the other two. Returns False, with the tally spoilt, if that meets a bad sample.
+        """
         cdef Block block
-        cdef Py_ssize_t i
-        block.layout, block.count, block.detailed, block.worst = self.layout, columns[0].size, self.detailed, self.worst
-        block.origin, block.weights = Sample(0, index, serial), Column(NULL, FLOAT64, SUMMED, 0)
-        block.kept, block.codes, block.groups = NULL, NULL, NULL
+        cdef Column* read = block.layout.columns
+        cdef Py_ssize_t i, task, width = self.layout.width
+        memset(&block, 0, sizeof(Block))
+        block.layout, block.detailed, block.worst = self.layout, self.detailed, self.worst
+        block.count = columns[bool(scoring)].size
+        block.origin, block.shards, block.rows = Sample(0, index, serial), &self.shards[0], <double*>self.rows.data
         if kept is not None:
             block.kept = &kept[0]
         if codes is not None:
             block.codes, block.groups = &codes[0], &groups[0]
-        _owners = [read_column(&block.layout.columns[i], columns[i], block.count) for i in range(self.layout.count)]
+        _owners = [read_column(read + i, columns[i], block.count) for i in range(bool(scoring), self.layout.count)]
         if weights is not None:
             _owners.append(read_column(&block.weights, weights, block.count))
 
-        cdef Py_ssize_t tasks = (block.count + TASK - 1) // TASK, task, width = self.layout.width
-        cdef Py_ssize_t size = self.detailed * width
-        cdef cnp.ndarray scratch = np.zeros(tasks * size)
-        cdef double* task_rows = <double*>scratch.data
-        cdef double* rows = <double*>self.rows.data
-        cdef Detail** shards = self.shards
-        cdef int done = True
-        threads = max(1, min(threads, tasks, MOST_SHARDS))
-        for i in range(threads):
+        # A task should fit the cache, and yet give each group a run of some length.
+        block.task_size = LEAST_TASK << (self.detailed > 32) << (self.detailed > 256)
+        cdef Py_ssize_t tasks = (block.count - 1) // block.task_size + 1
+        cdef cnp.ndarray task_rows = np.zeros(tasks * self.detailed * width)
+        block.task_rows, block.threads = <double*>task_rows.data, min(threads, tasks, MOST_SHARDS)
+        for i in range(block.threads):
             self.shard(i)
-        with nogil:
-            for task in prange(tasks, num_threads=threads, schedule="dynamic"):
-                if has_avx2:
-                    done &= add_task_avx2(&block, task, shards[omp_get_thread_num()], task_rows + task * size)
-                else:
-                    done &= add_task(&block, task, shards[omp_get_thread_num()], task_rows + task * size)
-            if self.groups > MOST_DETAILED:
-                for task in prange(threads, num_threads=threads):
-                    add_one_by_one(&block, rows, task, threads)
-            else:
-                for task in range(tasks):
-                    for i in range(self.detailed):
-                        merge_row(&self.layout, rows + i * width, task_rows + task * size + i * width)
-        if not done:
+        if scoring:
+            self.prepare_scorers(&block, scoring)
+        run_tasks(add_task_avx2 if has_avx2 else add_task, &block, tasks, block.threads)
+        if block.out_of_memory:
             raise MemoryError()
+        if self.groups > MOST_DETAILED:
+            run_tasks(own_groups_task, &block, block.threads, block.threads)
+            return True
+        with nogil:
+            for task in range(tasks):
+                for i in range(self.detailed):
+                    merge_row(&self.layout, block.rows + i * width, rows_of(&block, task) + i * width)
+        return not block.refused
+
+    cdef int prepare_scorers(self, Block* block, tuple options) except -1:
+        cdef const Column* columns = block.layout.columns
+        cdef Py_ssize_t thread
+        if self.scorers is None or self.scorers.size < block.threads * scorer_size():
+            self.scorers = np.zeros(block.threads * scorer_size(), np.uint8)
+        for thread in range(block.threads):
+            block.scorers[thread] = <Scorer*>(self.scorers.data + thread * scorer_size())
+            prepare_scorer(block.scorers[thread], columns + 1, columns + 2, block.count, options)
+        return 0
 
     def state(self):
         """A copy of the rows; and for each detailed group, its sketches' (value, weight) pairs and worst samples."""
@@ -221,29 +255,3 @@ def restore(roles, worst, rows, details):
     tally.grow(len(rows))
     tally.absorb(rows, details, np.arange(len(rows), dtype=np.int32))
     return tally
-
-
-cdef void find_changes(
-    const double* a, const double* b, Py_ssize_t count, double nats, double* differences, double* changes
-) noexcept nogil:
-    cdef double larger[TILE]
-    cdef double shortfall[TILE]
-    cdef Py_ssize_t i
-    for i in range(count):
-        differences[i] = b[i] - a[i]
-        larger[i] = -nats * lesser(a[i], b[i])
-        shortfall[i] = 0 if a[i] == b[i] else -nats * fabs(differences[i])
-    kernel.apply_math(EXP, larger, count, larger)
-    kernel.apply_math(EXPM1, shortfall, count, shortfall)
-    for i in range(count):
-        changes[i] = copysign(larger[i] * shortfall[i], 0 if a[i] == b[i] else -differences[i])
-
-
-def compare_losses(
-    const double[::1] a, const double[::1] b, double nats, double[::1] differences, double[::1] changes, int threads
-):
-    """Fill in b - a, and exp(-b) - exp(-a) without cancellation. `nats` is the size of the losses' unit."""
-    cdef Py_ssize_t count = a.shape[0], start
-    threads = max(1, min(threads, count // TASK))
-    for start in prange(0, count, TILE, nogil=True, num_threads=threads):
-        find_changes(&a[start], &b[start], min(TILE, count - start), nats, &differences[start], &changes[start])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from logscore import _inputs, _labels, measures
 from logscore._categories import factorize
+from logscore._chunks import plain_label
 from logscore._errors import BadSample
 from logscore.bulk.keys import KeyCache
 
@@ -246,7 +247,7 @@ class Batch:
     def ids_at(self, places: list[int]) -> list[Any]:
         ids = self._ids
         if isinstance(ids, np.ndarray):
-            return list(map(_labels.plain_label, ids[np.unravel_index(places, self.shape)]))
+            return list(map(plain_label, ids[np.unravel_index(places, self.shape)]))
         taken = ids.gather(places) if hasattr(ids, "gather") else ids.take(places)
         codes, keys = factorize(taken, "ids")
         return [keys[code] if code >= 0 else None for code in codes.tolist()]

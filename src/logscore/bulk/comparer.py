@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 from logscore._comparison import compare_rows
 from logscore._kernels import driver
-from logscore._kernels.tally import TASK_SAMPLES, Role, compare_losses
+from logscore._kernels.tally import Role, compare_losses
 from logscore.bulk.batch import Batch, Block, Options, computable
 from logscore.bulk.results import Comparison
 from logscore.bulk.statistics import LEVELS, GroupResults, Part, Statistics, exp
 from logscore.bulk.student import critical_value
-from logscore.bulk.summary import Summary, in_parallel, scratch
+from logscore.bulk.summary import Summary, scratch
 from logscore.bulk.totals import Form, Scores
 
 Array = NDArray[Any]
 
 # The KL and the agreement; with labels also both losses, their difference, and delta p and its square.
-UNLABELLED = (Role.SPREAD | Role.SKETCHED | Role.RANKED, Role.SUMMED)
+UNLABELLED = (Role.SPREAD | Role.SKETCHED | Role.RANKED, Role.ZERO_OR_ONE)
 LABELLED = (*UNLABELLED, Role.SUMMED, Role.SUMMED, Role.SPREAD, Role.SPREAD | Role.SKETCHED, Role.SQUARED)
 SIGNED_LEVELS = (0.0, 0.001, *LEVELS[1:])
 
@@ -59,14 +59,13 @@ class Comparer(Summary):
     def _roles(self, form: Form) -> tuple[int, ...]:
         return LABELLED if form.labelled else UNLABELLED
 
-    def _score(self, batch: Batch, block: Block) -> Scores:
+    def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
         kl, same_top, *losses = self._score_rows(batch, block) if batch.classes else self._score_binary(block)
         if block.y is None:
             return Scores([kl, same_top], [kl], {"kl": kl, "same_top": same_top})
         a, b = losses or [self._losses(name, batch, block, pred) for name, pred in zip("ab", block.preds, strict=True)]
         difference, delta_p = scratch("difference", len(a)), scratch("delta_p", len(a))
-        threads = 1 if len(a) < 2 * TASK_SAMPLES else self.options.threads or driver.default_threads()
-        in_parallel(partial(compare_losses, a, b, self.options.nats, difference, delta_p, threads), threads)
+        compare_losses(a, b, self.options.nats, difference, delta_p, threads)
         named = {"log_loss_a": a, "log_loss_b": b, "difference": difference, "kl": kl, "delta_p": delta_p}
         return Scores(
             [kl, same_top, a, b, difference, delta_p, delta_p], [kl, difference], named | {"same_top": same_top}

@@ -10,7 +10,7 @@ from logscore._kernels.tally import Role
 from logscore.bulk.batch import Batch, Block, Options, computable
 from logscore.bulk.results import Report
 from logscore.bulk.statistics import GroupResults, Part, Statistics, exp
-from logscore.bulk.summary import Summary
+from logscore.bulk.summary import SERIAL_SAMPLES, Summary
 from logscore.bulk.totals import Form, Scores
 
 LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
@@ -18,8 +18,6 @@ LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
 
 class Evaluator(Summary):
     """Takes predictions a batch at a time and gives a `Report`. It can be pickled, and merged with another."""
-
-    _counts_classes = True
 
     def update(
         self,
@@ -51,12 +49,16 @@ class Evaluator(Summary):
     def _roles(self, form: Form) -> tuple[int, ...]:
         if form.classes:
             return (LOSS,)
-        return LOSS, Role.SUMMED, Role.LOG_ODDS if self.options.kind == "logits" else Role.SUMMED
+        return LOSS, Role.ZERO_OR_ONE, Role.LOG_ODDS if self.options.kind == "logits" else Role.SUMMED
 
-    def _score(self, batch: Batch, block: Block) -> Scores:
+    def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
+        options = self.options
+        binary = [] if batch.classes else [block.y, computable(block.preds[0])]
+        is_plain = block.by is None and block.kept is None and not per_sample and options.kind != "counts"
+        if binary and is_plain and batch.count >= SERIAL_SAMPLES:
+            return Scores([None, *binary], [], {}, scoring=(options.eps or 0, 1 / options.nats, options.check))
         losses = self._losses("a", batch, block, block.preds[0])
-        binary = [] if batch.classes or block.y is None else [block.y, computable(block.preds[0])]
-        return Scores([losses, *binary], [], {"log_loss": losses})
+        return Scores([losses, *binary], [], {"log_loss": losses}, counts_classes=not binary)
 
 
 def _report(options: Options, groups: Any, part: Part) -> Report:

@@ -58,6 +58,8 @@ class Groups:
             self._integers = KeyCache()
             raise ValueError(f"by has more than {MOST_GROUPS:,} different values, which is the limit for groups")
         self.numbers.update(zip(new, range(len(self.numbers), count), strict=True))
+        if len(new) == len(keys):
+            return np.arange(count - len(new), count, dtype=np.int32)
         return np.fromiter(map(self.numbers.__getitem__, keys), np.int32, len(keys))
 
     def look_up(self, codes: Array, cache: KeyCache | None, threads: int) -> tuple[Array, Array]:

@@ -1,28 +1,30 @@
 """What Evaluator and Comparer share: batches go in block by block, all or nothing, and summaries merge."""
 
 import math
-import os
+import signal
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
 from operator import index as as_index
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore import _threads, measures
+from logscore import measures
 from logscore._errors import BadSample
 from logscore._kernels import driver
-from logscore._kernels.tally import TASK_SAMPLES
+from logscore._kernels.team import default_threads
 from logscore.bulk.batch import Batch, Block, Options
 from logscore.bulk.totals import Form, Scores, Totals
 
 Array = NDArray[Any]
 
 MOST_WORST = 1_000_000
-BLOCK_SAMPLES = 1 << 20
+SERIAL_SAMPLES = 1 << 15
+BLOCK_SAMPLES = 1 << 18  # so that per-sample values stay in the cache
+LARGEST_BLOCK = 1 << 20
 BLOCK_LABEL_VALUES = 1 << 22  # rows of labels are converted a block at a time
 
 _scratch = threading.local()
@@ -36,25 +38,31 @@ def scratch(name: str, count: int) -> Array:
     return arrays[name][:count]
 
 
-@cache
-def _is_fork(pid: int) -> bool:
-    return _threads.is_forked() or pid != _FIRST_PID
+@contextmanager
+def _uninterrupted(wanted: bool) -> Iterator[None]:
+    """Holds Ctrl-C back for the moment that it takes to change a summary, which it would leave half changed."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not (wanted and callable(handler) and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+    held = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
 
 
-_FIRST_PID = os.getpid()
-
-
-def in_parallel(work: Callable[[], None], threads: int) -> None:
-    """Run what may start OpenMP threads."""
-    if threads > 1 and _is_fork(os.getpid()):
-        _threads.run_on_fresh_thread(work)
-    else:
-        work()
+def _store(named: dict[str, Array], outputs: dict[str, Array], start: int, count: int) -> None:
+    for name, values in named.items():
+        if name not in outputs:
+            outputs[name] = np.empty(count, values.dtype)
+        outputs[name][start : start + len(values)] = values
 
 
 class Summary:
-    _counts_classes = False
-
     def __init__(
         self,
         *,
@@ -113,13 +121,10 @@ class Summary:
         with first._lock, second._lock:
             if other._totals is not None:
                 totals = self._totals_for(other._totals.form)
-                self._absorb(totals, other._totals)
-                self._totals = totals
+                with _uninterrupted(True):
+                    totals.absorb(other._totals, self.options.threads or default_threads())
+                    self._totals = totals
         return self
-
-    def _absorb(self, totals: Totals, other: Totals) -> None:
-        threads = self.options.threads or driver.default_threads()
-        in_parallel(partial(totals.absorb, other, threads), threads)
 
     def _totals_for(self, form: Form) -> Totals:
         if self._totals is None:
@@ -132,33 +137,33 @@ class Summary:
         if start is not None and not 0 <= as_index(start) < 1 << 62:
             raise ValueError(f"start must be the index of a sample, not {start!r}")
         form = Form(batch.classes, batch.y is not None, batch.by is not None, batch.cluster is not None)
-        threads = 1 if batch.count < 2 * TASK_SAMPLES else self.options.threads or driver.default_threads()
-        size = max(1, BLOCK_LABEL_VALUES // batch.classes) if batch.y_is_rows else BLOCK_SAMPLES
-        size = min(size, BLOCK_SAMPLES)
-        outputs: dict[str, Array] = {}
+        threads = 1 if batch.count < SERIAL_SAMPLES else self.options.threads or default_threads()
+        outputs: dict[str, Array] | None = None if out is None else {}
         with self._lock:
             totals = self._totals_for(form)
+            in_use = totals is self._totals
             # One block is checked before any of it is added. Several are gathered apart, in case a later one fails.
-            apart = batch.count > size and totals is self._totals
-            target = Totals(form, totals.tally.roles, totals.worst) if apart else totals
+            size = LARGEST_BLOCK if in_use and batch.count <= LARGEST_BLOCK else BLOCK_SAMPLES
+            if batch.y_is_rows:
+                size = min(size, max(1, BLOCK_LABEL_VALUES // batch.classes))
+            target = Totals(form, totals.tally.roles, totals.worst) if in_use and batch.count > size else totals
             first = target.seen if start is None else start
             for block in batch.blocks(size):
                 try:
-                    scores = self._score(batch, block)
+                    scores = self._score(batch, block, threads, outputs is not None)
+                    with _uninterrupted(target is self._totals):
+                        target.add(batch, block, scores, first, threads)
+                        target.positioned |= start is not None
                 except BadSample as bad:
                     batch.refuse(bad)
-                counts_classes = self._counts_classes and batch.classes > 0
-                in_parallel(partial(target.add, batch, block, scores, first, counts_classes, threads), threads)
-                for name, values in scores.named.items() if out is not None else ():
-                    if name not in outputs:
-                        outputs[name] = np.empty(batch.count, values.dtype)
-                    outputs[name][block.start : block.start + len(values)] = values
-            target.positioned |= start is not None
-            if apart:
-                self._absorb(totals, target)
+                if outputs is not None:
+                    _store(scores.named, outputs, block.start, batch.count)
+            if target is not totals:
+                with _uninterrupted(True):
+                    totals.absorb(target, threads)
             if batch.count:
                 self._totals = totals
-        if out is not None:
+        if out is not None and outputs:
             out.update({name: values.reshape(batch.given_shape) for name, values in outputs.items()})
 
     def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
@@ -173,5 +178,5 @@ class Summary:
     def _roles(self, form: Form) -> tuple[int, ...]:
         raise NotImplementedError
 
-    def _score(self, batch: Batch, block: Block) -> Scores:
+    def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
         raise NotImplementedError

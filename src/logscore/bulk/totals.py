@@ -31,9 +31,11 @@ class Form(NamedTuple):
 class Scores(NamedTuple):
     """Flat per-sample values of one block."""
 
-    columns: list[Array]  # one for each role of the tally
+    columns: list[Any]  # one for each role of the tally
     clustered: list[Array]  # those with a clustered standard error
     named: dict[str, Array]  # for the caller's `out`
+    counts_classes: bool = False
+    scoring: tuple[float, float, bool] | None = None  # the tally is to find the first column itself
 
 
 class Totals:
@@ -49,19 +51,25 @@ class Totals:
         self.clusters = KeyedSums(1 + form.labelled)
         self.clusters_in_groups = KeyedSums(1 + form.labelled)
 
-    def add(self, batch: Batch, block: Block, scores: Scores, start: int, count_classes: bool, threads: int) -> None:
+    def add(self, batch: Batch, block: Block, scores: Scores, start: int, threads: int) -> None:
         """`start` is the index of the batch's first sample."""
         places = numbers = None
         if block.by is not None:
             places, numbers = self.groups.look_up(*block.by, threads)
             self.tally.grow(len(self.groups.numbers))
         kept = None if block.kept is None else block.kept.view(np.uint8)
-        self.tally.add(scores.columns, block.weights, kept, places, numbers, start + block.start, self.seen, threads)
+        before = self.tally.state() if scores.scoring else None
+        sound = self.tally.add(
+            scores.columns, block.weights, kept, places, numbers, start + block.start, self.seen, threads, scores.scoring
+        )
+        if before and not sound:
+            self.tally = restore(self.tally.roles, self.worst, *before)
+            batch.refuse(ValueError("a sample could not be scored; was an input changed during the call?"))
         if batch.has_ids:
             self._keep_ids(batch, block)
         self.seen += math.prod(block.shape)
         self.weighted |= block.weights is not None
-        if count_classes or block.cluster is not None:
+        if scores.counts_classes or block.cluster is not None:
             chosen: Any = slice(None) if block.kept is None else block.kept
             weights = None if block.weights is None else block.weights[chosen]
             groups = None if numbers is None else numbers[places][chosen]

@@ -11,6 +11,7 @@ cpdef enum Role:
     RANKED = 4  # its largest values are the worst samples; needs SPREAD
     SQUARED = 8  # each value is squared first
     LOG_ODDS = 16  # each value is turned into a probability first
+    ZERO_OR_ONE = 32  # unless it is a float
 
 cdef struct Column:
     const char* data  # NULL: not given
@@ -40,7 +41,7 @@ cdef cnp.ndarray read_column(Column* column, values, Py_ssize_t count):
     column.dtype = (
         FLOAT32 if number == cnp.NPY_FLOAT else
         BOOL if number == cnp.NPY_BOOL else
-        INT8 if number == cnp.NPY_INT8 else
+        INT8 if number in (cnp.NPY_INT8, cnp.NPY_UINT8) and column.role & ZERO_OR_ONE else
         INT32 if number == cnp.NPY_INT32 else
         INT64 if number == cnp.NPY_INT64 else
         FLOAT64
@@ -59,18 +60,48 @@ cdef inline void convert(const stored* source, Selection chosen, double* tile) n
         for i in range(chosen.count):
             tile[i] = <double>source[i]
     else:
-        for i in range(chosen.count):
-            tile[i] = <double>source[chosen.order[i]]
+        # Unrolled, since a compiler's own vector gather is slower.
+        for i in range(0, chosen.count - 1, 2):
+            tile[i], tile[i + 1] = source[chosen.order[i]], source[chosen.order[i + 1]]
+        if chosen.count:
+            tile[chosen.count - 1] = source[chosen.order[chosen.count - 1]]
+
+
+cdef inline double exp_of(double x) noexcept nogil:
+    """For x <= 0."""
+    return scaled_exp(x, SCALE_BITS) * (1 / SCALE)
 
 
 cdef inline void to_probabilities(double* tile, Py_ssize_t count) noexcept nogil:
-    cdef double odds[TILE]
     cdef Py_ssize_t i
+    cdef double odds
     for i in range(count):
-        odds[i] = -fabs(tile[i])
-    kernel.apply_math(EXP, odds, count, odds)
-    for i in range(count):
-        tile[i] = (1 if tile[i] > 0 else odds[i]) / (1 + odds[i])
+        odds = exp_of(-fabs(tile[i]))
+        tile[i] = pick(tile[i] > 0, 1, odds) / (1 + odds)
+
+
+cdef inline Py_ssize_t size_of(Dtype dtype) noexcept nogil:
+    return 8 if dtype in (FLOAT64, INT64) else 4 if dtype in (FLOAT32, INT32) else 1
+
+
+cdef inline void ask_for(const Column* column, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t size = size_of(column.dtype), line
+    for line in range(count * size // 64 if column.data != NULL else 0):
+        prefetch(column.data + start * size + line * 64)
+
+
+cdef inline int32_t count_ones(const Column* column, Selection chosen) noexcept nogil:
+    """The sum of a column of bytes that are labels or truth values."""
+    cdef const int8_t* source = <const int8_t*>column.data + chosen.start
+    cdef Py_ssize_t i
+    cdef uint16_t ones = 0
+    if chosen.order == NULL:
+        for i in range(chosen.count):
+            ones += source[i] != 0
+    else:
+        for i in range(chosen.count):
+            ones += source[chosen.order[i]] != 0
+    return ones
 
 
 cdef inline const double* load(const Column* column, Selection chosen, double* tile) noexcept nogil:

@@ -2,7 +2,7 @@
 # as shares u of the row's weight, so that their squares stay in range.
 
 cdef enum:
-    LANES = 16
+    SUM_LANES = 16
 
 cdef struct Head:
     double count
@@ -24,14 +24,6 @@ cdef struct Layout:
     int width  # of a row, in doubles
 
 
-cdef inline double lesser(double a, double b) noexcept nogil:
-    return b if b < a else a
-
-
-cdef inline double greater(double a, double b) noexcept nogil:
-    return b if b > a else a
-
-
 cdef inline double sum_of_lanes(const double* lanes) noexcept nogil:
     cdef double part[4]
     cdef int lane
@@ -41,16 +33,16 @@ cdef inline double sum_of_lanes(const double* lanes) noexcept nogil:
 
 
 cdef inline double total_of(const double* x, const double* w, bint weighted, Py_ssize_t count) noexcept nogil:
-    cdef double lanes[LANES]
+    cdef double lanes[SUM_LANES]
     cdef Py_ssize_t step, lane, i
-    for lane in range(LANES):
+    for lane in range(SUM_LANES):
         lanes[lane] = 0
-    for step in range(count // LANES):
-        for lane in range(LANES):
-            i = step * LANES + lane
+    for step in range(count // SUM_LANES):
+        for lane in range(SUM_LANES):
+            i = step * SUM_LANES + lane
             lanes[lane] += x[i] * w[i] if weighted else x[i]
     cdef double total = sum_of_lanes(lanes)
-    for i in range(count // LANES * LANES, count):
+    for i in range(count // SUM_LANES * SUM_LANES, count):
         total += x[i] * w[i] if weighted else x[i]
     return total
 
@@ -58,29 +50,29 @@ cdef inline double total_of(const double* x, const double* w, bint weighted, Py_
 cdef inline void find_spread(
     Moments* moments, const double* x, const double* u, bint weighted, Py_ssize_t count, double mean
 ) noexcept nogil:
-    cdef double firsts[8]
-    cdef double seconds[8]
-    cdef double lows[8]
-    cdef double highs[8]
+    cdef double firsts[LANES]
+    cdef double seconds[LANES]
+    cdef double lows[LANES]
+    cdef double highs[LANES]
     cdef Py_ssize_t step, lane, i
     cdef double deviation, first = 0, second = 0, least = INFINITY, most = -INFINITY
-    for lane in range(8):
+    for lane in range(LANES):
         firsts[lane], seconds[lane], lows[lane], highs[lane] = 0, 0, INFINITY, -INFINITY
-    for step in range(count // 8):
-        for lane in range(8):
-            i = step * 8 + lane
+    for step in range(count // LANES):
+        for lane in range(LANES):
+            i = step * LANES + lane
             deviation = (x[i] - mean) * u[i] if weighted else x[i] - mean
             firsts[lane] += deviation * u[i] if weighted else deviation
             seconds[lane] += deviation * deviation
-            lows[lane], highs[lane] = lesser(lows[lane], x[i]), greater(highs[lane], x[i])
-    for lane in range(8):
+            lows[lane], highs[lane] = at_most(lows[lane], x[i]), at_least(highs[lane], x[i])
+    for lane in range(LANES):
         first, second = first + firsts[lane], second + seconds[lane]
-        least, most = lesser(least, lows[lane]), greater(most, highs[lane])
-    for i in range(count // 8 * 8, count):
+        least, most = at_most(least, lows[lane]), at_least(most, highs[lane])
+    for i in range(count // LANES * LANES, count):
         deviation = (x[i] - mean) * u[i] if weighted else x[i] - mean
         first += deviation * u[i] if weighted else deviation
         second += deviation * deviation
-        least, most = lesser(least, x[i]), greater(most, x[i])
+        least, most = at_most(least, x[i]), at_least(most, x[i])
     if not weighted:
         first, second = first / (count * count), second / (count * count)
     moments.first, moments.second, moments.least, moments.most = first, second, least, most
@@ -88,11 +80,13 @@ cdef inline void find_spread(
 
 cdef inline void measure_weights(Head* head, const double* w, Py_ssize_t count, double* u) noexcept nogil:
     cdef Py_ssize_t i
+    cdef double scale
     head[0] = Head(count, count, 1.0 / count)
     if w != NULL:
         head.weight = total_of(w, NULL, False, count)
+        scale = at_most(1 / head.weight, LARGEST)
         for i in range(count):
-            u[i] = w[i] / head.weight
+            u[i] = w[i] * scale
         head.concentration = total_of(u, u, True, count)
 
 
@@ -125,11 +119,11 @@ cdef inline void merge_row(const Layout* layout, double* row, const double* othe
         memcpy(row, other, layout.width * sizeof(double))
         return
     cdef double weight = a.weight + b.weight, mean, move_a, move_b
-    cdef double scale_a = (a.weight / weight) ** 2, scale_b = (b.weight / weight) ** 2
-    cdef double first_a, first_b
+    cdef double scale_a = a.weight / weight, scale_b = b.weight / weight, first_a, first_b
     cdef Moments* into
     cdef const Moments* added
     cdef int column
+    scale_a, scale_b = scale_a * scale_a, scale_b * scale_b
     (<Head*>row)[0] = Head(a.count + b.count, weight, scale_a * a.concentration + scale_b * b.concentration)
     for column in range(layout.count):
         into = <Moments*>(row + layout.columns[column].offset)
@@ -143,6 +137,6 @@ cdef inline void merge_row(const Layout* layout, double* row, const double* othe
                 + scale_b * (added.second + move_b * (added.first + first_b))
             )
             into.first = scale_a * first_a + scale_b * first_b
-            into.least, into.most = lesser(into.least, added.least), greater(into.most, added.most)
+            into.least, into.most = at_most(into.least, added.least), at_least(into.most, added.most)
         into.total += added.total
         into.infinite += added.infinite

@@ -19,16 +19,11 @@ cdef struct Sketch:
 
 
 cdef inline size_t bucket_of(double x) noexcept nogil:
-    cdef uint64_t bits
-    memcpy(&bits, &x, 8)
-    return bits >> BUCKET_SHIFT
+    return bits_of(x) >> BUCKET_SHIFT
 
 
 cdef inline double middle_of(size_t bucket) noexcept nogil:
-    cdef uint64_t bits = (2 * <uint64_t>bucket + 1) << (BUCKET_SHIFT - 1)
-    cdef double x
-    memcpy(&x, &bits, 8)
-    return x
+    return from_bits((2 * <uint64_t>bucket + 1) << (BUCKET_SHIFT - 1))
 
 
 cdef bint add_outside(Sketch* sketch, size_t bucket, double weight) noexcept nogil:
@@ -66,6 +61,18 @@ cdef inline bint add_value(Sketch* sketch, double x, double weight) noexcept nog
     return True
 
 
+cdef inline void count_into(
+    double* weights, const double* x, const double* w, bint weighted, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t step, lane, i
+    for step in range(count // LANES):
+        for lane in range(LANES):
+            i = step * LANES + lane
+            weights[bucket_of(x[i])] += w[i] if weighted else 1
+    for i in range(count // LANES * LANES, count):
+        weights[bucket_of(x[i])] += w[i] if weighted else 1
+
+
 cdef inline bint add_values(
     Sketch* sketch, const double* x, const double* w, Py_ssize_t count, const Moments* moments
 ) noexcept nogil:
@@ -78,11 +85,9 @@ cdef inline bint add_values(
         and moments.total == moments.total  # a NaN would be missed by the least and the most
     ):
         if w == NULL:
-            for i in range(count):
-                known.weights[bucket_of(x[i]) - known.low] += 1
+            count_into(known.weights - known.low, x, NULL, False, count)
         else:
-            for i in range(count):
-                known.weights[bucket_of(x[i]) - known.low] += w[i]
+            count_into(known.weights - known.low, x, w, True, count)
         return True
     for i in range(count):
         done &= add_value(sketch, x[i], 1 if w == NULL else w[i])
@@ -134,10 +139,10 @@ def quantiles(const double[:, ::1] pairs, levels, bint weighted, double least, d
         while reached < rank and at < last:
             at += 1
             reached += pairs[at, 1]
-        value = least if level == 0 else most if level == 1 else greater(least, lesser(most, pairs[at, 0]))
+        value = least if level == 0 else most if level == 1 else at_least(least, at_most(most, pairs[at, 0]))
         part = 0 if weighted else level * (total - 1) - (rank - 1)
         if part > 0 and reached == rank and at < last:
-            above = lesser(most, pairs[at + 1, 0])
+            above = at_most(most, pairs[at + 1, 0])
             value += part * (above - value)
         found[level] = value
     return found

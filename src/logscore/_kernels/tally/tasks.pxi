@@ -2,7 +2,8 @@
 # Tasks depend on the block alone and their rows are merged in order, so threads cannot change a sum.
 
 cdef enum:
-    TASK = 32768
+    LEAST_TASK = 8192
+    MOST_TASK = 4 * LEAST_TASK
     MOST_DETAILED = 1024
     MOST_SKETCHES = 2
     MOST_SHARDS = 32
@@ -22,17 +23,21 @@ cdef struct Block:
     Py_ssize_t detailed  # groups, or 1 if they are too many for a Detail each
     Py_ssize_t worst
     Sample origin
+    Py_ssize_t task_size
+    int threads
+    Detail** shards
+    Scorer* scorers[MOST_SHARDS]  # NULL: the first column is given
+    double* task_rows
+    double* rows
+    bint refused
+    bint out_of_memory
 
 
-cdef extern from *:
-    """
-    #if defined(__x86_64__)
-    __attribute__((target("avx2"), flatten)) static int logscore_add_task_avx2(void*, Py_ssize_t, void*, double*);
-    #endif
-    """
+cdef inline double* rows_of(const Block* block, Py_ssize_t task) noexcept nogil:
+    return block.task_rows + task * block.detailed * block.layout.width
 
 
-cdef inline bint add_tile(const Block* block, Selection chosen, Detail* detail, double* row) noexcept nogil:
+cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail* detail, double* row) noexcept nogil:
     cdef double values[TILE]
     cdef double weights[TILE]
     cdef double shares[TILE]
@@ -45,13 +50,21 @@ cdef inline bint add_tile(const Block* block, Selection chosen, Detail* detail, 
     cdef Sample origin = block.origin
     cdef bint done = True
     cdef int i
+    if scorer != NULL and not score_tile(scorer, chosen, values):
+        block.refused = True
+        return
     if block.weights.data != NULL:
         w = load(&block.weights, chosen, weights)
     measure_weights(<Head*>own, w, chosen.count, shares)
     for i in range(block.layout.count):
         column = &block.layout.columns[i]
         moments = <Moments*>(own + column.offset)
-        x = load(column, chosen, values)
+        if w == NULL and column.role & ZERO_OR_ONE and size_of(column.dtype) == 1:
+            moments.total, moments.infinite = count_ones(column, chosen), 0
+            continue
+        x = values
+        if column.data != NULL:
+            x = load(column, chosen, values)
         measure(moments, column.role, x, w, shares, <Head*>own)
         if column.role & SKETCHED:
             done &= add_values(sketch, x, w, chosen.count, moments)
@@ -60,15 +73,20 @@ cdef inline bint add_tile(const Block* block, Selection chosen, Detail* detail, 
             origin.value = moments.most
             done &= offer_values(&detail.worst, block.worst, x, chosen, origin)
     merge_row(&block.layout, row, own)
-    return done
+    if not done:
+        block.out_of_memory = True
 
 
 cdef inline void sort_by_group(
     const Block* block, Py_ssize_t start, Py_ssize_t count, uint16_t* order, int32_t* ends
 ) noexcept nogil:
     """Samples that are left out come last, as a group past the end."""
-    cdef uint16_t groups[TASK]
-    cdef Py_ssize_t i, group
+    cdef uint16_t groups[MOST_TASK]
+    cdef uint16_t ranks[MOST_TASK]  # within the group
+    cdef int32_t starts[MOST_DETAILED + 1]
+    cdef const int32_t* codes = block.codes + start
+    cdef const int32_t* numbers = block.groups
+    cdef Py_ssize_t i, group, column
     cdef int32_t reached = 0
     if block.detailed == 1:
         for i in range(count):
@@ -78,44 +96,52 @@ cdef inline void sort_by_group(
         return
     memset(ends, 0, (block.detailed + 1) * sizeof(int32_t))
     for i in range(count):
-        group = block.groups[block.codes[start + i]]
+        if i % 64 == 0:  # in order, memory comes much faster than it would for the sorted samples
+            for column in range(block.layout.count):
+                ask_for(&block.layout.columns[column], start + i, 64)
+            ask_for(&block.weights, start + i, 64)
+        group = numbers[codes[i]]
         groups[i] = group = group if block.kept == NULL or block.kept[start + i] else block.detailed
-        ends[group] += 1
+        ranks[i] = ends[group]
+        ends[group] = ranks[i] + 1
     for group in range(block.detailed + 1):
-        ends[group], reached = reached, reached + ends[group]
+        starts[group] = reached
+        reached = ends[group] = reached + ends[group]
     for i in range(count):
-        order[ends[groups[i]]] = i
-        ends[groups[i]] += 1
+        order[starts[groups[i]] + ranks[i]] = i
 
 
-cdef int add_task(void* any_block, Py_ssize_t task, void* details, double* rows) noexcept nogil:
-    cdef const Block* block = <const Block*>any_block
-    cdef uint16_t order[TASK]
+cdef inline void add_samples(Block* block, int thread, Py_ssize_t task) noexcept nogil:
+    cdef uint16_t order[MOST_TASK]
     cdef int32_t ends[MOST_DETAILED + 1]
-    cdef Py_ssize_t start = task * TASK, at = 0, group
-    cdef bint in_order = block.detailed == 1 and block.kept == NULL, done = True
+    cdef Py_ssize_t start = task * block.task_size, at = 0, group
+    cdef bint in_order = block.detailed == 1 and block.kept == NULL
+    cdef double* rows = rows_of(block, task)
     cdef Selection chosen
-    ends[0] = min(TASK, block.count - start)
+    ends[0] = min(block.task_size, block.count - start)
     if not in_order:
         sort_by_group(block, start, ends[0], order, ends)
     for group in range(block.detailed):
         while at < ends[group]:
             chosen = Selection(start + at, NULL, 0) if in_order else Selection(start, &order[at], 0)
             chosen.count = min(TILE, ends[group] - at)
-            done &= add_tile(block, chosen, <Detail*>details + group, rows + group * block.layout.width)
+            add_tile(
+                block, chosen, block.scorers[thread], block.shards[thread] + group, rows + group * block.layout.width
+            )
             at += chosen.count
-    return done
 
 
-cdef int add_task_avx2 "logscore_add_task_avx2"(
-    void* block, Py_ssize_t task, void* details, double* rows
-) noexcept nogil:
-    """The same arithmetic in wider registers."""
-    return add_task(block, task, details, rows)
+cdef void add_task "logscore_add_task"(void* block, int thread, Py_ssize_t task) noexcept nogil:
+    add_samples(<Block*>block, thread, task)
 
 
-cdef void add_one_by_one(const Block* block, double* rows, uint32_t thread, uint32_t threads) noexcept nogil:
-    """For groups too many to sort by. Each thread takes the samples of its own groups."""
+cdef void add_task_avx2 "logscore_add_task_avx2"(void* block, int thread, Py_ssize_t task) noexcept nogil:
+    add_samples(<Block*>block, thread, task)
+
+
+cdef void own_groups_task "logscore_own_groups_task"(void* context, int _thread, Py_ssize_t task) noexcept nogil:
+    """For groups too many to sort by. Each task adds the samples of its own groups, one by one."""
+    cdef const Block* block = <const Block*>context
     cdef double values[MOST_COLUMNS + 1][TILE]
     cdef double own[3 + 6 * MOST_COLUMNS]
     cdef uint16_t order[TILE]
@@ -131,10 +157,10 @@ cdef void add_one_by_one(const Block* block, double* rows, uint32_t thread, uint
         for i in range(min(TILE, block.count - chosen.start)):
             place = chosen.start + i
             group = block.groups[block.codes[place]]
-            order[chosen.count], targets[chosen.count] = i, rows + <Py_ssize_t>group * layout.width
+            order[chosen.count], targets[chosen.count] = i, block.rows + <Py_ssize_t>group * layout.width
             # Neighbouring rows share cache lines, so sixteen at a time have one owner.
-            group = (<uint32_t>((group >> 4) * 2654435769U) >> 16) * threads >> 16
-            chosen.count += (group == thread) & (block.kept == NULL or block.kept[place] != 0)
+            group = (<uint32_t>((group >> 4) * 2654435769U) >> 16) * block.threads >> 16
+            chosen.count += (group == task) & (block.kept == NULL or block.kept[place] != 0)
         for column in range(layout.count):
             load(&layout.columns[column], chosen, values[column])
         if block.weights.data != NULL:
