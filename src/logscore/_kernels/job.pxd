@@ -169,6 +169,9 @@ cdef struct Kernel:
     void (*apply_convex)(
         ConvexFunction function, const void* x, const void* y, Py_ssize_t count, void* values
     ) noexcept nogil
+    bint (*plain_binary_losses)(
+        const void* pred, const unsigned char* happened, Py_ssize_t count, double* losses, double* probabilities
+    ) noexcept nogil
 
 
 cdef inline bint is_stopped(Watch* watch) noexcept nogil:

@@ -21,6 +21,7 @@ include "formulas/comparison.pxi"
 include "formulas/binary.pxi"
 include "formulas/pooled.pxi"
 include "formulas/pooled_rows.pxi"
+include "formulas/plain_binary.pxi"
 include "formulas/normal.pxi"
 include "formulas/quick_entropy.pxi"
 include "formulas/clipped.pxi"
@@ -67,5 +68,5 @@ cdef void apply_math(MathFunction function, const void* source, Py_ssize_t count
             y[i] = expm1_of(split_exp(x[i], 0))
 
 
-cdef Kernel entry_points = Kernel(sizeof(Batch), plan, score, apply_math, apply_convex)
+cdef Kernel entry_points = Kernel(sizeof(Batch), plan, score, apply_math, apply_convex, plain_binary_losses)
 kernel = PyCapsule_New(&entry_points, "logscore.kernel", NULL)

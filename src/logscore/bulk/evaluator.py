@@ -10,7 +10,7 @@ from logscore._kernels.tally import Role
 from logscore.bulk.batch import Batch, Block, Options, computable
 from logscore.bulk.results import Report
 from logscore.bulk.statistics import GroupResults, Part, Statistics, exp
-from logscore.bulk.summary import SERIAL_SAMPLES, Summary
+from logscore.bulk.summary import LARGEST_BLOCK, SERIAL_SAMPLES, Summary
 from logscore.bulk.totals import Form, Scores
 
 LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
@@ -51,11 +51,20 @@ class Evaluator(Summary):
             return (LOSS,)
         return LOSS, Role.ZERO_OR_ONE, Role.LOG_ODDS if self.options.kind == "logits" else Role.SUMMED
 
+    def _scores_in_tally(self, batch: Batch, per_sample: bool) -> bool:
+        is_binary = not batch.classes and self.options.kind != "counts"
+        return is_binary and batch.by is None and not per_sample and batch.count >= SERIAL_SAMPLES
+
+    def _block_size(self, batch: Batch, per_sample: bool) -> int:
+        keeps_all = batch.weights is None and batch.ignored is None
+        if keeps_all and self._scores_in_tally(batch, per_sample):
+            return 4 * LARGEST_BLOCK  # nothing is stored for a sample
+        return super()._block_size(batch, per_sample)
+
     def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
         options = self.options
         binary = [] if batch.classes else [block.y, computable(block.preds[0])]
-        is_plain = block.by is None and block.kept is None and not per_sample and options.kind != "counts"
-        if binary and is_plain and batch.count >= SERIAL_SAMPLES:
+        if block.kept is None and self._scores_in_tally(batch, per_sample):
             return Scores([None, *binary], [], {}, scoring=(options.eps or 0, 1 / options.nats, options.check))
         losses = self._losses("a", batch, block, block.preds[0])
         return Scores([losses, *binary], [], {"log_loss": losses}, counts_classes=not binary)

@@ -141,12 +141,9 @@ class Summary:
         outputs: dict[str, Array] | None = None if out is None else {}
         with self._lock:
             totals = self._totals_for(form)
-            in_use = totals is self._totals
             # One block is checked before any of it is added. Several are gathered apart, in case a later one fails.
-            size = LARGEST_BLOCK if in_use and batch.count <= LARGEST_BLOCK else BLOCK_SAMPLES
-            if batch.y_is_rows:
-                size = min(size, max(1, BLOCK_LABEL_VALUES // batch.classes))
-            target = Totals(form, totals.tally.roles, totals.worst) if in_use and batch.count > size else totals
+            size = self._block_size(batch, outputs is not None)
+            target = Totals(form, totals.tally.roles, totals.worst) if self._totals and batch.count > size else totals
             first = target.seen if start is None else start
             for block in batch.blocks(size):
                 try:
@@ -165,6 +162,10 @@ class Summary:
                 self._totals = totals
         if out is not None and outputs:
             out.update({name: values.reshape(batch.given_shape) for name, values in outputs.items()})
+
+    def _block_size(self, batch: Batch, per_sample: bool) -> int:
+        size = LARGEST_BLOCK if self._totals and batch.count <= LARGEST_BLOCK else BLOCK_SAMPLES
+        return min(size, max(1, BLOCK_LABEL_VALUES // batch.classes)) if batch.y_is_rows else size
 
     def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
         options, losses = self.options, scratch(name, math.prod(block.shape))

@@ -4,6 +4,7 @@ cdef struct Scorer:
     const Kernel* kernel
     Job job
     Watch watch  # never stops a tile
+    double largest_plain  # loss
 
 cdef uint64_t scorers_made = 0
 
@@ -29,6 +30,7 @@ cdef int prepare_scorer(Scorer* scorer, const Column* y, const Column* pred, Py_
     describe(&job.q, pred.data, pred.dtype, count)
     describe(&job.out, NULL, FLOAT64, count)
     job.eps, job.unit, job.check = options
+    scorer.largest_plain = job.unit * (min(80, -log(job.eps)) if job.eps else 80)
     job.formula, job.q.kind = BINARY_LOG_LOSS, LOGITS if pred.role & LOG_ODDS else PROBS
     job.samples, job.classes, job.weight_scale, job.segment_threads = count, 2, 1, 1
     scorers_made += 1
@@ -36,6 +38,48 @@ cdef int prepare_scorer(Scorer* scorer, const Column* y, const Column* pred, Py_
     scorer.kernel = kernels[pred.dtype != FLOAT32]
     scorer.kernel.plan(job)
     return 0
+
+
+cdef inline bint to_bytes(const stored* labels, Py_ssize_t count, uint8_t* happened) noexcept nogil:
+    """False unless every label is 0 or 1."""
+    cdef Py_ssize_t i
+    cdef uint8_t other = 0
+    for i in range(count):
+        happened[i] = labels[i] == 1
+        other |= (labels[i] != 1) & (labels[i] != 0)
+    return not other
+
+
+cdef inline bint score_plainly(
+    const Scorer* scorer, Selection chosen, double* losses, double* probabilities
+) noexcept nogil:
+    """The quick way, which holds only if the losses turn out to be from 0 to `largest_plain`."""
+    cdef const Job* job = &scorer.job
+    cdef const char* labels = job.labels.data + chosen.start * job.labels.itemsize
+    cdef uint8_t happened[TILE]
+    cdef Py_ssize_t count = chosen.count, i
+    for i in range(count * job.labels.itemsize // 64):
+        prefetch(labels + count * job.labels.itemsize + 64 * i)
+    if not (
+        to_bytes(<const double*>labels, count, happened) if job.labels.dtype == FLOAT64 else
+        to_bytes(<const float*>labels, count, happened) if job.labels.dtype == FLOAT32 else
+        to_bytes(<const int64_t*>labels, count, happened) if job.labels.dtype == INT64 else
+        to_bytes(<const int32_t*>labels, count, happened) if job.labels.dtype == INT32 else
+        to_bytes(<const int8_t*>labels, count, happened)
+    ):
+        return False
+    if not scorer.kernel.plain_binary_losses(
+        job.q.data + chosen.start * job.q.itemsize, happened, count, losses,
+        probabilities if job.q.kind == LOGITS else NULL
+    ):
+        return False
+    for i in range(count if job.unit != 1 else 0):
+        losses[i] *= job.unit
+    return True
+
+
+cdef inline bint is_plain(const Scorer* scorer, const Moments* losses) noexcept nogil:
+    return losses.least >= 0 and losses.most <= scorer.largest_plain and losses.total == losses.total
 
 
 cdef inline bint score_tile(Scorer* scorer, Selection chosen, double* losses) noexcept nogil:

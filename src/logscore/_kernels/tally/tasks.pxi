@@ -41,6 +41,7 @@ cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail
     cdef double values[TILE]
     cdef double weights[TILE]
     cdef double shares[TILE]
+    cdef double probabilities[TILE]
     cdef double own[3 + 6 * MOST_COLUMNS]
     cdef const double* w = NULL
     cdef const double* x
@@ -48,11 +49,8 @@ cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail
     cdef Moments* moments
     cdef Sketch* sketch = detail.sketches
     cdef Sample origin = block.origin
-    cdef bint done = True
+    cdef bint done = True, plain = False
     cdef int i
-    if scorer != NULL and not score_tile(scorer, chosen, values):
-        block.refused = True
-        return
     if block.weights.data != NULL:
         w = load(&block.weights, chosen, weights)
     measure_weights(<Head*>own, w, chosen.count, shares)
@@ -62,10 +60,22 @@ cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail
         if w == NULL and column.role & ZERO_OR_ONE and size_of(column.dtype) == 1:
             moments.total, moments.infinite = count_ones(column, chosen), 0
             continue
-        x = values
-        if column.data != NULL:
-            x = load(column, chosen, values)
-        measure(moments, column.role, x, w, shares, <Head*>own)
+        if column.data == NULL:
+            x = &values[0]
+            plain = score_plainly(scorer, chosen, values, probabilities)
+            if plain:
+                measure(moments, column.role, x, w, shares, <Head*>own)
+                plain = is_plain(scorer, moments)
+            if not plain:
+                if not score_tile(scorer, chosen, values):
+                    block.refused = True
+                    return
+                measure(moments, column.role, x, w, shares, <Head*>own)
+        else:
+            x = &probabilities[0]
+            if not (plain and column.role & LOG_ODDS):
+                x = load(column, chosen, values)
+            measure(moments, column.role, x, w, shares, <Head*>own)
         if column.role & SKETCHED:
             done &= add_values(sketch, x, w, chosen.count, moments)
             sketch += 1
