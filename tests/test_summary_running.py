@@ -78,7 +78,11 @@ def test_per_sample_values():
     p, q = special.softmax(a, -1), special.softmax(b, -1)
     true_p, true_q = p[np.arange(40), y.clip(0)], q[np.arange(40), y.clip(0)]
     expected = {"log_loss_a": -np.log(true_p), "log_loss_b": -np.log(true_q), "difference": np.log(true_p / true_q)}
-    expected |= {"kl": special.rel_entr(p, q).sum(-1), "delta_p": true_q - true_p, "same_top": a.argmax(1) == b.argmax(1)}
+    expected |= {
+        "kl": special.rel_entr(p, q).sum(-1),
+        "delta_p": true_q - true_p,
+        "same_top": a.argmax(1) == b.argmax(1),
+    }
     assert out.keys() == expected.keys()
     for name, values in expected.items():
         np.testing.assert_allclose(out[name], values * (y >= 0), rtol=1e-10)
@@ -270,7 +274,10 @@ def test_a_result_is_a_snapshot():
 def test_threads_may_share_a_summary():
     running = ls.Evaluator()
     with ThreadPoolExecutor(4) as pool:
-        pool.map(lambda at: running.update(Y[at : at + 50], P[at : at + 50], by=Y[at : at + 50], start=at), range(0, COUNT, 50))
+        pool.map(
+            lambda at: running.update(Y[at : at + 50], P[at : at + 50], by=Y[at : at + 50], start=at),
+            range(0, COUNT, 50),
+        )
     assert_same(running.result(), ls.evaluate(Y, P, by=Y))
 
 

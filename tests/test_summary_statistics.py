@@ -46,7 +46,11 @@ def test_token_report_and_comparison(classes, weighted):
 def test_groups_and_clusters_that_span_them(groups, weighted):
     count = 70_000
     (y, p), w, rng = clicks(count), some_weights(count, weighted), np.random.default_rng(3)
-    by, users, q = rng.integers(groups, size=count) * 7 - 9, rng.integers(-(2**62), 2**62, 900)[rng.integers(900, size=count)], nudged(p)
+    by, users, q = (
+        rng.integers(groups, size=count) * 7 - 9,
+        rng.integers(-(2**62), 2**62, 900)[rng.integers(900, size=count)],
+        nudged(p),
+    )
     y[by == -9] = 0
     report = ls.evaluate(y, p, by=by, sample_weight=w)
     result = ls.compare(y, p, q, by=by, cluster=users, sample_weight=w)

@@ -21,7 +21,7 @@ ctypedef fused whole:
     int64_t
 
 cdef struct Table:
-    # A slot holds a key's number plus 1, or 0. There are 2^bits for hashed keys, and then one for each key below 2^bits.
+    # A slot holds a key's number plus 1, or 0. 2^bits are for hashed keys, and then each key below 2^bits has one.
     int32_t* slots
     int64_t* keys
     int bits
@@ -122,6 +122,8 @@ cdef class Numbering:
 
     def number(self, const whole[::1] keys, int threads):
         """Each key's number. New keys get the next ones."""
+        if self.size == 0 and keys.shape[0] > CHUNK:  # a few samples bring most keys, and looking up is quicker
+            self.number(np.asarray(keys[: CHUNK // 4]), 1)
         result = np.empty(keys.shape[0], np.int32)
         cdef int32_t[::1] numbers = result
         cdef Py_ssize_t count = keys.shape[0], i

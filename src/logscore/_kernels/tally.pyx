@@ -69,7 +69,7 @@ cdef class Tally:
 
     def __init__(self, tuple roles, Py_ssize_t worst):
         cdef int role
-        self.roles, self.worst, self.layout.width = roles, worst, 3
+        self.roles, self.worst, self.layout.width = tuple([role for role in roles]), worst, 3
         self.sketches = sum([role & SKETCHED != 0 for role in roles])
         if len(roles) > MOST_COLUMNS or self.sketches > MOST_SKETCHES:
             raise ValueError("too many columns for a tally")

@@ -13,12 +13,20 @@ from logscore.bulk.results import Comparison, Report
 from logscore.measures import Kind
 
 
-def _summarise(summary: S, arguments: dict[str, Any], data: Any, scheduler: str | None, progress: bool, **files: Any) -> S:
+def _summarise(
+    summary: S, arguments: dict[str, Any], data: Any, scheduler: str | None, progress: bool, **files: Any
+) -> S:
     """`arguments` are those of `update`, and `files` the options that only files and in-memory frames take."""
     if data is not None and not partitions.is_dask(data):
         preds = tuple(arguments.pop(name) for name in list(arguments) if name.startswith("pred"))
         return import_module("logscore.bulk.files").summarise(  # type: ignore[no-any-return]
-            summary, preds=preds, data=data, scheduler=scheduler, progress=progress, **{"cluster": None} | arguments, **files
+            summary,
+            preds=preds,
+            data=data,
+            scheduler=scheduler,
+            progress=progress,
+            **{"cluster": None} | arguments,
+            **files,
         )
     for name, value in files.items():
         if value is not None and value is not False:

@@ -15,6 +15,7 @@ from logscore import _inputs, _labels, measures
 from logscore._categories import factorize
 from logscore._chunks import plain_label
 from logscore._errors import BadSample
+from logscore._frames import is_a
 from logscore.bulk.keys import KeyCache
 
 Array = NDArray[Any]
@@ -237,20 +238,20 @@ class Batch:
     def _read_ids(self, ids: Any) -> Any:
         """Columns stay as they are, since few of their values will be wanted."""
         ids = _as_column(ids, "ids")
-        is_column = hasattr(ids, "take") or hasattr(ids, "gather")
-        if is_column and not hasattr(ids, "__dlpack__") and getattr(ids, "ndim", 1) == 1 and self.shape == (len(ids),):
-            return ids
-        if hasattr(ids, "to_pylist") and self.shape == (len(ids),):
+        is_column = is_a(ids, "pandas", "Series") or is_a(ids, "polars", "Series")
+        if (is_column or is_a(ids, "pyarrow", "Array", "ChunkedArray")) and self.shape == (len(ids),):
             return ids
         return self._fitted(_inputs.as_array(ids, "ids"), "ids")
 
     def ids_at(self, places: list[int]) -> list[Any]:
-        ids = self._ids
-        if isinstance(ids, np.ndarray):
-            return list(map(plain_label, ids[np.unravel_index(places, self.shape)]))
-        taken = ids.gather(places) if hasattr(ids, "gather") else ids.take(places)
-        codes, keys = factorize(taken, "ids")
-        return [keys[code] if code >= 0 else None for code in codes.tolist()]
+        ids: Any = self._ids
+        if is_a(ids, "pyarrow", "Array", "ChunkedArray"):
+            return [ids[place].as_py() for place in places]
+        if is_a(ids, "polars", "Series"):
+            return list(ids.gather(places))
+        if is_a(ids, "pandas", "Series"):
+            return list(map(plain_label, ids.take(places).to_numpy(object, na_value=None)))
+        return list(map(plain_label, ids[np.unravel_index(places, self.shape)]))
 
     @property
     def has_ids(self) -> bool:
@@ -318,6 +319,6 @@ def _as_column(column: Any, name: str) -> Any:
 
 
 def _class_order(labels: list[Any]) -> Array:
-    """Integers keep their value where that makes them a class index, and other names take their sorted place."""
+    """Each label's place when they are sorted, which leaves class indices as they are."""
     whole = all(isinstance(label, int) for label in labels)
     return np.argsort(np.argsort(labels if whole else list(map(str, labels))))

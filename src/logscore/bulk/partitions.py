@@ -7,6 +7,7 @@ import numpy as np
 
 from logscore._errors import BadSample
 from logscore._extras import require
+from logscore._frames import column_names
 from logscore.bulk.batch import class_axes, classes_last
 from logscore.bulk.cluster import S, merge_delayed
 
@@ -55,7 +56,9 @@ def summarise_frame(summary: S, frame: Any, columns: dict[str, Any], scheduler: 
     def names_in(specs: dict[str, Any]) -> list[Any]:
         return [name for spec in specs.values() for name in (spec if isinstance(spec, list) else [spec])]
 
-    given = {name: list(spec) if isinstance(spec, tuple) else spec for name, spec in columns.items() if spec is not None}
+    given = {
+        name: list(spec) if isinstance(spec, tuple) else spec for name, spec in columns.items() if spec is not None
+    }
     if "pred" in columns and "pred" not in given:
         given["pred"] = [name for name in frame.columns if name not in names_in(given)]
     for name in names_in(given):
@@ -68,6 +71,11 @@ def summarise_frame(summary: S, frame: Any, columns: dict[str, Any], scheduler: 
 
 def _partition_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     """For collections whose parts have unknown lengths, and so can only be matched part by part."""
+    for name, values in arguments.items():
+        if is_dask(values) and hasattr(values, "chunks") and values.ndim > 1:
+            if values.ndim > 2 or summary.options.axis not in (1, -1):
+                raise ValueError(f"{name} is among collections of unknown length, so it needs a row per sample")
+            arguments[name] = values.rechunk({1: -1})
     counts = {name: getattr(values, "npartitions", None) for name, values in arguments.items()}
     if len(set(counts.values())) > 1:
         found = ", ".join(f"{name} has {count or 'none'}" for name, count in counts.items())
@@ -80,6 +88,9 @@ def _partition_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
 
 def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     da = require("dask.array", "dask")
+    for name, values in arguments.items():
+        if column_names(values) is not None:
+            raise TypeError(f"{name} is a data frame among Dask arrays, whose classes have no names; pass an array")
     arrays = {
         name: values if is_dask(values) else da.from_array(np.asanyarray(values), chunks=-1, name=False)
         for name, values in arguments.items()
@@ -87,12 +98,13 @@ def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     preds = [name for name in arrays if name.startswith("pred")]
     y_shape = arrays["y"].shape if "y" in arrays else None
     axes = class_axes(y_shape, [arrays[name].shape for name in preds], summary.options.axis)
+    most_axes = max(arrays[name].ndim for name in preds)
     rows: dict[str, tuple[int, ...]] = dict.fromkeys(arrays, ())
     for name, axis in zip(["y", *preds], axes, strict=True):
         if name in arrays:
             arrays[name], classes = classes_last(arrays[name], axis)
             # With a class axis of length 1, binary predictions are read alike in a chunk of any shape.
-            if not classes and name != "y":
+            if not classes and name != "y" and most_axes > 1:
                 arrays[name], classes = arrays[name][..., None], 1
             rows[name] = (classes,) * bool(classes)
     shapes = {name: array.shape[: array.ndim - len(rows[name])] for name, array in arrays.items()}

@@ -61,13 +61,17 @@ def _intervals(axes: Any, parts: list[tuple[str, Any]], points: Sequence[tuple[f
     for place, (value, margin) in enumerate(points):
         colour = BLUE if line != 0 else RED if value - margin > 0 else GREEN if value + margin < 0 else GREY
         if math.isfinite(value):
-            axes.errorbar(value, place, xerr=margin if math.isfinite(margin) else None, fmt="o", color=colour, capsize=3)
+            axes.errorbar(
+                value, place, xerr=margin if math.isfinite(margin) else None, fmt="o", color=colour, capsize=3
+            )
         else:
             text = "undefined" if math.isnan(value) else f"{value:g}"
             axes.text(0.98, place, text, color=RED, ha="right", va="center", transform=axes.get_yaxis_transform())
     if math.isfinite(line):
         axes.axvline(line, color=GREY, linewidth=0.8, zorder=0)
-    axes.set_yticks(range(len(parts)), [f"{name} ({part.count:,})" for name, part in parts], parse_math=False, usetex=False)
+    axes.set_yticks(
+        range(len(parts)), [f"{name} ({part.count:,})" for name, part in parts], parse_math=False, usetex=False
+    )
     axes.get_yticklabels()[0].set_fontweight("bold")
     axes.set_ylim(len(parts) - 0.4, -0.6)
     axes.locator_params(axis="x", nbins=5)
@@ -78,7 +82,10 @@ def draw(result: Report | Comparison, path: str | os.PathLike[str] | None) -> An
     figures = require("matplotlib.figure", "plot")
     if not result._sketches:
         raise ValueError("among so many groups, a single one keeps no distribution to plot")
-    parts = [("all", result), *((name_of(key, 28), part) for key, part in largest_groups(result.groups, PLOTTED_GROUPS))]
+    parts = [
+        ("all", result),
+        *((name_of(key, 28), part) for key, part in largest_groups(result.groups, PLOTTED_GROUPS)),
+    ]
     has_labels = isinstance(result, Comparison) and result.delta_p is not None
     panels = 3 if has_labels else 1 + (len(parts) > 1)
     figure = figures.Figure(figsize=(5.4 * panels + 0.6, max(4, 1.6 + 0.24 * len(parts))), layout="constrained")

@@ -17,6 +17,7 @@ from logscore.bulk.totals import Totals
 Array = NDArray[Any]
 Result = TypeVar("Result")
 
+SPREAD = int(Role.SPREAD)
 LEVELS = (0.0, 0.01, 0.05, 0.1, 0.5, 0.9, 0.95, 0.99, 0.999, 1.0)
 
 
@@ -56,14 +57,14 @@ def _columns(row: list[float], roles: tuple[int, ...]) -> list[Column]:
     count, weight, at, columns = row[0], row[1], 3, []
     for role in roles:
         column = Column(row[at] / weight, int(row[at + 1]))
-        if role & int(Role.SPREAD):
+        if role & SPREAD:
             second, least, most = row[at + 3 : at + 6]
             stderr = math.nan
             if count > 1 and math.isfinite(column.mean):
                 stderr = 0.0 if least == most else math.sqrt(count / (count - 1) * max(second, 0))
             column = Column(column.mean, column.infinite, stderr, least, most)
         columns.append(column)
-        at += 6 if role & int(Role.SPREAD) else 2
+        at += 6 if role & SPREAD else 2
     return columns
 
 
@@ -130,7 +131,9 @@ class Statistics:
             self.errors = _clustered_errors(totals.clusters, None, 1)
             if groups:
                 table = totals.clusters_in_groups
-                self.errors = np.concatenate([self.errors, _clustered_errors(table, table.numbering.keys >> 32, groups)])
+                self.errors = np.concatenate(
+                    [self.errors, _clustered_errors(table, table.numbering.keys >> 32, groups)]
+                )
 
     def part(self, number: int) -> Part:
         row = self.rows[number].tolist()

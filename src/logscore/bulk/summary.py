@@ -41,8 +41,8 @@ def scratch(name: str, count: int) -> Array:
 @contextmanager
 def _uninterrupted(wanted: bool) -> Iterator[None]:
     """Holds Ctrl-C back for the moment that it takes to change a summary, which it would leave half changed."""
-    handler = signal.getsignal(signal.SIGINT)
-    if not (wanted and callable(handler) and threading.current_thread() is threading.main_thread()):
+    handler = wanted and threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT)
+    if not callable(handler):
         yield
         return
     held = []

@@ -126,7 +126,10 @@ def _describe_comparison(result: Comparison) -> list[str]:
             ["difference b - a", _with_error(result.difference, result.stderr, result.base)],
             ["95% interval", _interval(result) + _verdict(result)],
             ["perplexity b / a", _number(result.perplexity_ratio)],
-            ["delta p", f"mean {_number(result.delta_p['mean'], '+#.4g')}, RMS {_number(result.delta_p['rms'], '#.4g')}"],
+            [
+                "delta p",
+                f"mean {_number(result.delta_p['mean'], '+#.4g')}, RMS {_number(result.delta_p['rms'], '#.4g')}",
+            ],
         ]
         quantiles["delta p"] = result.delta_p["quantiles"]
         columns = {

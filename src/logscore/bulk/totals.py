@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logscore._inputs import widen
-from logscore._kernels.tally import Tally, restore
+from logscore._kernels.tally import MOST_DETAILED_GROUPS, Tally, restore
 from logscore.bulk.batch import Batch, Block
 from logscore.bulk.keys import Groups, KeyedSums, cluster_identities, paired, unpaired
 
@@ -60,7 +60,15 @@ class Totals:
         kept = None if block.kept is None else block.kept.view(np.uint8)
         before = self.tally.state() if scores.scoring else None
         sound = self.tally.add(
-            scores.columns, block.weights, kept, places, numbers, start + block.start, self.seen, threads, scores.scoring
+            scores.columns,
+            block.weights,
+            kept,
+            places,
+            numbers,
+            start + block.start,
+            self.seen,
+            threads,
+            scores.scoring,
         )
         if before and not sound:
             self.tally = restore(self.tally.roles, self.worst, *before)
@@ -89,7 +97,8 @@ class Totals:
             self._drop_spare_ids()
 
     def _drop_spare_ids(self) -> None:
-        self.ids = {serial: self.ids[serial] for serial in self.tally.worst_serials(0) if serial in self.ids}
+        if len(self.ids) > 2 * self.worst * min(len(self.groups.numbers) + 1, MOST_DETAILED_GROUPS):
+            self.ids = {serial: self.ids[serial] for serial in self.tally.worst_serials(0) if serial in self.ids}
 
     def _add_clusters(
         self, keys: Array, groups: Array | None, columns: list[Array], weights: Array | None, threads: int

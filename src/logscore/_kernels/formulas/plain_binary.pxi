@@ -2,7 +2,8 @@
 # least and the most of the losses anyway. Where they lie between 0 and 80 nats, every input was valid and ordinary.
 
 cdef inline bint plain_batch(
-    const real* pred, const unsigned char* happened, Py_ssize_t count, bint logits, double* losses, double* probabilities
+    const real* pred, const unsigned char* happened, Py_ssize_t count, bint logits, double* losses,
+    double* probabilities
 ) noexcept nogil:
     cdef real held_a[PITCH]
     cdef real held_b[PITCH]
