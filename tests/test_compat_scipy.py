@@ -3,7 +3,6 @@
 import inspect
 import itertools
 import math
-import warnings
 
 import mpmath
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
+from outcomes import outcome
 from scipy import stats
 from scipy.spatial import distance
 
@@ -24,16 +24,6 @@ each_form = pytest.mark.parametrize(("name", "arrays"), [("entropy", 1), ("entro
 @pytest.fixture
 def on_kernels(monkeypatch):
     monkeypatch.setattr(_scipy, "upstream", lambda *why: pytest.fail(f"handed to upstream: {why}"))
-
-
-def outcome(function, *arguments, **options):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            value = function(*arguments, **options)
-        except Exception as error:
-            return None, repr(error)
-    return value, {warning.category for warning in caught}
 
 
 def assert_same(name, *arguments, tolerance=1e-12, **options):

@@ -5,13 +5,13 @@ import itertools
 import math
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
+from outcomes import outcome
 from scipy import sparse
 from sklearn import config_context, datasets, metrics
 from sklearn.linear_model import LogisticRegression
@@ -49,22 +49,13 @@ def on_kernels(monkeypatch):
     monkeypatch.setattr(_sklearn, "_hand_over", lambda *why, **_: pytest.fail(f"handed to upstream: {why[:2]}"))
 
 
-def outcome(function, *arguments, **options):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            value = function(*arguments, **options)
-        except Exception as error:
-            return math.nan, repr(error)
-    assert type(value) is float
-    return value, {(warning.category, str(warning.message)) for warning in caught}
-
-
 def assert_same(name, *arguments, tolerance=1e-12, **options):
     value, remarks = outcome(getattr(compat, name), *arguments, **options)
     expected, expected_remarks = outcome(getattr(metrics, name), *arguments, **options)
     assert remarks == expected_remarks
-    assert_allclose(value, expected, rtol=tolerance, atol=tolerance * (name != "log_loss"))
+    assert type(value) is type(expected)
+    if expected is not None:
+        assert_allclose(value, expected, rtol=tolerance, atol=tolerance * (name != "log_loss"))
 
 
 def sample(rng, samples, classes):
@@ -206,6 +197,12 @@ def test_tiny_losses_keep_their_digits():
     assert compat.log_loss([0, 0], [1e-13, 1e-13], labels=[0, 1]) == pytest.approx(
         -math.log1p(-1e-13), rel=1e-14, abs=0
     )
+
+
+def test_equal_weights_do_not_move_the_score_of_many_samples(rng):
+    y, pred = rng.random(2_000_000) < 0.3, np.full(2_000_000, 0.4)
+    weighted = compat.d2_log_loss_score(y, pred, sample_weight=np.full(len(y), 0.1))
+    assert weighted == pytest.approx(compat.d2_log_loss_score(y, pred), rel=0, abs=1e-12)
 
 
 def test_the_scorer_in_parallel_searches():

@@ -11,6 +11,7 @@ from logscore._inputs import read
 from logscore.compat._upstream import Unusual
 
 SAMPLES_PER_CLASS = 64
+BLOCK = 8192  # NumPy adds weights one by one, so longer runs would lose digits
 
 
 def _check_keys(keys: list[Any], name: str) -> None:
@@ -46,7 +47,7 @@ def read_target(y_true: object) -> tuple[NDArray[Any], list[Any] | None]:
     """Values that the kernels can read, and the keys that they index if they are codes."""
     is_text = isinstance(y_true, list | tuple) and len(y_true) > 0 and isinstance(y_true[0], str)
     found = None if is_text else read(y_true, "y_true")
-    if isinstance(found, Pieces) and found.is_frame:
+    if isinstance(found, Pieces) and (found.is_frame or not found.holds_labels):
         found = found.joined()
     keys = None
     if not isinstance(found, np.ndarray):
@@ -78,11 +79,25 @@ def find_classes(values: NDArray[Any], keys: list[Any] | None, count: int, given
     return [code_of.setdefault(key, len(code_of)) for key in sorted(given)]
 
 
-def class_totals(values: NDArray[Any], classes: list[Any], weights: NDArray[Any] | None) -> NDArray[Any]:
-    """The weight of each class that occurs, in any order. Every value must be one of `classes`."""
-    if len(classes) == 2 and weights is None:
-        count = np.count_nonzero(values == classes[0])
-        return np.array([count, len(values) - count])
-    if values.dtype.kind not in "biu" or not 0 <= min(classes) <= max(classes) < 16 * len(classes):
-        values = factorize(values)[0]
-    return np.bincount(values.astype(np.intp, copy=False), weights)
+def _totals_of_block(y: NDArray[Any], weights: NDArray[Any] | None, size: int) -> Any:
+    if y.ndim == 1:
+        return np.bincount(y.astype(np.intp, copy=False), weights, size)
+    return (np.ones(len(y)) if weights is None else weights.astype(np.float64)) @ y
+
+
+def class_totals(y: NDArray[Any], classes: list[Any] | None, weights: NDArray[Any] | None) -> NDArray[Any]:
+    """The weight of each class, in any order. `y` holds nothing but `classes`, or else rows of indicators."""
+    if classes is None:
+        size = y.shape[1]
+    elif len(classes) == 2 and weights is None:
+        count = np.count_nonzero(y == classes[0])
+        return np.array([count, len(y) - count])
+    elif y.dtype.kind in "biu" and 0 <= min(classes) <= max(classes) < 16 * len(classes):
+        size = int(max(classes)) + 1
+    else:
+        y, size = factorize(y)[0], len(classes)
+    step = BLOCK if y.ndim == 1 else max(1, min(BLOCK, 16 * BLOCK // size))  # the product converts its block of y
+    totals = np.zeros(size)
+    for start in range(0, len(y), step):
+        totals += _totals_of_block(y[start : start + step], None if weights is None else weights[start:][:step], size)
+    return totals

@@ -138,14 +138,8 @@ def log_loss(
 
 def _null_loss(scored: Scored) -> float:
     """The total loss of always predicting the classes' frequencies."""
-    y, weights = scored.y, scored.weights
-    if scored.classes is not None:
-        totals = class_totals(y, scored.classes, weights)
-        weight = totals.sum()
-    elif weights is None:
-        totals, weight = np.einsum("ij->j", y, dtype=np.float64), len(y)
-    else:
-        totals, weight = np.einsum("i,ij->j", weights, y, dtype=np.float64), weights.sum(dtype=np.float64)
+    totals = class_totals(scored.y, scored.classes, scored.weights)
+    weight = len(scored.y) if scored.weights is None else scored.weights.sum(dtype=np.float64)
     if weight == 0 or not totals.any():
         raise Unusual("the weights add up to 0")
     return -float(totals @ np.log(np.clip(totals / weight, EPSILONS["d"], 1 - EPSILONS["d"])))
