@@ -62,11 +62,13 @@ def make(rows: int) -> list[str]:
 
 
 def make_others(rows: int) -> list[str]:
-    frame = clicks(rows).with_columns(id="user-" + pl.int_range(rows).cast(pl.String).str.zfill(11))
-    frame.select("id", "click").write_parquet("solution.parquet")
-    frame.select("id", "p").sample(fraction=1, shuffle=True, seed=0).write_parquet("submission.parquet")
-    rng, tokens = np.random.default_rng(0), max(rows // 10_000, 2)
-    logits = (rng.standard_normal((tokens, VOCABULARY), np.float32) * 3).astype(ml_dtypes.bfloat16)
+    rng, tokens = np.random.default_rng(0), 10 * max(rows // 100_000, 1)
+    frame, order = pl.read_parquet("snappy.parquet", columns=["click", "p"]), rng.permutation(rows)
+    ids = ("user-" + (pl.col("id") + 10**10).cast(pl.String)).alias("id")
+    solution = frame.with_row_index("id").cast({"id": pl.Int64})
+    solution.lazy().select(ids, "click").sink_parquet("solution.parquet", compression="snappy")
+    solution[order].lazy().select(ids, "p").sink_parquet("submission.parquet", compression="snappy")
+    logits = np.tile((rng.normal(0, 3, (10, VOCABULARY))).astype(ml_dtypes.bfloat16), (tokens // 10, 1))
     save_file({"logits": logits}, "logits.safetensors")
     np.save("tokens.npy", rng.integers(0, VOCABULARY, tokens))
     link_many("logits.safetensors", "tokens.npy")

@@ -12,6 +12,7 @@ from logscore.bulk.files.table import Chunk, Table, reading
 
 pa, pq = require("pyarrow", "files"), require("pyarrow.parquet", "files")
 
+DAMAGE = (pa.ArrowException, UnicodeError)
 # Polars decodes fastest, but holds several whole row groups. Larger ones than this go to PyArrow, which streams pages.
 MOST_GROUP_VALUES = 2_200_000
 BATCH_VALUES = 1 << 20
@@ -44,7 +45,7 @@ class _Typed(Table):
 
 class Parquet(_Typed):
     def __init__(self, path: Path, partition: dict[str, Any]) -> None:
-        with reading(path, "Parquet", pa.ArrowException), pa.OSFile(str(path)) as file:
+        with reading(path, "Parquet", *DAMAGE), pa.OSFile(str(path)) as file:
             self.metadata = pq.read_metadata(file)
             super().__init__(path, self.metadata.schema.to_arrow_schema(), partition)
 
@@ -77,11 +78,13 @@ class Parquet(_Typed):
 
     def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
         first = 0
-        with reading(self.path, "Parquet", pa.ArrowException):
+        with reading(self.path, "Parquet", *DAMAGE):
             for frame in _not_too_small(self._frames(columns)):
                 done = (first + frame.height) / max(self.metadata.num_rows, 1)
                 yield Chunk(frame, counted_from(str(self.path), first), done)
                 first += frame.height
+            if first != self.metadata.num_rows:
+                raise OSError(f"{first:,} of its {self.metadata.num_rows:,} rows were found")
 
 
 def _open_ipc(file: Any, fields: list[int] | None = None) -> tuple[Any, Iterable[Any]]:
@@ -103,12 +106,12 @@ def _checked(batch: Any) -> Iterator[pl.DataFrame]:
 
 class Arrow(_Typed):
     def __init__(self, path: Path, partition: dict[str, Any]) -> None:
-        with reading(path, "Arrow IPC", pa.ArrowException), pa.OSFile(str(path)) as file:
+        with reading(path, "Arrow IPC", *DAMAGE), pa.OSFile(str(path)) as file:
             super().__init__(path, _open_ipc(file)[0], partition)
 
     def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
         first = 0
-        with reading(self.path, "Arrow IPC", pa.ArrowException), pa.OSFile(str(self.path)) as file:
+        with reading(self.path, "Arrow IPC", *DAMAGE), pa.OSFile(str(self.path)) as file:
             _, batches = _open_ipc(file, sorted(self.positions[name] for name in columns))
             size, read = file.size(), 0.0
             for frame in _not_too_small(frame for batch in batches for frame in _checked(batch)):
