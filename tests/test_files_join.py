@@ -34,6 +34,12 @@ def test_any_order_of_rows_and_columns(score):
     assert report.groups["Private"].log_loss == approx(math.log(8))
     assert [record["id"] for record in report.worst] == ["7", "8", "007"]
     assert score(y=None).log_loss == approx(LOSS, rel=1e-14)
+    assert score(SUBMISSION.upper()).log_loss == approx(LOSS, rel=1e-14)
+
+
+def test_joined_text_stays_text_in_a_spreadsheet(score, tmp_path):
+    score(solution=SOLUTION.replace("Private", "=1+1"), by="usage", per_sample=tmp_path / "out.csv")
+    assert pl.read_csv(tmp_path / "out.csv")["Usage"].to_list() == ["Public", "Public", "'=1+1"]
 
 
 def test_a_one_hot_solution(score):

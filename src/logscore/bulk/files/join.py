@@ -38,7 +38,7 @@ def _digests(ids: pl.Series, seed: int) -> list[NDArray[np.int64]]:
 
 def _compact(values: Any, categories: pl.Categorical | None) -> Any:
     values = to_polars(values)
-    is_text = isinstance(values, pl.Series) and values.dtype in TEXT
+    is_text = isinstance(values, pl.Series) and isinstance(values.dtype, TEXT)
     return values.cast(pl.String).cast(categories) if is_text and categories is not None else values
 
 

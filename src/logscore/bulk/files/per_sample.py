@@ -31,7 +31,7 @@ def _frame(batch: Batch, values: Values) -> Any:
         if role in batch.columns:
             name = str(next(iter(batch.columns[role].names), role))
             keys = to_polars(batch.columns[role].values)
-            columns[role if name in values else name] = keys.cast(pl.String) if keys.dtype in TEXT else keys
+            columns[role if name in values else name] = keys.cast(pl.String) if isinstance(keys.dtype, TEXT) else keys
     return pl.DataFrame(columns | values)
 
 

@@ -46,7 +46,7 @@ def check_same(left: Column, right: Column) -> None:
 
 def spelled_as_classes(labels: Any, pred: Any) -> Any:
     """Text labels in the letter case and spacing of the columns that they name."""
-    if not (isinstance(labels, pl.Series) and isinstance(pred, pl.DataFrame) and labels.dtype in TEXT):
+    if not (isinstance(labels, pl.Series) and isinstance(pred, pl.DataFrame) and isinstance(labels.dtype, TEXT)):
         return labels
     odd = set(labels.unique().drop_nulls()).difference(pred.columns)
     if not odd:
