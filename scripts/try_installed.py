@@ -29,6 +29,7 @@ for dtype, tolerance in (np.float64, 1e-12), (np.float32, 1e-5):
         (ls.binary_log_loss(p > 0.02, q.astype(dtype)), -np.log(np.where(p > 0.02, q, 1 - q)).mean()),
     ]:
         assert math.isclose(found, expected, rel_tol=tolerance), (found, expected)
+assert math.isclose(ls.evaluate(y, p, by=y % 3).log_loss, ls.log_loss(y, p), rel_tol=1e-12)
 
 # Finds what the wheel left out, and what imports a package that no extra declares.
 for module in pkgutil.walk_packages(ls.__path__, "logscore.") if extras else ():

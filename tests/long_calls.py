@@ -25,6 +25,8 @@ CALLS = {
     "many rows": lambda **o: ls.entropy(spread(np.arange(1000.0), 10**10, 1000), kind="logits", **o),
     "one enormous row": lambda **o: ls.entropy(spread(1.0, 10**13), kind="counts", **o),
     "many enormous rows": lambda **o: ls.entropy(spread(1.0, 10**12, 10**6), kind="counts", axis=0, **o),
+    "evaluate": lambda **o: ls.evaluate(spread(1, 10**11), spread(0.5, 10**11), **o),
+    "compare": lambda **o: ls.compare(spread(1, 10**11), spread(0.5, 10**11), spread(0.6, 10**11), **o),
     # Counts this large are left to the scalar path.
     "careful short rows": lambda **o: ls.js_divergence(spread(1e300, 10**10, 3), [1, 2, 3], kind="counts", **o),
     "careful long rows": lambda **o: ls.js_divergence(spread(1e300, 10**5, 10**6), np.ones(10**6), kind="counts", **o),

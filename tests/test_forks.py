@@ -21,6 +21,8 @@ def is_right(*_):
         ls.log_loss(y, pred),
         ls.log_loss(y[:40_000].astype(object), pred[:40_000], labels=[0, 1], threads=2),
         ls.entropy(pred, kind="counts", threads=2) - math.log(125_000),
+        ls.evaluate(y, pred, by=np.arange(len(y)) % 3, threads=2).log_loss,
+        ls.compare(y, pred, pred, cluster=np.arange(len(y)) % 3, threads=2).log_loss_b,
     ]
     return bool(np.allclose(found, math.log(4), rtol=1e-12, atol=0))
 

@@ -2,10 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags of /proc/<pid>/stat
 
@@ -49,15 +47,3 @@ def is_forked() -> bool:
     with suppress(OSError), open("/proc/self/stat", "rb") as file:
         return bool(int(file.read().rpartition(b")")[2].split()[6]) & FORKED_WITHOUT_EXEC)
     return False
-
-
-@cache
-def _fresh_thread(pid: int) -> Any:
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(1, thread_name_prefix="logscore")
-
-
-def run_on_fresh_thread(work: Callable[[], None]) -> None:
-    """After a fork, libgomp would wait for ever for the forking thread's old team. A new thread gets a new team."""
-    _fresh_thread(os.getpid()).submit(work).result()

@@ -1,7 +1,6 @@
 # Cuts a job into tasks, has a team of threads run them, and adds up their tallies.
 # The cut depends on the shape alone and the tallies are added in order, so threads cannot change a result.
-from logscore._kernels cimport team
-from logscore._kernels.team cimport MOST_THREADS, run_long_tasks
+from logscore._kernels.team cimport default_threads, MOST_THREADS, run_long_tasks
 
 cdef enum:
     TASK_VALUES = 16384
@@ -23,10 +22,6 @@ cdef struct Round:
     Py_ssize_t task_size
     Py_ssize_t first_task
     Py_ssize_t last_needed  # tasks after one with a bad sample are skipped
-
-
-def default_threads():
-    return team.default_threads()
 
 
 cdef Scratch take_scratch(size_t size) except *:
@@ -91,7 +86,7 @@ cdef int run_job(const Kernel* kernel, Job* job, Staging staging, int threads, o
     if job.samples * width < 2 * TASK_VALUES or OPENMP_VERSION == 0:
         threads = 1
     elif threads == 0:
-        threads = team.default_threads()
+        threads = default_threads()
     job.segment_threads = min(threads, job.segments) if tasks < min(4 * threads, job.segments) else 1
     threads = 1 if job.segment_threads > 1 else max(1, min(threads, tasks))
 
