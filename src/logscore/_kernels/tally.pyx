@@ -61,7 +61,7 @@ MOST_DETAILED_GROUPS = MOST_DETAILED
 cdef class Tally:
     """A row for each group; and sketches and worst samples for each, or for all together if groups are many."""
     cdef Layout layout
-    cdef cnp.ndarray rows, scorers
+    cdef cnp.ndarray rows, scorers, sorted
     cdef Detail* shards[MOST_SHARDS]  # a thread's details, `detailed` of them
     cdef Py_ssize_t groups, detailed, worst
     cdef int sketches
@@ -191,7 +191,7 @@ cdef class Tally:
             block.codes, block.groups = &codes[0], &groups[0]
         _owners = [read_column(read + i, columns[i], block.count) for i in range(bool(scoring), self.layout.count)]
         if weights is not None:
-            _owners.append(read_column(&block.weights, weights, block.count))
+            _owners.append(read_column(&block.layout.weights, weights, block.count))
 
         # A task should fit the cache, and yet give each group a run of some length.
         block.task_size = LEAST_TASK << (self.detailed > 32) << (self.detailed > 256)
@@ -200,6 +200,11 @@ cdef class Tally:
         block.task_rows, block.threads = <double*>task_rows.data, min(threads, tasks, MOST_SHARDS)
         for i in range(block.threads):
             self.shard(i)
+        if self.detailed > 1 or kept is not None:
+            size = block.threads * (self.layout.count + 1) * block.task_size
+            if self.sorted is None or self.sorted.size < size:
+                self.sorted = np.empty(size)
+            block.sorted = <double*>self.sorted.data
         if scoring:
             self.prepare_scorers(&block, scoring)
         run_tasks(add_task_avx2 if has_avx2 else add_task, &block, tasks, block.threads)

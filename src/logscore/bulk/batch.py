@@ -215,7 +215,7 @@ class Batch:
         known = _labels.class_codes(labels, self.classes or 2, ignored)
         table = [known.get(key, UNKNOWN_LABEL) for key in keys] + [UNKNOWN_LABEL]
         self.ignored = None if ignored is None else _labels.IGNORED
-        return np.array(table, np.int8 if self.classes < 128 else np.int32)[codes].reshape(stored.shape)  # type: ignore[no-any-return]
+        return np.array(table, np.int8 if self.classes < 128 else np.int32)[codes].reshape(stored.shape)
 
     def _fitted(self, array: Array, name: str) -> Array:
         if array.ndim == len(self.given_shape) + 1 and array.shape[-1] == 1:

@@ -57,8 +57,8 @@ class Evaluator(Summary):
 
     def _block_size(self, batch: Batch, per_sample: bool) -> int:
         keeps_all = batch.weights is None and batch.ignored is None
-        if keeps_all and self._scores_in_tally(batch, per_sample):
-            return 4 * LARGEST_BLOCK  # nothing is stored for a sample
+        if self._scores_in_tally(batch, per_sample):  # nothing is stored for a sample, unless some are left out
+            return LARGEST_BLOCK * (4 if keeps_all else 1)
         return super()._block_size(batch, per_sample)
 
     def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:

@@ -16,7 +16,7 @@ MOST_GROUPS = 5_000_000
 
 def _readable(codes: Array) -> Array:
     """As a Numbering reads them. The largest unsigned integers wrap round, and stay distinct."""
-    return np.require(codes, codes.dtype if codes.dtype in (np.uint8, np.int32) else np.int64, "CA")
+    return np.require(codes, codes.dtype if codes.dtype in (np.uint8, np.int32) else np.int64, ["C", "A"])
 
 
 class KeyCache:
@@ -70,7 +70,7 @@ def cluster_identities(codes: Array, cache: KeyCache | None, threads: int) -> Ar
     if cache is None:
         return codes
     places, found = cache.look_up(codes, identities, threads)
-    return found[places]  # type: ignore[no-any-return]
+    return found[places]
 
 
 def paired(groups: Array, numbers: Array) -> Array:
@@ -112,7 +112,7 @@ class KeyedSums:
         """Returns each key's number."""
         numbers = self._number(keys, threads)
         if len(numbers):
-            add_by_number(self._sums, numbers, columns, None if weights is None else np.require(weights, float, "CA"))
+            add_by_number(self._sums, numbers, columns, None if weights is None else np.require(weights, float, ["C", "A"]))
         return numbers
 
     def absorb(self, keys: Array, sums: Array, threads: int) -> Array:

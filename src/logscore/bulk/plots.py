@@ -82,7 +82,7 @@ def draw(result: Report | Comparison, path: str | os.PathLike[str] | None) -> An
     figures = require("matplotlib.figure", "plot")
     if not result._sketches:
         raise ValueError("among so many groups, a single one keeps no distribution to plot")
-    parts = [
+    parts: list[tuple[str, Any]] = [
         ("all", result),
         *((name_of(key, 28), part) for key, part in largest_groups(result.groups, PLOTTED_GROUPS)),
     ]

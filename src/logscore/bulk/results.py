@@ -52,7 +52,7 @@ class Result:
         """A Matplotlib figure, also saved to `path` if that is given."""
         from logscore.bulk.plots import draw
 
-        return draw(self, path)
+        return draw(self, path)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -145,7 +145,8 @@ class Statistics:
             for value, index, serial in sorted(samples.tolist(), key=lambda sample: (-sample[0], sample[1]))
         ]
         entropy = math.nan if self.entropies is None else float(self.entropies[number])
-        clusters, *stderrs = [None] if self.errors is None else self.errors[number].tolist()
+        errors: list[Any] = [None] if self.errors is None else self.errors[number].tolist()
+        clusters, *stderrs = errors
         columns = _columns(row, self.roles)
         return Part(int(row[0]), columns, sketches, worst, self.weighted, entropy, clusters and int(clusters), stderrs)
 

@@ -103,7 +103,7 @@ class Totals:
     def _add_clusters(
         self, keys: Array, groups: Array | None, columns: list[Array], weights: Array | None, threads: int
     ) -> None:
-        columns = [np.require(column, float, "CA") for column in columns]
+        columns = [np.require(column, float, ["C", "A"]) for column in columns]
         numbers = self.clusters.add(keys, columns, weights, threads)
         if groups is not None:
             self.clusters_in_groups.add(paired(groups, numbers), columns, weights, threads)

@@ -7,22 +7,29 @@ cdef inline bint plain_batch(
 ) noexcept nogil:
     cdef real held_a[PITCH]
     cdef real held_b[PITCH]
+    cdef real outcomes[PITCH]  # as wide as the predictions, or the main loop would run out of registers
     cdef real x, odds
     cdef word signs = 0
     cdef Held held
-    cdef Py_ssize_t i
-    for i in range(count * <Py_ssize_t>sizeof(real) // 64):
-        prefetch(<const char*>(pred + BATCH) + 64 * i)
+    cdef Py_ssize_t i, step, lane
     for i in range(count):
-        x = pred[i]
+        outcomes[i] = <real><int32_t>happened[i]
+    for step in range(count // LANES):
+        prefetch(pred + BATCH + step * LANES)
+        for lane in range(LANES):
+            i = step * LANES + lane
+            x = pred[i]
+            if logits:
+                odds = scaled_exp(-magnitude(x), 0)
+                held_a[i], held_b[i] = odds, at_least(pick(outcomes[i] > ZERO, -x, x), ZERO)
+            else:
+                held = begin_log_of_sum(ONE - outcomes[i], pick(outcomes[i] > ZERO, x, -x), ONE)
+                held_a[i], held_b[i] = held.a, held.b
+    for i in range(count):
         if logits:
-            odds = scaled_exp(-magnitude(x), 0)
-            held_a[i], held_b[i] = odds, pick((happened[i] != 0) == (x < ZERO), magnitude(x), ZERO)
-            probabilities[i] = pick(x > ZERO, ONE, odds) / (ONE + odds)
+            probabilities[i] = pick(pred[i] > ZERO, ONE, held_a[i]) / (ONE + held_a[i])
         else:
-            held = begin_log_of_sum(pick(happened[i], ZERO, ONE), pick(happened[i], x, -x), ONE)
-            held_a[i], held_b[i] = held.a, held.b
-            signs |= bits_of(x)
+            signs |= bits_of(pred[i])
     for i in range(count):
         if logits:
             losses[i] = held_b[i] + log_of_sum(ONE, held_a[i], ONE)
@@ -34,10 +41,10 @@ cdef inline bint plain_batch(
 cdef bint plain_binary_losses(
     const void* pred, const unsigned char* happened, Py_ssize_t count, double* losses, double* probabilities
 ) noexcept nogil:
-    """`pred` holds logits if `probabilities` are wanted. False if a probability is negative."""
+    """`pred` holds logits if `probabilities` are wanted. False if a probability is negative, or a lane is empty."""
     cdef Py_ssize_t at = 0, size
-    cdef bint sound = True
-    while at < count:
+    cdef bint sound = count % LANES == 0
+    while sound and at < count:
         size = min(BATCH, count - at)
         if probabilities == NULL:
             sound &= plain_batch(<const real*>pred + at, happened + at, size, False, losses + at, NULL)

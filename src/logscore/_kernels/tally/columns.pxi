@@ -91,16 +91,12 @@ cdef inline void ask_for(const Column* column, Py_ssize_t start, Py_ssize_t coun
 
 
 cdef inline int32_t count_ones(const Column* column, Selection chosen) noexcept nogil:
-    """The sum of a column of bytes that are labels or truth values."""
+    """The sum of consecutive bytes that are labels or truth values."""
     cdef const int8_t* source = <const int8_t*>column.data + chosen.start
     cdef Py_ssize_t i
     cdef uint16_t ones = 0
-    if chosen.order == NULL:
-        for i in range(chosen.count):
-            ones += source[i] != 0
-    else:
-        for i in range(chosen.count):
-            ones += source[chosen.order[i]] != 0
+    for i in range(chosen.count):
+        ones += source[i] != 0
     return ones
 
 

@@ -20,6 +20,7 @@ cdef struct Moments:
 
 cdef struct Layout:
     Column columns[MOST_COLUMNS]
+    Column weights
     int count
     int width  # of a row, in doubles
 

@@ -15,7 +15,6 @@ cdef struct Detail:
 
 cdef struct Block:
     Layout layout
-    Column weights
     Py_ssize_t count
     const uint8_t* kept  # NULL: all
     const int32_t* codes  # NULL: one group
@@ -27,6 +26,7 @@ cdef struct Block:
     int threads
     Detail** shards
     Scorer* scorers[MOST_SHARDS]  # NULL: the first column is given
+    double* sorted  # room for a task's columns and weights, for each thread
     double* task_rows
     double* rows
     bint refused
@@ -37,7 +37,11 @@ cdef inline double* rows_of(const Block* block, Py_ssize_t task) noexcept nogil:
     return block.task_rows + task * block.detailed * block.layout.width
 
 
-cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail* detail, double* row) noexcept nogil:
+cdef inline void add_tile(
+    Block* block, const Layout* layout, Selection chosen, Selection original, Scorer* scorer, Detail* detail,
+    double* row
+) noexcept nogil:
+    """The samples are at `chosen` in the layout's columns, and at `original` in the block."""
     cdef double values[TILE]
     cdef double weights[TILE]
     cdef double shares[TILE]
@@ -51,11 +55,11 @@ cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail
     cdef Sample origin = block.origin
     cdef bint done = True, plain = False
     cdef int i
-    if block.weights.data != NULL:
-        w = load(&block.weights, chosen, weights)
+    if layout.weights.data != NULL:
+        w = load(&layout.weights, chosen, weights)
     measure_weights(<Head*>own, w, chosen.count, shares)
-    for i in range(block.layout.count):
-        column = &block.layout.columns[i]
+    for i in range(layout.count):
+        column = &layout.columns[i]
         moments = <Moments*>(own + column.offset)
         if w == NULL and column.role & ZERO_OR_ONE and size_of(column.dtype) == 1:
             moments.total, moments.infinite = count_ones(column, chosen), 0
@@ -81,8 +85,8 @@ cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail
             sketch += 1
         if column.role & RANKED:
             origin.value = moments.most
-            done &= offer_values(&detail.worst, block.worst, x, chosen, origin)
-    merge_row(&block.layout, row, own)
+            done &= offer_values(&detail.worst, block.worst, x, original, origin)
+    merge_row(layout, row, own)
     if not done:
         block.out_of_memory = True
 
@@ -96,7 +100,7 @@ cdef inline void sort_by_group(
     cdef int32_t starts[MOST_DETAILED + 1]
     cdef const int32_t* codes = block.codes + start
     cdef const int32_t* numbers = block.groups
-    cdef Py_ssize_t i, group, column
+    cdef Py_ssize_t i, group
     cdef int32_t reached = 0
     if block.detailed == 1:
         for i in range(count):
@@ -106,10 +110,6 @@ cdef inline void sort_by_group(
         return
     memset(ends, 0, (block.detailed + 1) * sizeof(int32_t))
     for i in range(count):
-        if i % 64 == 0:  # in order, memory comes much faster than it would for the sorted samples
-            for column in range(block.layout.count):
-                ask_for(&block.layout.columns[column], start + i, 64)
-            ask_for(&block.weights, start + i, 64)
         group = numbers[codes[i]]
         groups[i] = group = group if block.kept == NULL or block.kept[start + i] else block.detailed
         ranks[i] = ends[group]
@@ -121,22 +121,36 @@ cdef inline void sort_by_group(
         order[starts[groups[i]] + ranks[i]] = i
 
 
+cdef inline void sort_column(Column* column, Selection chosen, Py_ssize_t span, double* room) noexcept nogil:
+    """One column at a time, so that it is in the cache while it is read out of order."""
+    if column.data != NULL:
+        ask_for(column, chosen.start, span)
+        load(column, chosen, room)
+        column[0] = Column(<const char*>room, FLOAT64, column.role & ~(SQUARED | LOG_ODDS), column.offset)
+
+
 cdef inline void add_samples(Block* block, int thread, Py_ssize_t task) noexcept nogil:
     cdef uint16_t order[MOST_TASK]
     cdef int32_t ends[MOST_DETAILED + 1]
-    cdef Py_ssize_t start = task * block.task_size, at = 0, group
-    cdef bint in_order = block.detailed == 1 and block.kept == NULL
-    cdef double* rows = rows_of(block, task)
-    cdef Selection chosen
-    ends[0] = min(block.task_size, block.count - start)
-    if not in_order:
-        sort_by_group(block, start, ends[0], order, ends)
+    cdef Py_ssize_t start = task * block.task_size, span = min(block.task_size, block.count - start), at = 0, group, i
+    cdef Layout layout = block.layout
+    cdef Selection chosen, original = Selection(start, &order[0], 0)
+    cdef double* room
+    ends[0] = span
+    if block.sorted != NULL:
+        sort_by_group(block, start, span, order, ends)
+        original.count, room = ends[block.detailed - 1], block.sorted + thread * (layout.count + 1) * block.task_size
+        for i in range(layout.count):
+            sort_column(&layout.columns[i], original, span, room + i * block.task_size)
+        sort_column(&layout.weights, original, span, room + layout.count * block.task_size)
     for group in range(block.detailed):
         while at < ends[group]:
-            chosen = Selection(start + at, NULL, 0) if in_order else Selection(start, &order[at], 0)
-            chosen.count = min(TILE, ends[group] - at)
+            chosen = original = Selection(start + at, NULL, min(TILE, ends[group] - at))
+            if block.sorted != NULL:
+                chosen.start, original = at, Selection(start, &order[at], chosen.count)
             add_tile(
-                block, chosen, block.scorers[thread], block.shards[thread] + group, rows + group * block.layout.width
+                block, &layout, chosen, original, block.scorers[thread], block.shards[thread] + group,
+                rows_of(block, task) + group * layout.width
             )
             at += chosen.count
 
@@ -173,12 +187,12 @@ cdef void own_groups_task "logscore_own_groups_task"(void* context, int _thread,
             chosen.count += (group == task) & (block.kept == NULL or block.kept[place] != 0)
         for column in range(layout.count):
             load(&layout.columns[column], chosen, values[column])
-        if block.weights.data != NULL:
-            load(&block.weights, chosen, values[MOST_COLUMNS])
+        if layout.weights.data != NULL:
+            load(&layout.weights, chosen, values[MOST_COLUMNS])
         for i in range(chosen.count):
             for byte in range(0, layout.width * 8 + 56, 64):
                 prefetch(<char*>targets[min(i + 12, chosen.count - 1)] + byte)
-            w = 1 if block.weights.data == NULL else values[MOST_COLUMNS][i]
+            w = 1 if layout.weights.data == NULL else values[MOST_COLUMNS][i]
             (<Head*>own)[0] = Head(1, w, 1)
             for column in range(layout.count):
                 measure_one(
