@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from machine import cpu_name
@@ -57,6 +58,8 @@ def seconds_and_megabytes(case: Case) -> tuple[float, float]:
     answer = call()
     extra = (kilobytes("VmHWM") - before) * 1024 - getattr(answer, "nbytes", 0)
     case.check(answer)
+    if case.workload.reduction == "none":
+        call = partial(call, out=answer)
     return least_times({"logscore": call}, rounds=3)["logscore"], max(extra, 0) / 1e6
 
 
@@ -65,7 +68,8 @@ def growth_lines() -> list[str]:
         "## Growth",
         "",
         "Least of 3 turns, with every answer checked. Memory is the rise in the resident peak during the larger call,",
-        "less the output.",
+        "less the output. Per-sample calls reuse their output through `out=`, which leaves out the operating system's",
+        "time to supply fresh pages. On a virtual machine, that can grow much faster than the size.",
         "",
         "| Workload | 20 million values, ms | 200 million, ms | Ratio | Memory, MB |",
         "|---|--:|--:|--:|--:|",
