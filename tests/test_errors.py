@@ -330,3 +330,10 @@ def test_a_bad_value_opposite_the_leading_class(value):
         ls.cross_entropy([[value, 0.5, 0.5]], [[0.8, 0.1, 0.1]])
     with pytest.raises(ValueError, match="q at sample 0 sums to 1.98"):
         ls.cross_entropy([[0, 0, 1]], [[0.99, 0.99, 0]])
+
+
+def test_a_column_of_binary_predictions_or_weights_is_not_taken_for_rows():
+    with pytest.raises(ValueError, match="pred at sample 0 is 7.0, which is not a probability"):
+        ls.log_loss([1], [[7.0]])
+    with pytest.raises(ValueError, match="sample_weight at sample 1 is -2.0, but a weight"):
+        ls.log_loss([1, 0], [[0.5, 0.5]] * 2, sample_weight=[[1], [-2]])

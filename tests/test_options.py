@@ -197,3 +197,19 @@ def test_show_config(capsys):
     ls.show_config()
     printed = capsys.readouterr().out
     assert all(str(config[key]) in printed for key in ("version", "isa", "threads"))
+
+
+@pytest.mark.parametrize("bits", [1, 2])
+def test_fair_coins_cost_whole_bits(bits):
+    uniform = np.full(2**bits, 2.0**-bits)
+    assert ls.entropy(uniform, base=2) == ls.cross_entropy(uniform, uniform, base=2) == bits
+    assert ls.log_loss([0, 1], [uniform] * 2, base=2) == bits
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_the_widest_integers_round_as_numpy_rounds_them(rng, dtype):
+    weights = rng.integers(0, np.iinfo(dtype).max, 999, dtype) >> rng.integers(64, size=999).astype(dtype)
+    losses = ls.log_loss(np.ones(999), np.full(999, 0.5), sample_weight=weights, reduction="none", base=2)
+    np.testing.assert_array_equal(losses, weights.astype(np.float64))
+    with pytest.raises(ValueError, match="must be finite and non-negative"):
+        ls.log_loss([1], [0.5], sample_weight=np.int64([-1]))

@@ -113,8 +113,8 @@ def bad_sample(
         sample, class_index = _sample_of(argument, index), None
         if argument.role == "labels":
             fault = _label_fault(sample, classes, binary, codes)
-        elif argument.class_axis < 0:
-            fault = _value_fault(float(sample), argument)
+        elif binary or argument.role == "weights":  # also as a column
+            fault = _value_fault(float(np.ravel(sample)[0]), argument)
         else:
             fault, class_index = _row_fault(sample.astype(np.float64), argument)
         if fault:

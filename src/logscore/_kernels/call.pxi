@@ -153,7 +153,7 @@ cdef class Call:
             job.labels.dtype = OPAQUE
             if job.table.slots == NULL and job.classes <= 16:
                 threads = 1  # more would only queue for the GIL
-        run_job(kernel, job, self.staging, threads, self, tally)
+        run_job(kernel, job, self.staging, threads, tally)
         if self.coding is not None and self.coding.error is not None:
             raise self.coding.error
         return 0

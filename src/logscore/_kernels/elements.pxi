@@ -51,12 +51,15 @@ cdef inline void run_elements(
     for step in range(whole_lanes(batch.count) // LANES):
         ask_for(first_ahead, step * LANES)
         ask_for(second_ahead, step * LANES)
+        if variant & READS_STDS:
+            ask_for(q_std_ahead, step * LANES)
+        for lane in range(LANES):
+            hold(&holding, step * LANES + lane, begin(&inputs, step * LANES + lane, variant), fields)
+    for step in range(whole_lanes(batch.count) // LANES):
         ask_for(weights_ahead, step * LANES)
         ask_for(out_ahead, step * LANES)
         if variant & READS_STDS:
             ask_for(p_std_ahead, step * LANES)
-            ask_for(q_std_ahead, step * LANES)
         for lane in range(LANES):
-            hold(&holding, step * LANES + lane, begin(&inputs, step * LANES + lane, variant), fields)
-    for i in range(whole_lanes(batch.count)):
-        batch.values[i] = finish(held_at(&holding, i), inputs.limit, variant)
+            i = step * LANES + lane
+            batch.values[i] = finish(held_at(&holding, i), inputs.limit, variant)

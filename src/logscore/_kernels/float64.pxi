@@ -63,8 +63,6 @@ cdef inline real atanh_series(real z) noexcept nogil:
 
 cdef inline real log_of_exponent(word exponent) noexcept nogil:
     """k ln 2, from the signed k in the sign and exponent fields."""
-    # Only AVX-512 converts 64-bit integers, so k is written into the mantissa of a float.
-    cdef real biased = from_bits((exponent >> 12) ^ bits_of(1.5))  # 1.5 + k / 4096
-    if HAS_FMA:  # this ln 2 ends in zero bits, so that k = 0 gives exactly 0
-        return fused(biased, 4096 * 0.6931471805599454, -6144 * 0.6931471805599454)
-    return (biased - 1.5) * (4096 * 0.6931471805599453)
+    # Only AVX-512 converts 64-bit integers, so k is written into the low bits of a large float.
+    cdef real biased = from_bits((exponent >> 52) ^ (bits_of(ROUNDER) | 2048))
+    return (biased - (ROUNDER + 2048.0)) * 0.6931471805599453

@@ -49,10 +49,23 @@ cdef inline float narrowed(double x) noexcept nogil:
     return (smallest if x > 0 else -smallest) if (rounded == 0) & (x != 0) else rounded
 
 
+cdef inline double from_64_bits(uint64_t x, bint is_signed) noexcept nogil:
+    """Only AVX-512 has this conversion, so each half is written into the low bits of a large float."""
+    cdef uint64_t high_bits = (x >> 32) ^ (0x4530000080000000ULL if is_signed else 0x4530000000000000ULL)
+    cdef uint64_t low_bits = (x & 0xffffffffULL) | 0x4330000000000000ULL
+    cdef double high, low
+    memcpy(&high, &high_bits, 8)
+    memcpy(&low, &low_bits, 8)
+    return (high - (2.0 ** 84 + 2.0 ** 52 + (2.0 ** 63 if is_signed else 0))) + low
+
+
 cdef inline void convert_integers(const integer* source, Py_ssize_t count, target* values) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
-        values[i] = <target>source[i]
+        if sizeof(integer) == 8:
+            values[i] = <target>from_64_bits(source[i], integer is int64_t)
+        else:
+            values[i] = <target>source[i]
 
 
 cdef void convert(Dtype dtype, const void* source, Py_ssize_t count, target* values) noexcept nogil:

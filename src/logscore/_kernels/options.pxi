@@ -31,14 +31,6 @@ cdef double eps_of(eps) except -1:
     return eps
 
 
-cdef int thread_count(threads) except -1:
-    if threads is None:
-        return 0
-    if not 1 <= PyNumber_Index(threads) <= MOST_THREADS:
-        raise ValueError(f"threads must be from 1 to {MOST_THREADS:d}, or None for the default, not {threads!r}")
-    return threads
-
-
 cdef int check_out(out, const Shape* samples, tuple inputs) except -1:
     if not isinstance(out, ndarray) or out.dtype not in (np.float32, np.float64):
         found = getattr(out, "dtype", type(out).__name__)

@@ -1,6 +1,6 @@
 # Cuts a job into tasks, has a team of threads run them, and adds up their tallies.
 # The cut depends on the shape alone and the tallies are added in order, so threads cannot change a result.
-from logscore._kernels.team cimport default_threads, MOST_THREADS, run_long_tasks
+from logscore._kernels.team cimport default_threads, run_long_tasks, thread_count
 
 cdef enum:
     TASK_VALUES = 16384
@@ -76,7 +76,7 @@ cdef int run_rounds(Round* work, Py_ssize_t tasks, int threads, Tally* total) ex
     return 0
 
 
-cdef int run_job(const Kernel* kernel, Job* job, Staging staging, int threads, owners, Tally* total) except -1:
+cdef int run_job(const Kernel* kernel, Job* job, Staging staging, int threads, Tally* total) except -1:
     """`threads` of 0 is the default."""
     global jobs_run
     kernel.plan(job)

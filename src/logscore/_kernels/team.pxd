@@ -1,8 +1,5 @@
 from logscore._kernels.job cimport Watch
 
-cdef enum:
-    MOST_THREADS = 1024
-
 # `thread` is below the number of threads asked for, and no two tasks that run at once share one.
 ctypedef void (*Task)(void* context, int thread, Py_ssize_t task) noexcept nogil
 

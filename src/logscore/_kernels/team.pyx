@@ -42,6 +42,7 @@ cdef extern from "pythread.h" nogil:
     const int PY_LOCK_ACQUIRED
 
 cdef enum:
+    MOST_THREADS = 1024
     LARGEST_SHARE = 16  # tasks that a thread takes at once
 
 cdef struct Team:

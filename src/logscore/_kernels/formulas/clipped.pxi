@@ -36,7 +36,8 @@ cdef inline real finish_clipped(Held held, real _eps, int _variant) noexcept nog
 
 cdef void clipped_binary_log_loss(Batch* batch) noexcept nogil:
     cdef const Job* job = batch.job
-    cdef Elements inputs = Elements(NULL, load_elements(batch, &job.q), &batch.codes[0], NULL, <real>job.eps)
+    cdef Elements inputs
+    inputs.q, inputs.codes, inputs.limit = load_elements(batch, &job.q), &batch.codes[0], <real>job.eps
     batch.all_wanted = True
     run_elements(batch, inputs, begin_clipped, finish_clipped, 2, 0, &job.labels, &job.q)
     reject_unknown_labels(batch)

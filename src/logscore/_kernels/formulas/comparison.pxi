@@ -29,7 +29,7 @@ cdef void find_top_classes(Batch* batch, const Operand* operand, const real* top
     cdef real within[PITCH]
     for row in range(batch.count):
         classes[row] = -1
-    while missing and start < job.classes:
+    while missing and start < job.classes and not is_stopped(job.watch):
         width = min(job.classes - start, CHUNK if job.across else SEGMENT)
         tile = load_tile(batch, operand, start, width, batch)
         if job.across:

@@ -36,7 +36,7 @@ cdef inline Elements load_normals(Batch* batch) noexcept nogil:
     cdef const Job* job = batch.job
     cdef Elements inputs
     inputs.p, inputs.q, inputs.limit = load_elements(batch, &job.p), load_elements(batch, &job.q), ZERO
-    inputs.q_std = load_samples(&job.q_std, batch.start, batch.count, &batch.rows.q_norm[0])
+    inputs.p_std = inputs.q_std = load_samples(&job.q_std, batch.start, batch.count, &batch.rows.q_norm[0])
     if job.p_std.data != NULL:
         inputs.p_std = load_samples(&job.p_std, batch.start, batch.count, &batch.rows.p_norm[0])
     return inputs
