@@ -1,6 +1,6 @@
-"""Runs a command in .venv, after installing this checkout and the named dependency groups there.
+"""Runs a command in .venv, after installing this checkout and the named dependency groups and extras there.
 
-    python scripts/run.py GROUP[,GROUP...] ARGUMENTS-FOR-PYTHON...
+    python scripts/run.py NAME[,NAME...] ARGUMENTS-FOR-PYTHON...
 """
 
 import hashlib
@@ -34,9 +34,11 @@ def build_if_stale() -> None:
 
 
 def main() -> int:
-    groups = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    extras = {extra: [f"logscore[{extra}]"] for extra in settings["project"]["optional-dependencies"]}
+    groups = settings["dependency-groups"] | extras
     if len(sys.argv) < 3 or not set(sys.argv[1].split(",")) <= set(groups):
-        sys.exit(f"{__doc__}\nThe groups are {', '.join(groups)}.")
+        sys.exit(f"{__doc__}\nThe names are {', '.join(groups)}.")
     if not PYTHON.exists():
         venv.create(VENV, with_pip=True)
     build_if_stale()
