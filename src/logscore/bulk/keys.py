@@ -112,7 +112,9 @@ class KeyedSums:
         """Returns each key's number."""
         numbers = self._number(keys, threads)
         if len(numbers):
-            add_by_number(self._sums, numbers, columns, None if weights is None else np.require(weights, float, ["C", "A"]))
+            add_by_number(
+                self._sums, numbers, columns, None if weights is None else np.require(weights, float, ["C", "A"])
+            )
         return numbers
 
     def absorb(self, keys: Array, sums: Array, threads: int) -> Array:
