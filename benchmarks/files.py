@@ -141,24 +141,12 @@ def command(line: str) -> tuple[dict, str, str]:
     return json.loads(done.stdout), f"{time.perf_counter() - start:.1f} s", f"{int(done.stderr) * 1024 / 1e6:,.0f} MB"
 
 
-def growth(lines: dict[str, str]) -> list[str]:
-    rows = []
-    for name, line in lines.items():
-        (one, _, small), (many, seconds, large) = (command(line.format(prefix)) for prefix in ("", "many-"))
-        check(many["count"], LINKS * one["count"])
-        check(many["log_loss"], one["log_loss"])
-        rows.append([name, f"{one['count']:,}", small, large, seconds])
-    return table(["Job", "Rows", "Peak", f"Peak at {LINKS} times the rows", "Time for those"], rows)
-
-
-def memory(flags: str) -> list[str]:
-    return growth({name: f"score {{0}}{path} --label click --pred p {flags}" for path, name in WRITERS.items()})
-
-
-def memory_of_others(rows: int) -> list[str]:
-    logits = "score {0}logits.safetensors --truth {0}tokens.npy --kind logits"
-    return growth(
-        {"CSV": "score {0}clicks.csv --label click --pred p", f"bfloat16 logits, {VOCABULARY:,} wide": logits}
+def growth(name: str, line: str) -> list[str]:
+    (one, _, small), (many, _, large) = (command(line.format(prefix)) for prefix in ("", "many-"))
+    check(many["count"], LINKS * one["count"])
+    check(many["log_loss"], one["log_loss"])
+    return table(
+        ["Job", "Rows", "Peak", f"Peak at {LINKS} times the rows"], [[name, f"{one['count']:,}", small, large]]
     )
 
 
@@ -174,15 +162,24 @@ def start_up(rows: int) -> list[str]:
     return [f"`logscore --help` takes {format_time(times['help'])}."]
 
 
+CLICKS = "--label click --pred p"
+MEMORY = {
+    "zstd": ("Parquet, zstd", f"score {{0}}zstd.parquet {CLICKS}"),
+    "snappy": ("Parquet, Snappy", f"score {{0}}snappy.parquet {CLICKS}"),
+    "segments": ("Parquet, Snappy, by 200 segments", f"score {{0}}snappy.parquet {CLICKS} --by country"),
+    "csv": ("CSV", f"score {{0}}clicks.csv {CLICKS}"),
+    "logits": (
+        f"bfloat16 logits, {VOCABULARY:,} wide",
+        "score {0}logits.safetensors --truth {0}tokens.npy --kind logits",
+    ),
+}
 PARTS: dict[str, tuple[str, Callable[[int], list[str]]]] = {
     "make": ("", make),
     "make-others": ("", make_others),
     "parquet": ("Parquet", lambda rows: parquet([])),
     "segments": ("Parquet, by 200 segments", lambda rows: parquet(["country"])),
     "csv": ("CSV", csv),
-    "memory": ("Memory: Parquet", lambda rows: memory("")),
-    "memory-segments": ("Memory: Parquet, by 200 segments", lambda rows: memory("--by country")),
-    "memory-others": ("Memory: CSV and tensors", memory_of_others),
+    **{f"memory-{part}": ("Memory", lambda rows, job=job: growth(*job)) for part, job in MEMORY.items()},
     "join": ("A join on shuffled ids of 16 characters, in Parquet", join),
     "help": ("Starting", start_up),
 }
@@ -220,6 +217,10 @@ def main() -> None:
             print(text, flush=True)
     if arguments.write:
         sections = [Path(f"{name}.md").read_text() for name, (title, _) in PARTS.items() if title]
+        # Parts with one title are rows of one table.
+        for at in reversed(range(1, len(sections))):
+            if sections[at].partition("\n")[0] == sections[at - 1].partition("\n")[0]:
+                sections[at - 1] += sections.pop(at).split("\n", 4)[4]
         page.write_text("\n".join([method(arguments.rows), *sections]))
 
 
