@@ -49,6 +49,16 @@ class TextFile:
             raise ValueError(f"{self.path}: a line is longer than the limit of {LONGEST_ROW >> 20} MiB")
         return line
 
+    def _whole_lines(self, file: IO[Any], seeks_freely: bool) -> list[Any]:
+        """In one piece where possible, since joining two copies the block."""
+        if not seeks_freely:
+            return [file.read(BLOCK_BYTES), self._line(file)]
+        start = file.tell()
+        file.seek(start + BLOCK_BYTES)
+        size = BLOCK_BYTES + len(self._line(file))
+        file.seek(start)
+        return [file.read(size)]
+
     def blocks(self, skip_lines: int) -> Iterator[tuple[bytes, float]]:
         """Each block, and the share of the file read so far. No block ends inside quotes."""
         size = max(self.path.stat().st_size, 1)
@@ -57,7 +67,7 @@ class TextFile:
                 file = io.TextIOWrapper(file, self.encoding)
             for _ in range(skip_lines):
                 self._line(file)
-            while pieces := [_utf8(piece) for piece in (file.read(BLOCK_BYTES), self._line(file)) if piece]:
+            while pieces := [_utf8(piece) for piece in self._whole_lines(file, file is stored) if piece]:
                 quotes = sum(count(piece, '"') for piece in pieces if b'"' in piece)
                 added = 0
                 # A lone quote, as in 5" nail, never closes, and so the search for its end must.
