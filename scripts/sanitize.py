@@ -1,6 +1,6 @@
 """Builds a copy with AddressSanitizer and UndefinedBehaviorSanitizer, and runs tests on it. Needs Linux and gcc.
 
-    python scripts/run.py test,bench scripts/sanitize.py [ARGUMENTS-FOR-PYTEST...]
+    python scripts/run.py test,all,bench scripts/sanitize.py [ARGUMENTS-FOR-PYTEST...]
 """
 
 import os

@@ -246,9 +246,8 @@ cdef class ObjectCoder:
 cdef inline int32_t code_object(ObjectCoder coder, PyObject* item) except? -9:
     if not likely(item != NULL and is_exact_str(item) and is_compact(item)):
         return coder.code_of(None if item == NULL else <object>item)
-    # The characters begin on a multiple of 8 and are followed by a 0, so their first word can be read.
     cdef int unit = char_size(item)
-    cdef Entry key = entry_of(<const char*>characters(item), length_of(item) * unit, 1 + unit // 2, True)
+    cdef Entry key = entry_of(<const char*>characters(item), length_of(item) * unit, 1 + unit // 2, False)
     cdef const Entry* slot = slot_of(&coder.table, key)
     return slot.code if likely(slot.shape) else coder.learn(key, <object>item)
 
