@@ -112,3 +112,16 @@ def test_a_line_past_the_limit(tmp_path, monkeypatch):
 def test_a_soft_label_below_the_first_rows_and_a_long_cell(tmp_path):
     report = score(tmp_path, f"click,p,note\n1,0.25,{'a' * 200_000}\n" + "1,0.25,\n" * 2 + "0.5,0.25,\n")
     assert report.log_loss == approx(-(3.5 * math.log(0.25) + 0.5 * math.log(0.75)) / 4, rel=1e-14)
+
+
+def test_a_short_row_does_not_hide_a_long_one(tmp_path):
+    rows = ["id,click,p,note", "a,1,0.5", "b,1,0,0.5,x", *["c,1,0.5,x"] * 9]
+    with pytest.raises(ValueError, match="row 3: has 5 cells, but the header has 4"):
+        score(tmp_path, "\n".join(rows) + "\n")
+
+
+def test_a_column_can_be_compared_with_itself(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("click,p\n1,0.9\n0,0.2\n")
+    result = ls.compare("click", "p", "p", data=[path])
+    assert (result.difference, result.kl, result.interval) == (0, 0, (0, 0))

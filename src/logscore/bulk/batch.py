@@ -209,13 +209,14 @@ class Batch:
         if labels is None and not is_coded and (ignored is None or isinstance(ignored, Real)):
             with suppress(ValueError, TypeError):  # text, which the class codes will refuse unless it is left out
                 array, self.ignored = computable(_numbers(array, "y")), ignored
-                return array  # type: ignore[no-any-return]
+                return array
         if codes is None:
             codes, keys = factorize(array, "y")
         known = _labels.class_codes(labels, self.classes or 2, ignored)
         table = [known.get(key, UNKNOWN_LABEL) for key in keys] + [UNKNOWN_LABEL]
         self.ignored = None if ignored is None else _labels.IGNORED
-        return np.array(table, np.int8 if self.classes < 128 else np.int32)[codes].reshape(stored.shape)
+        indices: Array = np.array(table, np.int8 if self.classes < 128 else np.int32)[codes]
+        return indices.reshape(stored.shape)
 
     def _fitted(self, array: Array, name: str) -> Array:
         if array.ndim == len(self.given_shape) + 1 and array.shape[-1] == 1:

@@ -138,11 +138,12 @@ class Statistics:
     def part(self, number: int) -> Part:
         row = self.rows[number].tolist()
         sketches, samples = self.details[number] if number < len(self.details) else ([], np.empty(0))
+        records: Any = samples.tolist()
         worst = [
             {"index": index, "id": self.ids[serial], "value": value}
             if serial in self.ids
             else {"index": index, "value": value}
-            for value, index, serial in sorted(samples.tolist(), key=lambda sample: (-sample[0], sample[1]))
+            for value, index, serial in sorted(records, key=lambda sample: (-sample[0], sample[1]))
         ]
         entropy = math.nan if self.entropies is None else float(self.entropies[number])
         errors: list[Any] = [None] if self.errors is None else self.errors[number].tolist()

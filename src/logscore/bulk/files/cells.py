@@ -64,13 +64,17 @@ class Block:
         numbers = [at for at, how in self.readings.items() if how != "text"]
         scan = self._scan({at: pl.Int8 if at in self.small else pl.Float64 for at in numbers})
         # When it skips columns, Polars overlooks a row with too many cells, and loses the rows between two stray
-        # quotes. So it skips them only where that saves time, and a count of the separators can vouch for the rows.
+        # quotes. So it skips them only where that saves time, and the rows can be vouched for: if each has
+        # its last cell and the separators add up, none has too many.
         skips = len(self.data) >= text.BLOCK_BYTES and b'"' not in self.data
+        last = len(self.header) - 1
         try:
-            frame = (scan.select(map(str, self.readings)) if skips else scan).collect()
+            frame = (scan.select(map(str, sorted({*self.readings, last}))) if skips else scan).collect()
+            if skips and frame.get_column(str(last)).has_nulls():
+                frame, skips = scan.collect(), False
         except pl.exceptions.PolarsError:
             return None
-        if skips and text.count(self.data, self.separator) != frame.height * (len(self.header) - 1):
+        if skips and text.count(self.data, self.separator) != frame.height * last:
             return None
         columns = {at: frame.get_column(str(at)) for at in self.readings}
         texts = [at for at, how in self.readings.items() if how == "text"]

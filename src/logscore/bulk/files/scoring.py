@@ -38,8 +38,8 @@ def _spec(role: str, given: Any) -> Any:
 
 def _plan(summary: S, data: Any, truth: Any, preds: dict[str, Any], others: dict[str, Any], shift: bool) -> Plan:
     expected = [name for spec in [*preds.values(), *others.values()] for name in as_list(spec) if name is not None]
-    # Comparing a column with itself makes sense only across two sets of data.
-    is_pair = len(preds) == 2 and preds["pred_a"] == preds["pred_b"] and isinstance(data, list | tuple)
+    # One name for both models' columns means that each has its own set of data.
+    is_pair = len(preds) == 2 and preds["pred_a"] == preds["pred_b"] and isinstance(data, list | tuple) and data[1:]
     if is_pair and len(data) != 2:
         raise ValueError(f"compare takes two sets of predictions, not {len(data)}; or name one's column with pred_b=")
     models = [open_source(each, "data", expected) for each in (data if is_pair else [data])]
