@@ -126,3 +126,11 @@ def test_memory_maps(form, tmp_path):
 def test_lists(form):
     score, arguments = problem(form)
     assert_same(score, arguments, [x.tolist() for x in arguments])
+
+
+@pytest.mark.parametrize("classes", [16_385, 50_257, 69_616, 69_617, 69_700])
+def test_long_rows_that_are_converted_once_or_twice(rng, classes):
+    a, b = rng.standard_normal((2, 9, classes)).astype(np.float16)
+    for measure in (ls.kl_divergence, ls.js_divergence):
+        found = measure(a, b, kind="logits", reduction="none", threads=1)
+        np.testing.assert_array_equal(found, measure(np.float32(a), np.float32(b), kind="logits", reduction="none"))

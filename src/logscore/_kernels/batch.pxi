@@ -52,6 +52,7 @@ cdef struct TileStore:
     Py_ssize_t start  # the sample and class that `tile` begins with
     Py_ssize_t first_class
     Py_ssize_t classes
+    Py_ssize_t converted  # classes of a long row that is kept whole
 
 cdef struct Batch:
     real values[PITCH]

@@ -129,6 +129,8 @@ cdef const Tile* load_tile(
     cdef Tile* tile = &store.tile
     if store.start == batch.start and store.first_class == first_class and store.classes == classes:
         return tile
+    if store.start != batch.start:
+        store.converted = 0
     store.start, store.first_class, store.classes = batch.start, first_class, classes
 
     cdef const Job* job = batch.job
@@ -144,6 +146,14 @@ cdef const Tile* load_tile(
     cdef Py_ssize_t reach = max(0, (lines - 1) * line_stride) + whole_lanes(length) * <Py_ssize_t>sizeof(real)
     if is_real(operand) and run.count == rows and stride == sizeof(real) and reach <= operand.end - source:
         tile.data, tile.pitch = <const real*>source, line_stride // <Py_ssize_t>sizeof(real)
+        return tile
+
+    if job.segments > 1 and rows == 1 and not job.across and job.segment_threads == 1 and job.classes <= TILE - LANES:
+        # A row that fits is converted once for all passes, which take its segments in order.
+        tile.data, tile.pitch = store.values + first_class, classes
+        if first_class + classes > store.converted:
+            load_line(operand, source, stride, classes, store.values + first_class)
+            store.converted = first_class + classes
         return tile
 
     tile.data = store.values

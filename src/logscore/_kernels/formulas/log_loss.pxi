@@ -4,8 +4,10 @@ cdef inline void pick_items(
     const char* rows, const Operand* q, const int32_t* codes, Py_ssize_t count, item* items
 ) noexcept nogil:
     cdef Py_ssize_t i, row_stride = q.strides[0], class_stride = q.class_stride
+    cdef bint waits_for_memory = q.kind == PROBS  # whose pass is too quick to hide all of it
     for i in range(count):
-        prefetch(rows + 2 * count * row_stride + 32 * i)  # keeps memory busy between passes
+        if waits_for_memory:
+            prefetch(rows + 2 * count * row_stride + 32 * i)
         memcpy(items + i, rows + i * row_stride + max(codes[i], 0) * class_stride, sizeof(item))
 
 
