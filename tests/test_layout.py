@@ -19,6 +19,8 @@ from samples import (
     probs_and_logits,
 )
 
+import logscore as ls
+
 
 def assert_same(score, plain, awkward, name="", **options):
     values = score(*plain, reduction="none")
@@ -133,4 +135,4 @@ def test_long_rows_that_are_converted_once_or_twice(rng, classes):
     a, b = rng.standard_normal((2, 9, classes)).astype(np.float16)
     for measure in (ls.kl_divergence, ls.js_divergence):
         found = measure(a, b, kind="logits", reduction="none", threads=1)
-        np.testing.assert_array_equal(found, measure(np.float32(a), np.float32(b), kind="logits", reduction="none"))
+        assert_array_equal(found, measure(np.float32(a), np.float32(b), kind="logits", reduction="none"))
