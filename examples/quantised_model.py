@@ -1,8 +1,8 @@
 """What does quantising a language model cost? Compares distilgpt2 with an 8-bit or 4-bit copy, token by token.
 
-Needs torch and transformers, and downloads the model (350 MB) on its first run:
+Downloads the model (350 MB) on its first run:
 
-    python examples/quantised_model.py [--bits 4] [--text FILE] [--plot FILE]
+    python scripts/run.py language-model,plot examples/quantised_model.py [--bits 4] [--text FILE] [--plot FILE]
 """
 
 import argparse
