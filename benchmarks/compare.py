@@ -12,14 +12,13 @@ from results import Result, geometric_means
 
 from logscore.bench.case import Case, WrongAnswer
 from logscore.bench.timing import least_times
-from logscore.bench.workloads import LARGE, SMALL, SMALL_SIZES, Workload
+from logscore.bench.workloads import LARGE, SMALL, SMALL_SIZES
 from logscore.cli import positive_int
 
 PAGES = Path(__file__).resolve().parent.parent / "docs" / "benchmarks"
 
 
-def compare(workload: Workload, values: int, small: bool, peers: list[str], threads: int) -> Result:
-    case = Case(workload, values)
+def compare(case: Case, small: bool, peers: list[str], threads: int, rounds: int) -> Result:
     calls = {"logscore": case.logscore_call(None if small else threads)}  # a small call is serial anyway
     case.check(calls["logscore"]())
     if not small:
@@ -33,8 +32,8 @@ def compare(workload: Workload, values: int, small: bool, peers: list[str], thre
             except WrongAnswer as error:
                 print(f"{peer} is wrong, so it is left out: {error}", file=sys.stderr)
                 wrong.append(peer)
-    times = least_times(calls, rounds=3 if small else 5, budget=0.4)
-    return Result(workload, values, times.pop("logscore"), times.pop("floor", None), times, wrong)
+    times = least_times(calls, rounds=rounds, budget=0.4)
+    return Result(case.workload, case.arguments[-1].size, times.pop("logscore"), times.pop("floor", None), times, wrong)
 
 
 def main() -> int:
@@ -59,7 +58,7 @@ def main() -> int:
     for workload, values, small in rows:
         peers = (["NumPy"] if small else []) if options.no_peers else list(PEERS)
         try:
-            result = compare(workload, values, small, peers, threads)
+            result = compare(Case(workload, values), small, peers, threads, 3 if small else 5)
         except WrongAnswer as error:
             print(f"logscore is WRONG: {error}")
             continue

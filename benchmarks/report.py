@@ -12,7 +12,7 @@ import logscore
 from logscore.bench.timing import format_time
 
 COLUMNS = ("Workload", "logscore", "Floor", "Time / floor", "Fastest peer", "Speed-up", "Over NumPy", "Target")
-TERMINAL_ROW = "{:<62}{:>10}{:>10}{:>14}{:>25}{:>10}{:>12}{:>8}"
+TERMINAL_ROW = "{:<76}{:>10}{:>10}{:>14}{:>25}{:>10}{:>12}{:>8}"
 
 METHOD = f"""\
 Each time is the least of several interleaved turns, with a pause before each turn so that the last contender's threads

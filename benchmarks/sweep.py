@@ -5,8 +5,10 @@ import math
 from typing import TypeVar
 
 import numpy as np
+from compare import compare
 from floor import floor_call
 from machine import use_threads
+from report import COLUMNS, TERMINAL_ROW, summary_cells
 
 from logscore.bench.case import Case, WrongAnswer
 from logscore.bench.timing import format_time, least_times
@@ -24,6 +26,7 @@ LABEL_DTYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", 
 MAX_CLASSES, MAX_SAMPLES = 250_000, 100_000_000
 CALL_ALLOWANCE = 20e-6  # seconds added to the floor, or the fixed cost of a call would put tiny cases on top
 ROW = "{:>5}{:>9}{:>11}{:>11}{:>10}{:>13}  {}"
+COMPILING_PEERS = ["torch.compile", "jax.jit", "Numba", "NumKong"]  # the others are never the fastest on large inputs
 HEADER = ROW.format("case", "distance", "logscore", "floor", "ns/value", "samples", "workload")
 
 
@@ -91,18 +94,24 @@ def main() -> int:
     parser.add_argument("--max-values", "--values", type=positive_int, default=20_000_000, help="default: 2e7")
     parser.add_argument("--threads", type=positive_int, help="for logscore and the floor (default: all)")
     parser.add_argument("--worst", type=positive_int, default=15, help="how many to list at the end (default: 15)")
+    parser.add_argument("--peers", action="store_true", help="time the peers on the worst cases (seconds for each)")
     options = parser.parse_args()
 
     threads = use_threads(options.threads)
     print(f"The distance is logscore's time over the floor's plus {format_time(CALL_ALLOWANCE)}.\n{HEADER}")
     outcomes = []
     for number in range(options.cases) if options.case is None else [options.case]:
-        outcomes.append(measure_case(draw_case(options.seed, number, options.max_values), number, threads))
+        outcomes.append((*measure_case(draw_case(options.seed, number, options.max_values), number, threads), number))
         print(outcomes[-1][1], flush=True)
     outcomes.sort(reverse=True)
     if len(outcomes) > 1:
         print(f"\nThe worst cases of seed {options.seed}:\n{HEADER}")
-        print("\n".join(row for _, row in outcomes[: options.worst]))
+        print("\n".join(row for _, row, _ in outcomes[: options.worst]))
+    if options.peers and math.isfinite(outcomes[0][0]):
+        print(f"\nThe same beside the peers:\n{TERMINAL_ROW.format(*COLUMNS)}")
+        for *_, number in outcomes[: options.worst]:
+            result = compare(draw_case(options.seed, number, options.max_values), False, COMPILING_PEERS, threads, 3)
+            print(TERMINAL_ROW.format(*summary_cells(result)), flush=True)
     return int(math.isinf(outcomes[0][0]))
 
 
