@@ -16,7 +16,7 @@ from setuptools.errors import CompileError, LinkError, PlatformError
 KERNELS = Path("src/logscore/_kernels")
 GENERATED = Path("build/generated")
 
-AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mtune=haswell"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mtune=haswell"]
 AVX512 = [*AVX2, *(f"-mavx512{part}" for part in ("f", "bw", "cd", "dq", "vl")), "-mprefer-vector-width=512"]
 ISA_FLAGS = {"baseline": [], "avx2": AVX2, "avx512": [*AVX512, "-mtune=skylake-avx512"]}
 IS_X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))  # the target, also when cross-compiling

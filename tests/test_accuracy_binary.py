@@ -8,6 +8,8 @@ import pytest
 from reference import assert_accurate
 from samples import binary, every_float, full_floats, probs_and_logits
 
+import logscore as ls
+
 binary_kind_pairs = pytest.mark.parametrize("kinds", list(product(["probs", "logits"], repeat=2)), ids="-".join)
 
 
@@ -85,3 +87,18 @@ def test_nearly_equal_divergence(rng, kinds, dtype, eps):
     logits, noise = all_pairs([-60, -12, -2, -1e-3, 0, 0.7, 5, 14, 40], np.geomspace(3, np.finfo(dtype).eps, 18))
     p, q = binary(logits, kinds[0], dtype), binary(logits + noise * rng.normal(size=noise.size), kinds[1], dtype)
     assert_accurate("binary_kl_divergence", p, q, kind=kinds, eps=eps)
+
+
+@full_floats
+def test_divergence_of_logits_on_both_sides_of_each_change_of_form(dtype):
+    logits = np.r_[0, np.geomspace(0.1, 90, 12), 19.9, 20.1, 39.9, 40.1]
+    a, gap = all_pairs(np.r_[logits, -logits], np.r_[0.68, 0.7, 1.1, logits, -0.68, -0.7, -logits])
+    assert_accurate("binary_kl_divergence", a.astype(dtype), (a + gap).astype(dtype), kind="logits")
+
+
+def test_every_float16_is_read_exactly():
+    logits = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    logits = logits[~np.isnan(logits)]
+    found, exact = (ls.binary_log_loss(0, x, kind="logits", reduction="none") for x in (logits, np.float32(logits)))
+    assert np.array_equal(found, exact)
+    assert ls.binary_kl_divergence(logits, np.float32(logits), kind="logits") == 0

@@ -253,7 +253,7 @@ def test_integer_counts(rng, dtype):
 
 @full_floats
 @every_kind
-@pytest.mark.parametrize("boundary", [4, 8, 16, 32, 48, 64, 256, 512, 16384, 32768])
+@pytest.mark.parametrize("boundary", [4, 8, 16, 32, 48, 64, 256, 512, 1024, 2048, 16384, 32768])
 def test_class_counts_around_tile_boundaries(rng, kind, dtype, boundary):
     for classes in boundary - 1, boundary, boundary + 1:
         # The first and last classes are unlike the rest, so neither can be dropped or read twice unnoticed.

@@ -49,7 +49,7 @@ def test_awkward_arrays(form, kind, dtype):
 @every_row_form
 @full_floats
 @probs_and_logits
-@pytest.mark.parametrize("shape, classes", [((19,), 300), ((2,), 16400)])
+@pytest.mark.parametrize("shape, classes", [((19,), 300), ((9,), 2310), ((2,), 16400)])
 def test_awkward_wide_rows(form, kind, dtype, shape, classes):
     assert_layout_is_irrelevant(*problem(form, shape, classes, kind, dtype))
 

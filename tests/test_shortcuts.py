@@ -67,3 +67,28 @@ def test_short_row_faults_inside_a_batch(kind, row, label, dtype):
     y[777], pred[777] = label, row
     with pytest.raises(ValueError, match="at sample 777"):
         ls.log_loss(y, pred, kind=kind)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["probs", "logits"])
+@pytest.mark.parametrize("label_type", ["i1", "i4", "i8", "f4"])
+def test_ignored_samples_inside_a_batch_may_hold_anything(rng, label_type, kind, dtype):
+    y, pred = rng.choice([0, 1, -100], COUNT).astype(label_type), rng.random(COUNT).astype(dtype)
+    pred[y == -100] = np.nan
+    assert_mean_of_samples(y, pred, kind=kind, ignore_index=-100)
+    y[777] = -99
+    with pytest.raises(ValueError, match="at sample 777"):
+        ls.log_loss(y, pred, kind=kind, ignore_index=-100)
+
+
+@pytest.mark.parametrize("classes", [(), (2,), (3,)])
+@pytest.mark.parametrize(
+    ("label", "label_type"),
+    [(2**32, "i8"), (2**32 - 100, "i8"), (-(2**32) + 1, "i8"), (2**32 - 100, "u4"), (2**64 - 100, "u8")],
+)
+def test_a_label_is_not_cut_to_32_bits(label, label_type, classes):
+    y, pred = np.zeros(COUNT, label_type), np.full((COUNT, *classes), 1 / np.prod(classes))
+    y[777] = label
+    for ignore_index in (None, -100):
+        with pytest.raises(ValueError, match="at sample 777"):
+            ls.log_loss(y, pred, ignore_index=ignore_index)

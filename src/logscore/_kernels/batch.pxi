@@ -6,7 +6,8 @@ cdef enum:
     # The order in which a row is summed depends on its length alone, so layout cannot change a bit.
     NARROW = 48  # rows up to this long are summed in order
     CHUNK = 256  # longer ones a chunk at a time, class i in lane i % LANES
-    SEGMENT = 16384  # chunks add up to segments, the most that is loaded at once or given to a thread
+    BUNDLE = 4 * CHUNK  # whose chunks are added lane by lane, before the lanes are
+    SEGMENT = 16384  # bundles add up to segments, the most that is loaded at once or given to a thread
     TILE_ROWS = 256  # most long rows in a batch
     TILE = CHUNK * (TILE_ROWS + 16)
 
@@ -45,9 +46,9 @@ cdef struct Tile:
     const char* ahead
     Py_ssize_t ahead_line
     Py_ssize_t ahead_step
+    size_t ahead_block  # for ask_in_streams
 
 cdef struct TileStore:
-    real values[TILE]
     Tile tile
     Py_ssize_t start  # the sample and class that `tile` begins with
     Py_ssize_t first_class
@@ -67,9 +68,11 @@ cdef struct Batch:
     double totals[SLOTS][PITCH]
     real partials[SLOTS][LANES * (TILE_ROWS + 16) + 16]
     real staging[TILE]
+    real loaded[2][TILE]  # of p and q; like the arrays above, they start on cache lines
     TileStore stores[2]
     Py_ssize_t start
     Py_ssize_t count
+    Py_ssize_t counted  # by a shortcut
     const Job* job
     uint64_t serial  # of the job that the stores hold tiles of
     bint all_classes  # no label is IGNORED or UNKNOWN
@@ -104,7 +107,9 @@ cdef inline void hold(Holding* holding, Py_ssize_t i, Held held, int fields) noe
     if fields > 0:
         holding.a[i], holding.b[i] = held.a, held.b
     if fields > 2:
-        holding.c[i], holding.d[i] = held.c, held.d
+        holding.c[i] = held.c
+    if fields > 3:
+        holding.d[i] = held.d
 
 
 cdef inline Held held_at(const Holding* holding, Py_ssize_t i) noexcept nogil:

@@ -16,7 +16,7 @@ ctypedef Held (*Element)(const Elements* inputs, Py_ssize_t i, int variant) noex
 ctypedef real (*FinishElement)(Held held, real limit, int variant) noexcept nogil
 
 cdef inline const real* load_elements(Batch* batch, const Operand* operand) noexcept nogil:
-    return load_samples(operand, batch.start, batch.count, &batch.stores[operand == &batch.job.q].values[0])
+    return load_samples(operand, batch.start, batch.count, &batch.loaded[operand == &batch.job.q][0])
 
 
 cdef struct Ahead:

@@ -50,10 +50,16 @@ cdef inline real small_exp(real r) noexcept nogil:
     return mul_add(r, mul_add(r, series, <real>0.9999997067764189), <real>1)
 
 
-cdef inline real atanh_series(real z) noexcept nogil:
-    """(2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 5e-7."""
-    cdef real upper = mul_add(z, <real>0.2995560431602177, <real>0.39979017714644555)
-    return mul_add(z, upper, <real>0.6666671337904406)
+cdef inline real atanh_series(real z, double unit) noexcept nogil:
+    """unit (2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 5e-7."""
+    cdef real upper = mul_add(z, <real>(unit * 0.2995560431602177), <real>(unit * 0.39979017714644555))
+    return mul_add(z, upper, <real>(unit * 0.6666671337904406))
+
+
+cdef inline real wide_atanh_series(real z) noexcept nogil:
+    """The same for z <= 1/9, within 3e-7."""
+    cdef real upper = mul_add(z, <real>0.2685149802283715, <real>0.2823661980531048)
+    return mul_add(z, mul_add(z, upper, <real>0.40007560644911205), <real>0.6666664033669923)
 
 
 cdef inline real log_of_exponent(word exponent) noexcept nogil:

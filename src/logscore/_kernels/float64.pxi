@@ -53,12 +53,21 @@ cdef inline real small_exp(real r) noexcept nogil:
     return mul_add(series, square, mul_add(r, 0.9999999999999131, 1.0))
 
 
-cdef inline real atanh_series(real z) noexcept nogil:
-    """(2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 3e-15."""
-    cdef real square = z * z
-    cdef real series = mul_add(square, 0.151136808935312, mul_add(z, 0.15284232657100633, 0.18184588603804439))
-    series = mul_add(series, square, mul_add(z, 0.22222183180681265, 0.2857142883267973))
-    return mul_add(series, square, mul_add(z, 0.3999999999934565, 0.6666666666666693))
+cdef inline real atanh_series(real z, double unit) noexcept nogil:
+    """unit (2 atanh(s) - 2s) / s^3 for z = s^2 <= 0.04: a Chebyshev fit, within 3e-15."""
+    cdef real square = z * z, series = mul_add(z, unit * 0.15284232657100633, unit * 0.18184588603804439)
+    series = mul_add(square, unit * 0.151136808935312, series)
+    series = mul_add(series, square, mul_add(z, unit * 0.22222183180681265, unit * 0.2857142883267973))
+    return mul_add(series, square, mul_add(z, unit * 0.3999999999934565, unit * 0.6666666666666693))
+
+
+cdef inline real wide_atanh_series(real z) noexcept nogil:
+    """The same for z <= 1/9, within 4e-15."""
+    cdef real square = z * z, series = mul_add(z, 0.10322669270499082, 0.135023424717571)
+    series = mul_add(square, 0.1687070066109721, series)
+    series = mul_add(series, square, mul_add(z, 0.15373274876358003, 0.18182261108419745))
+    series = mul_add(series, square, mul_add(z, 0.22222212557929713, 0.2857142867666099))
+    return mul_add(series, square, mul_add(z, 0.39999999999560126, 0.6666666666666697))
 
 
 cdef inline real log_of_exponent(word exponent) noexcept nogil:

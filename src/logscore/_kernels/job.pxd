@@ -14,6 +14,8 @@ cdef extern from "shims.h" nogil:
     void shared_store "logscore_shared_store"(Py_ssize_t* place, Py_ssize_t value)
     Py_ssize_t shared_add "logscore_shared_add"(Py_ssize_t* place, Py_ssize_t value)  # returns the old value
     const bint HAS_FMA "LOGSCORE_HAS_FMA"
+    const bint HAS_F16C "LOGSCORE_HAS_F16C"
+    void widen_eight "logscore_widen_eight"(const void* halves, float* values)  # only with HAS_F16C
     const int OPENMP_VERSION "LOGSCORE_OPENMP"
     const char* OPENMP_RUNTIME "LOGSCORE_RUNTIME"
 

@@ -15,15 +15,18 @@ include "careful.pxi"
 include "formulas/rows.pxi"
 include "formulas/log_loss.pxi"
 include "formulas/cross_entropy.pxi"
+include "formulas/entropy.pxi"
 include "formulas/pairs.pxi"
 include "formulas/divergence.pxi"
+include "formulas/kl.pxi"
+include "formulas/js.pxi"
 include "formulas/comparison.pxi"
 include "formulas/binary.pxi"
+include "formulas/binary_kl.pxi"
 include "formulas/pooled.pxi"
 include "formulas/pooled_rows.pxi"
 include "formulas/plain_binary.pxi"
 include "formulas/normal.pxi"
-include "formulas/quick_entropy.pxi"
 include "formulas/clipped.pxi"
 include "formulas/convex.pxi"
 include "samples.pxi"
@@ -36,7 +39,7 @@ formulas[<int>BINARY_KL] = binary_kl_divergence
 formulas[<int>NORMAL_LOG_LOSS] = normal_log_loss
 formulas[<int>NORMAL_KL] = normal_kl_divergence
 formulas[<int>LABEL_LOG_LOSS] = label_log_loss
-formulas[<int>ENTROPY] = quick_entropy
+formulas[<int>ENTROPY] = entropy
 formulas[<int>CROSS_ENTROPY] = cross_entropy
 formulas[<int>KL] = kl_divergence
 formulas[<int>JS] = js_divergence

@@ -1,33 +1,36 @@
 # Turns labels of any type into class indices, IGNORED or UNKNOWN.
+from libc.stdint cimport INT32_MIN
+
 from logscore._kernels.label_table cimport slot_for
 
 
 cdef inline bint code_integers(const Job* job, const integer* labels, Py_ssize_t count, int32_t* codes) noexcept nogil:
-    cdef integer ignored = <integer>job.ignore_index
-    cdef bint ignoring = job.has_ignored and <long long>ignored == job.ignore_index
-    cdef uint64_t classes = job.classes
-    cdef int32_t last = <int32_t>(classes - 1), code, misfits = 0
-    cdef integer high_bits = 0
+    cdef bint is_signed = <integer>-1 < 0
+    cdef bint ignoring = job.has_ignored and (is_signed or job.ignore_index >= 0)
+    cdef int32_t ignored = <int32_t>job.ignore_index, code, misfits = 0
+    cdef uint32_t last = <uint32_t>(job.classes - 1), most = 0
+    cdef uint64_t spans = 0  # of labels from the least 32-bit integer
+    cdef integer any_bits = 0
     cdef Py_ssize_t i
-    if integer is uint64_t:
-        ignoring = ignoring and job.ignore_index >= 0
-    if not ignoring and classes == 2:
+    if last == 1 and not ignoring:
         for i in range(count):
             codes[i] = <int32_t>labels[i]
-            high_bits |= labels[i]
-        if <uint64_t>high_bits < 2:
-            return True
-    elif not ignoring:
-        for i in range(count):
-            code = <int32_t>labels[i]
-            codes[i] = code
-            high_bits |= labels[i]
-            misfits |= code | <int32_t>(<uint32_t>last - <uint32_t>code)
-        if misfits >= 0 and <uint64_t>high_bits >> 31 == 0:
+            any_bits |= labels[i]
+        if <uint64_t>any_bits < 2:
             return True
     for i in range(count):
-        code = <int32_t>labels[i] if <uint64_t>labels[i] < classes else UNKNOWN
-        code = IGNORED if ignoring & (labels[i] == ignored) else code
+        codes[i] = <int32_t>labels[i]
+        most = max(most, <uint32_t>labels[i])
+        if sizeof(integer) == 8:
+            spans |= <uint64_t>labels[i] + 0x80000000ULL
+    if spans >> 32:
+        for i in range(count):
+            codes[i] = INT32_MIN if (<uint64_t>labels[i] + 0x80000000ULL) >> 32 else codes[i]
+    elif most <= last and not (ignoring and <uint32_t>ignored <= last):
+        return True
+    for i in range(count):
+        code = codes[i] if <uint32_t>codes[i] <= last else UNKNOWN
+        code = IGNORED if ignoring & (codes[i] == ignored) else code
         codes[i] = code
         misfits |= code
     return misfits >= 0

@@ -3,6 +3,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 
 cdef enum:
     PIECE = 256  # values gathered before they are converted
+    STREAMED_BLOCK = 65536  # bytes
 
 ctypedef fused target:
     float
@@ -70,7 +71,7 @@ cdef inline void convert_integers(const integer* source, Py_ssize_t count, targe
 
 cdef void convert(Dtype dtype, const void* source, Py_ssize_t count, target* values) noexcept nogil:
     """From contiguous, aligned items in native byte order."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, done = 0
     if dtype == FLOAT32:
         for i in range(count):
             values[i] = (<const float*>source)[i]
@@ -84,7 +85,11 @@ cdef void convert(Dtype dtype, const void* source, Py_ssize_t count, target* val
         for i in range(count):
             values[i] = float_from_bits(<uint32_t>(<const uint16_t*>source)[i] << 16)
     elif dtype == FLOAT16:
-        for i in range(count):
+        if target is float and HAS_F16C:
+            done = count // 8 * 8
+            for i in range(0, done, 8):
+                widen_eight(<const uint16_t*>source + i, <float*>values + i)
+        for i in range(done, count):
             values[i] = from_float16((<const uint16_t*>source)[i])
     elif dtype == LONG_DOUBLE:
         for i in range(count):
@@ -181,6 +186,15 @@ cdef void load_line(
             gather(operand, source + done * stride, stride, piece, items)
             convert(operand.dtype, items, piece, values + done)
             done += piece
+
+
+cdef inline void ask_in_streams(const char* address, size_t block) noexcept nogil:
+    """For a reader that is at `address`, ask for a line of the next block, taking its four quarters in turn.
+
+    Memory serves four streams up to half as fast again as one. A `block` of 1 asks for `address` itself.
+    """
+    cdef size_t place = (<size_t>address >> 6) * (STREAMED_BLOCK // 4 + 16) & (block - 1)
+    prefetch(<const char*>((<size_t>address | (block - 1)) + 1 + place))
 
 
 cdef struct Run:

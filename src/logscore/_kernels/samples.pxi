@@ -188,10 +188,11 @@ cdef void score_batch(Batch* batch, Tally* tally) noexcept nogil:
 
 
 cdef inline bint add_by_shortcut(Batch* batch, Tally* tally) noexcept nogil:
+    batch.counted = batch.count
     cdef double total = total_by_shortcut(batch)
     if total < INF:
         add_to(&tally.total, total)
-        tally.weight.high += batch.count
+        tally.weight.high += batch.counted
     return total < INF
 
 

@@ -19,6 +19,16 @@
 #define LOGSCORE_HAS_FMA 0
 #endif
 
+/* Compilers do not vectorise a conversion from float16. */
+#ifdef __F16C__
+#include <immintrin.h>
+#define LOGSCORE_HAS_F16C 1
+#define logscore_widen_eight(from, to) _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128((const void*)(from))))
+#else
+#define LOGSCORE_HAS_F16C 0
+#define logscore_widen_eight(from, to)
+#endif
+
 #ifdef _OPENMP
 #include <omp.h>
 #define LOGSCORE_OPENMP _OPENMP
@@ -70,7 +80,7 @@ static inline double logscore_seconds(void) {
 static inline int logscore_cpu_level(void) {
 #define HAS(bits, wanted) (((bits) & (wanted)) == (wanted))
     unsigned a, b, c, d, saved_registers;
-    if (!__get_cpuid(1, &a, &b, &c, &d) || !HAS(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return 0;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !HAS(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return 0;
     __asm__ volatile("xgetbv" : "=a"(saved_registers), "=d"(d) : "c"(0));
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 0;
     if (!HAS(saved_registers, 0x06) || !HAS(b, bit_AVX2 | bit_BMI | bit_BMI2)) return 0;

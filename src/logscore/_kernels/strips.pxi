@@ -18,7 +18,13 @@ cdef enum:
     USES_LEAST = 16
     USES_MOST = 32
     HOLDS_TWO = 64  # the Finish reads only held.a and held.b
-    GATHERS = 128
+    HOLDS_THREE = 128
+    OUTRUNS_MEMORY = 256  # reads p alone, so quickly that it pays to ask for it in streams
+    ACROSS = 512
+    GATHERS = 1024
+
+cdef enum:
+    DEPTH = CHUNK // LANES  # steps in a strip along a row
 
 # Variants of a term, known at compile time.
 cdef enum:
@@ -28,13 +34,12 @@ cdef enum:
 cdef struct Strips:
     Tile p
     Tile q
-    Py_ssize_t p_line, p_step, q_line, q_step
     Py_ssize_t lines
     Py_ssize_t steps
-    Py_ssize_t depth  # steps in a strip
     int tail  # lanes in one further, partial step
     bint across
     bint gathers
+    bint continues  # a bundle, whose earlier chunks are in the partials
     int variant
     const Rows* rows
     const int32_t* pending  # NULL: every row
@@ -61,10 +66,10 @@ cdef struct LaneTerms:
     real most[LANES]
 
 
-cdef inline void spread_rows(LaneRows* lanes, const Rows* rows, Py_ssize_t first, int step) noexcept nogil:
+cdef inline void spread_rows(LaneRows* lanes, const Rows* rows, Py_ssize_t line, int width) noexcept nogil:
     cdef Py_ssize_t lane, row
-    for lane in range(LANES):
-        row = first + lane * step
+    for lane in range(width):
+        row = line * width + lane
         lanes.p_norm[lane], lanes.q_norm[lane] = rows.p_norm[row], rows.q_norm[row]
         lanes.pivot[lane], lanes.centre[lane] = rows.pivot[row], rows.centre[row]
         lanes.nudge[lane], lanes.limit[lane] = rows.nudge[row], rows.limit[row]
@@ -92,18 +97,19 @@ cdef inline real lane_of(const real* values, int lane, Py_ssize_t step, bint gat
 
 
 cdef inline void take_step(
-    LaneTerms* sums, const real* p, Py_ssize_t p_lane, const real* q, Py_ssize_t q_lane, bint gathers,
+    LaneTerms* sums, const real* p, Py_ssize_t p_lane, const real* q, Py_ssize_t q_lane, int slots,
     const LaneRows* rows, Term term, int variant, int live,
     Holding* holding, Py_ssize_t step, int fields,
 ) noexcept nogil:
-    cdef int lane
-    cdef bint counts
+    cdef int lane, row
+    cdef bint counts, gathers = slots & GATHERS
     cdef Terms terms
     for lane in range(LANES):
+        row = lane if slots & ACROSS else 0
         terms = term(
             lane_of(p, lane, p_lane, gathers), lane_of(q, lane, q_lane, gathers),
-            Row(rows.p_norm[lane], rows.q_norm[lane], rows.pivot[lane],
-                rows.centre[lane], rows.nudge[lane], rows.limit[lane]),
+            Row(rows.p_norm[row], rows.q_norm[row], rows.pivot[row],
+                rows.centre[row], rows.nudge[row], rows.limit[row]),
             variant,
         )
         add_sums(sums, lane, terms, live)
@@ -128,71 +134,85 @@ cdef inline void finish_step(
         sums.third[lane], sums.fourth[lane] = pick(counts, new.third, old.third), pick(counts, new.fourth, old.fourth)
 
 
-cdef inline void keep(const Strips* strips, int slots, int slot, Py_ssize_t strip, const real* lanes) noexcept nogil:
-    cdef real* kept = strips.partials[slot] + strip * LANES
+cdef inline void keep(real* kept, bint continues, int slots, int slot, const real* lanes) noexcept nogil:
     cdef int lane
-    if slots & (1 << slot):
-        for lane in range(LANES):
-            kept[lane] = lanes[lane]
+    for lane in range(LANES if slots & (1 << slot) else 0):
+        kept[lane] = combine(slot, kept[lane], lanes[lane]) if continues else lanes[lane]
 
 
-cdef inline bint is_pending(const Strips* strips, Py_ssize_t line) noexcept nogil:
+cdef inline void keep_all(
+    const Strips* strips, Py_ssize_t bundle, bint continues, int slots, const LaneTerms* sums
+) noexcept nogil:
+    keep(strips.partials[FIRST] + bundle * LANES, continues, slots, FIRST, sums.first)
+    keep(strips.partials[SECOND] + bundle * LANES, continues, slots, SECOND, sums.second)
+    keep(strips.partials[THIRD] + bundle * LANES, continues, slots, THIRD, sums.third)
+    keep(strips.partials[FOURTH] + bundle * LANES, continues, slots, FOURTH, sums.fourth)
+    keep(strips.partials[LEAST] + bundle * LANES, continues, slots, LEAST, sums.least)
+    keep(strips.partials[MOST] + bundle * LANES, continues, slots, MOST, sums.most)
+
+
+cdef inline void ask_for_tiles(const Strips* strips, const char* p, const char* q, int slots) noexcept nogil:
+    if slots & OUTRUNS_MEMORY and slots & (ACROSS | GATHERS) != ACROSS:  # else loading sets the pace
+        ask_in_streams(p, strips.p.ahead_block)
+    else:
+        prefetch(p)
+    if slots & ACROSS or not slots & OUTRUNS_MEMORY:
+        prefetch(q)
+
+
+cdef inline bint is_pending(const Strips* strips, Py_ssize_t line, bint across) noexcept nogil:
     cdef int32_t any_pending = 0
     cdef int lane
     if strips.pending == NULL:
         return True
-    if not strips.across:
+    if not across:
         return strips.pending[line]
     for lane in range(LANES):
         any_pending |= strips.pending[line * LANES + lane]
     return any_pending
 
 
-cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
-    cdef Py_ssize_t per_line = (strips.steps + (strips.tail > 0) + strips.depth - 1) // strips.depth
-    cdef Py_ssize_t line, strip, steps, step
+cdef inline void run_lines(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
+    cdef bint across = slots & ACROSS, gathers = slots & GATHERS
+    cdef Py_ssize_t per_line = 1 if across else (strips.steps + (strips.tail > 0) - 1) // DEPTH + 1
+    cdef Py_ssize_t bundles = (per_line - 1) // (BUNDLE // CHUNK) + 1, bundle, line, strip, steps, step
     cdef int lane, tail
-    cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 4
+    cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 3 if slots & HOLDS_THREE else 4
     cdef real held_a[NARROW * LANES]
     cdef real held_b[NARROW * LANES]
     cdef real held_c[NARROW * LANES]
     cdef real held_d[NARROW * LANES]
     cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef Py_ssize_t p_lane = strips.p.lane_step, q_lane = strips.q.lane_step
-    cdef bint gathers = slots & GATHERS
     cdef LaneRows rows
     cdef LaneTerms sums, late_sums
     # Offsets, because clang cannot tell that a moving pointer is not into the sums.
     cdef const real* p = strips.p.data
     cdef const real* q = strips.q.data
-    cdef Py_ssize_t p_at, q_at, p_step = strips.p_step, q_step = strips.q_step
+    cdef Py_ssize_t p_at, p_step = 1 if gathers else strips.p.pitch if across else LANES
+    cdef Py_ssize_t q_at, q_step = 1 if gathers else strips.q.pitch if across else LANES
     cdef const char* p_ahead
     cdef const char* q_ahead
-    per_line = max(per_line, 1)
     for line in range(strips.lines):
-        if not is_pending(strips, line):
+        if not is_pending(strips, line, across):
             continue
-        if strips.across:
-            spread_rows(&rows, strips.rows, line * LANES, 1)
-        else:
-            spread_rows(&rows, strips.rows, line, 0)
-        p_at, p_ahead = line * strips.p_line, strips.p.ahead + line * strips.p.ahead_line
-        q_at, q_ahead = line * strips.q_line, strips.q.ahead + line * strips.q.ahead_line
+        spread_rows(&rows, strips.rows, line, LANES if across else 1)
+        p_at = line * (LANES * p_lane if across else strips.p.pitch)
+        q_at = line * (LANES * q_lane if across else strips.q.pitch)
+        p_ahead, q_ahead = strips.p.ahead + line * strips.p.ahead_line, strips.q.ahead + line * strips.q.ahead_line
         for strip in range(per_line):
             clear(&sums)
-            steps = min(strips.depth, strips.steps - strip * strips.depth)
+            steps = strips.steps if across else min(DEPTH, strips.steps - strip * DEPTH)
             for step in range(steps):
-                prefetch(p_ahead)
-                prefetch(q_ahead)
-                take_step(&sums, p + p_at + step * p_step, p_lane, q + q_at + step * q_step, q_lane, gathers,
+                ask_for_tiles(strips, p_ahead, q_ahead, slots)
+                take_step(&sums, p + p_at + step * p_step, p_lane, q + q_at + step * q_step, q_lane, slots,
                           &rows, term, variant, LANES, &holding, step, fields)
                 p_ahead, q_ahead = p_ahead + strips.p.ahead_step, q_ahead + strips.q.ahead_step
             p_at, q_at = p_at + steps * p_step, q_at + steps * q_step
-            tail = strips.tail & (LANES - 1) if strip == per_line - 1 else 0
+            tail = strips.tail & (LANES - 1) if strip == per_line - 1 and not across else 0
             if tail:
-                prefetch(p_ahead)
-                prefetch(q_ahead)
-                take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, gathers,
+                ask_for_tiles(strips, p_ahead, q_ahead, slots)
+                take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, slots,
                           &rows, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
                 clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
@@ -205,18 +225,25 @@ cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int v
                     sums.second[lane] += late_sums.second[lane]
                     sums.third[lane] += late_sums.third[lane]
                     sums.fourth[lane] += late_sums.fourth[lane]
-            keep(strips, slots, FIRST, line * per_line + strip, sums.first)
-            keep(strips, slots, SECOND, line * per_line + strip, sums.second)
-            keep(strips, slots, THIRD, line * per_line + strip, sums.third)
-            keep(strips, slots, FOURTH, line * per_line + strip, sums.fourth)
-            keep(strips, slots, LEAST, line * per_line + strip, sums.least)
-            keep(strips, slots, MOST, line * per_line + strip, sums.most)
+            bundle = line * bundles + strip // (BUNDLE // CHUNK)
+            if strips.continues if across else strip % (BUNDLE // CHUNK) > 0:
+                keep_all(strips, bundle, True, slots, &sums)
+            else:
+                keep_all(strips, bundle, False, slots, &sums)
+
+
+cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
+    if strips.across:
+        run_lines(strips, term, finish, variant, slots | ACROSS)
+    else:
+        run_lines(strips, term, finish, variant, slots)
     return slots
 
 
 cdef inline int run_gathering(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
     if LANES == 8 and strips.gathers:
-        return run_strips(strips, term, finish, variant, slots | GATHERS)
+        run_lines(strips, term, finish, variant, slots | ACROSS | GATHERS)
+        return slots
     return run_strips(strips, term, finish, variant, slots)
 
 

@@ -58,7 +58,7 @@ cdef inline void fold_as(int slot, const real* lanes, Py_ssize_t step, Py_ssize_
 
 
 cdef void fold(int slot, const real* lanes, Py_ssize_t step, Py_ssize_t count, real* folded) noexcept nogil:
-    """Combine the LANES accumulators, `step` apart, of each of `count` strips."""
+    """Combine the LANES accumulators, `step` apart, of each of `count` bundles."""
     if slot == LEAST:
         fold_as(LEAST, lanes, step, count, folded)
     elif slot == MOST:
@@ -68,29 +68,29 @@ cdef void fold(int slot, const real* lanes, Py_ssize_t step, Py_ssize_t count, r
 
 
 cdef inline void carry_as(
-    int slot, const real* folded, Py_ssize_t chunks, Py_ssize_t rows, double* totals
+    int slot, const real* folded, Py_ssize_t bundles, Py_ssize_t rows, double* totals
 ) noexcept nogil:
-    cdef Py_ssize_t row, chunk
+    cdef Py_ssize_t row, bundle
     cdef double total
-    if chunks == 1:
+    if bundles == 1:
         for row in range(rows):
             totals[row] = combine(slot, totals[row], <double>folded[row])
         return
     for row in range(rows):
         total = totals[row]
-        for chunk in range(chunks):
-            total = combine(slot, total, <double>folded[row * chunks + chunk])
+        for bundle in range(bundles):
+            total = combine(slot, total, <double>folded[row * bundles + bundle])
         totals[row] = total
 
 
-cdef void carry(int slot, const real* folded, Py_ssize_t chunks, Py_ssize_t rows, double* totals) noexcept nogil:
-    """Add each row's chunks to its total, in order and in float64."""
+cdef void carry(int slot, const real* folded, Py_ssize_t bundles, Py_ssize_t rows, double* totals) noexcept nogil:
+    """Add each row's bundles to its total, in order and in float64."""
     if slot == LEAST:
-        carry_as(LEAST, folded, chunks, rows, totals)
+        carry_as(LEAST, folded, bundles, rows, totals)
     elif slot == MOST:
-        carry_as(MOST, folded, chunks, rows, totals)
+        carry_as(MOST, folded, bundles, rows, totals)
     else:
-        carry_as(FIRST, folded, chunks, rows, totals)
+        carry_as(FIRST, folded, bundles, rows, totals)
 
 
 cdef void load_strips(
@@ -108,6 +108,7 @@ cdef void load_strips(
     if sweep.gathers and not job.across:
         aim_close_ahead(&strips.p, sweep.p, job.classes)
         aim_close_ahead(&strips.q, sweep.q, job.classes)
+    strips.p.ahead_block = STREAMED_BLOCK if sweep.gathers and is_one_stream(job, sweep.p) else 1
     if not sweep.read_ahead:
         strips.p.ahead, strips.p.ahead_line, strips.p.ahead_step = <const char*>strips, 0, 0
     if not sweep.read_ahead or sweep.p == sweep.q:
@@ -117,72 +118,74 @@ cdef void load_strips(
         strips.q.ahead_line = LANES * job.labels.strides[0]
         strips.q.ahead_step = strips.q.ahead_line // classes
         strips.q.ahead = address_of(&job.labels, batch.start) + batch.count * job.labels.strides[0]
-    strips.across = job.across
+    strips.across, strips.continues = job.across, False
     strips.variant = (P_LOGITS if sweep.p.kind == LOGITS else 0) | (Q_LOGITS if sweep.q.kind == LOGITS else 0)
     strips.rows = &batch.rows
     strips.pending = NULL
     if not batch.all_pending:
         strips.pending = <int32_t*>batch.pending
     if job.across:
-        strips.p_line, strips.q_line = LANES * strips.p.lane_step, LANES * strips.q.lane_step
-        strips.p_step, strips.q_step = strips.p.pitch, strips.q.pitch
         strips.lines, strips.steps, strips.tail = whole_lanes(batch.count) // LANES, classes, 0
-        strips.depth = classes
     else:
-        strips.p_line, strips.p_step, strips.q_line, strips.q_step = strips.p.pitch, LANES, strips.q.pitch, LANES
         strips.lines, strips.steps, strips.tail = batch.count, classes // LANES, classes % LANES
-        strips.depth = CHUNK // LANES
 
 
-cdef int sweep_tile(
+cdef int sweep_chunk_across(const Sweep* sweep, Strips* strips, Py_ssize_t classes, Py_ssize_t step) noexcept nogil:
+    """Take the classes that each lane would take along the row, and leave their partials `step` apart."""
+    cdef Py_ssize_t lane, p_pitch = strips.p.pitch, q_pitch = strips.q.pitch
+    cdef int slot, slots = 0
+    strips.p.pitch, strips.q.pitch = p_pitch * LANES, q_pitch * LANES
+    strips.p.ahead_step, strips.q.ahead_step = strips.p.ahead_step * LANES, strips.q.ahead_step * LANES
+    for lane in range(LANES):
+        strips.steps = (classes - lane + LANES - 1) // LANES
+        slots = sweep.run(strips)
+        strips.p.data += p_pitch
+        strips.q.data += q_pitch
+        strips.p.ahead += strips.p.ahead_step // LANES
+        strips.q.ahead += strips.q.ahead_step // LANES
+        for slot in range(SLOTS):
+            strips.partials[slot] += step
+    return slots
+
+
+cdef int sweep_bundles(
     const Sweep* sweep, Batch* scratch, Py_ssize_t first_class, Py_ssize_t classes, real (*folded)[PITCH]
 ) noexcept nogil:
-    """For rows longer than NARROW. Leaves one value per row and chunk."""
+    """For rows longer than NARROW: one bundle across them, or a segment along. Leaves a value per row and bundle."""
     cdef Strips strips
-    cdef Py_ssize_t lane, step = 1, count = sweep.batch.count
+    cdef bint across = sweep.batch.job.across
+    cdef Py_ssize_t rows = sweep.batch.count, step = whole_lanes(rows) | LANES if across else 1, done = 0, width
     cdef int slot, slots = 0
-    load_strips(&strips, sweep, scratch, first_class, classes)
-    for slot in range(SLOTS):
-        strips.partials[slot] = scratch.partials[slot]
-    if strips.across:
-        # Take the classes that each lane would take along the row.
-        step = whole_lanes(count) | LANES
-        strips.p_step, strips.q_step = strips.p_step * LANES, strips.q_step * LANES
-        strips.p.ahead_step, strips.q.ahead_step = strips.p.ahead_step * LANES, strips.q.ahead_step * LANES
-        for lane in range(LANES):
-            strips.steps = (classes - lane + LANES - 1) // LANES
-            slots = sweep.run(&strips)
-            strips.p.data += strips.p.pitch
-            strips.q.data += strips.q.pitch
-            strips.p.ahead += strips.p.ahead_step // LANES
-            strips.q.ahead += strips.q.ahead_step // LANES
-            for slot in range(SLOTS):
-                strips.partials[slot] += step
-    else:
-        slots = sweep.run(&strips)
-        count *= (classes + CHUNK - 1) // CHUNK
+    while done < classes:
+        width = min(CHUNK, classes - done) if across else classes
+        load_strips(&strips, sweep, scratch, first_class + done, width)
+        strips.continues = done > 0
+        for slot in range(SLOTS):
+            strips.partials[slot] = scratch.partials[slot]
+        slots = sweep_chunk_across(sweep, &strips, width, step) if across else sweep.run(&strips)
+        done += width
     for slot in range(SLOTS):
         if slots & (1 << slot):
-            fold(slot, scratch.partials[slot], step, count, folded[slot])
+            fold(slot, scratch.partials[slot], step, rows * ((classes + BUNDLE - 1) // BUNDLE), folded[slot])
     return slots
 
 
 cdef int sweep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment) noexcept nogil:
     """Leaves each row's results in scratch.totals."""
     cdef const Job* job = sweep.batch.job
-    cdef Py_ssize_t rows = sweep.batch.count, chunks = (job.classes + CHUNK - 1) // CHUNK, row, classes
-    cdef Py_ssize_t start = chunks * segment // job.segments * CHUNK
-    cdef Py_ssize_t stop = min(chunks * (segment + 1) // job.segments * CHUNK, job.classes)
+    cdef Py_ssize_t rows = sweep.batch.count, bundles = (job.classes + BUNDLE - 1) // BUNDLE, row, classes
+    cdef Py_ssize_t start = bundles * segment // job.segments * BUNDLE
+    cdef Py_ssize_t stop = min(bundles * (segment + 1) // job.segments * BUNDLE, job.classes)
     cdef int slot, slots = 0
     for slot in range(SLOTS):
         for row in range(rows):
             scratch.totals[slot][row] = identity(slot)
     while start < stop:
-        classes = min(stop - start, CHUNK if job.across else SEGMENT)
-        slots = sweep_tile(sweep, scratch, start, classes, scratch.sums)
+        classes = min(stop - start, BUNDLE if job.across else SEGMENT)
+        slots = sweep_bundles(sweep, scratch, start, classes, scratch.sums)
         for slot in range(SLOTS):
             if slots & (1 << slot):
-                carry(slot, scratch.sums[slot], (classes + CHUNK - 1) // CHUNK, rows, scratch.totals[slot])
+                carry(slot, scratch.sums[slot], (classes + BUNDLE - 1) // BUNDLE, rows, scratch.totals[slot])
         start += classes
     return slots
 
@@ -238,8 +241,8 @@ cdef void sweep_rows(Batch* batch, Pass run, const Operand* p, const Operand* q,
         for slot in range(SLOTS):
             strips.partials[slot] = batch.sums[slot]
         run(&strips)
-    elif job.classes <= CHUNK:
-        sweep_tile(&sweep, batch, 0, job.classes, batch.sums)
+    elif job.classes <= BUNDLE:
+        sweep_bundles(&sweep, batch, 0, job.classes, batch.sums)
     elif job.segments == 1:
         slots = sweep_segment(&sweep, batch, 0)
         for slot in range(SLOTS):
@@ -264,7 +267,7 @@ cdef void plan(Job* job) noexcept nogil:
     if job.formula < LABEL_LOG_LOSS:
         job.batch_size = BATCH
     elif classes <= NARROW:
-        job.batch_size = min(BATCH, (8192 // <Py_ssize_t>sizeof(real) // classes + 15) // 16 * 16)
+        job.batch_size = min(BATCH, (2048 // classes + 15) // 16 * 16)
     elif job.across:
         job.batch_size = min(TILE_ROWS, max(64, whole_lanes(job.samples // 8)))
     else:

@@ -43,7 +43,7 @@ cdef extern from "pythread.h" nogil:
 
 cdef enum:
     MOST_THREADS = 1024
-    LARGEST_SHARE = 16  # tasks that a thread takes at once
+    LARGEST_SHARE = 64  # tasks that a thread takes at once
 
 cdef struct Team:
     Task run
@@ -138,15 +138,16 @@ cdef void run_team(Team* team) noexcept nogil:
 
 
 cdef void take_tasks(Team* team, int thread) noexcept nogil:
-    cdef Py_ssize_t share = max(1, min(LARGEST_SHARE, team.tasks // (4 * team.threads))), task, done = 0
-    cdef Py_ssize_t first = shared_add(&team.taken, share)
+    """Shares start long, which suits reading ahead, and shrink so that the threads finish together."""
+    cdef Py_ssize_t share, first = 0, task, done = 0
     while first < team.tasks:
+        share = max(1, min(LARGEST_SHARE, (team.tasks - shared_load(&team.taken)) // (2 * team.threads)))
+        first = shared_add(&team.taken, share)
         for task in range(first, min(first + share, team.tasks)):
             if is_stopped(team.watch):
                 return
             team.run(team.context, thread, task)
             done += 1
-        first = shared_add(&team.taken, share)
     shared_add(&team.finished, done)
     if this_thread() == team.watch.caller:
         await_others(team)

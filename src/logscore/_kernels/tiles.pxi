@@ -105,6 +105,12 @@ cdef inline void aim_close_ahead(Tile* tile, const Operand* operand, Py_ssize_t 
         tile.ahead = <const char*>tile.data + 2048
 
 
+cdef inline bint is_one_stream(const Job* job, const Operand* operand) noexcept nogil:
+    """Whether each row follows the last in memory, with little or nothing between them."""
+    cdef Py_ssize_t gap = operand.strides[0] - job.classes * operand.itemsize
+    return operand.class_stride == operand.itemsize and 0 <= gap <= 64
+
+
 cdef inline bint can_gather(const Batch* batch, const Operand* operand) noexcept nogil:
     """Whether a pass is better off picking its lanes out of short rows itself. For float32, transposing is cheaper."""
     return (
@@ -127,6 +133,7 @@ cdef const Tile* load_tile(
     """Every line of the tile is readable up to a whole number of LANES."""
     cdef TileStore* store = scratch.stores + (operand == &batch.job.q)
     cdef Tile* tile = &store.tile
+    cdef real* values = scratch.loaded[operand == &batch.job.q]
     if store.start == batch.start and store.first_class == first_class and store.classes == classes:
         return tile
     if store.start != batch.start:
@@ -150,20 +157,20 @@ cdef const Tile* load_tile(
 
     if job.segments > 1 and rows == 1 and not job.across and job.segment_threads == 1 and job.classes <= TILE - LANES:
         # A row that fits is converted once for all passes, which take its segments in order.
-        tile.data, tile.pitch = store.values + first_class, classes
+        tile.data, tile.pitch = values + first_class, classes
         if first_class + classes > store.converted:
-            load_line(operand, source, stride, classes, store.values + first_class)
+            load_line(operand, source, stride, classes, values + first_class)
             store.converted = first_class + classes
         return tile
 
-    tile.data = store.values
+    tile.data = values
     tile.pitch = whole_lanes(rows) | LANES if job.across else classes  # an odd multiple spreads over the cache
     while run.count:
         if job.across:
             load_block(operand, run.address + offset, line_stride, stride, classes, run.count,
-                       store.values + run.done, tile.pitch, scratch.staging)
+                       values + run.done, tile.pitch, scratch.staging)
         else:
             load_block(operand, run.address + offset, line_stride, stride, run.count, classes,
-                       store.values + run.done * tile.pitch, tile.pitch, scratch.staging)
+                       values + run.done * tile.pitch, tile.pitch, scratch.staging)
         run = next_run(operand, batch.start, rows, run)
     return tile

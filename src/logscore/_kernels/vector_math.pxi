@@ -140,7 +140,7 @@ cdef struct Held:
 cdef inline real finish_log(Held held) noexcept nogil:
     """k ln 2 + 2 atanh(s)"""
     cdef real s = held.a
-    return mul_add(s, mul_add(s * s, atanh_series(s * s), TWO), held.b)
+    return mul_add(s, mul_add(s * s, atanh_series(s * s, 1), TWO), held.b)
 
 
 cdef inline real log_ratio(real a, real b) noexcept nogil:
@@ -184,7 +184,12 @@ cdef inline Held begin_kl_term(real p, real q, real difference, bint exact, real
 
 cdef inline real finish_kl_term(Held held) noexcept nogil:
     cdef real s = held.a, p = held.b, gap = held.c, linear = held.d
-    return mul_add(s, mul_add(p * (s * s), atanh_series(s * s), gap), linear)
+    return mul_add(s, mul_add(p * (s * s), atanh_series(s * s, 1), gap), linear)
+
+
+cdef inline real add_kl_curve(real s, real gap, real total) noexcept nogil:
+    """finish_kl_term without its linear part, and with 2ps written as gap (1 + s), so that p need not be held."""
+    return mul_add(gap * s, mul_add(s + s * s, atanh_series(s * s, 0.5), ONE), total)
 
 
 cdef inline real kl_term(real p, real q, real difference) noexcept nogil:

@@ -44,7 +44,7 @@ cdef void clipped_binary_log_loss(Batch* batch) noexcept nogil:
 
 
 cdef int bounds_pass(const Strips* strips) noexcept nogil:
-    return run_gathering(strips, survey_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST)
+    return run_gathering(strips, survey_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST | OUTRUNS_MEMORY)
 
 
 cdef inline Terms indicator_term(real y, real q, Row row, int _variant) noexcept nogil:

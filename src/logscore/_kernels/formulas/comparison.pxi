@@ -12,13 +12,14 @@ cdef inline Py_ssize_t position_of(real top, const real* values, Py_ssize_t coun
     while start + 8 * LANES <= count:
         found = 0
         for i in range(8 * LANES):
-            found |= ~<word>0 if values[start + i] == top else 0
+            found |= -<word>(values[start + i] == top)
         if found:
             break
         start += 8 * LANES
-    while start < count and values[start] != top:
-        start += 1
-    return start
+    cdef int32_t rest = <int32_t>min(count - start, 8 * LANES), first = rest, place
+    for place in range(rest):
+        first = min(first, place if values[start + place] == top else rest)
+    return start + first
 
 
 cdef void find_top_classes(Batch* batch, const Operand* operand, const real* tops, double* classes) noexcept nogil:

@@ -1,14 +1,15 @@
 # Log loss of class labels: -log of the labelled class's share of its row.
 
 cdef inline void pick_items(
-    const char* rows, const Operand* q, const int32_t* codes, Py_ssize_t count, item* items
+    const char* rows, const Operand* q, const int32_t* classes, Py_ssize_t count, item* items
 ) noexcept nogil:
     cdef Py_ssize_t i, row_stride = q.strides[0], class_stride = q.class_stride
-    cdef bint waits_for_memory = q.kind == PROBS  # whose pass is too quick to hide all of it
-    for i in range(count):
-        if waits_for_memory:
-            prefetch(rows + 2 * count * row_stride + 32 * i)
-        memcpy(items + i, rows + i * row_stride + max(codes[i], 0) * class_stride, sizeof(item))
+    if class_stride == sizeof(item):
+        for i in range(count):
+            memcpy(items + i, rows + i * row_stride + classes[i] * sizeof(item), sizeof(item))
+    else:
+        for i in range(count):
+            memcpy(items + i, rows + i * row_stride + classes[i] * class_stride, sizeof(item))
 
 
 cdef void load_labelled(Batch* batch, real* values) noexcept nogil:
@@ -18,18 +19,24 @@ cdef void load_labelled(Batch* batch, real* values) noexcept nogil:
     cdef char* items = <char*>values if is_real(q) else <char*>batch.staging
     cdef char* item_at
     cdef Py_ssize_t i
+    cdef int32_t readable[BATCH]
+    cdef const int32_t* classes = batch.codes
+    if not batch.all_classes:
+        classes = readable
+        for i in range(batch.count):
+            readable[i] = max(batch.codes[i], 0)
     while run.count:
         item_at = items + run.done * q.itemsize
         if q.itemsize == 8:
-            pick_items(run.address, q, batch.codes + run.done, run.count, <uint64_t*>item_at)
+            pick_items(run.address, q, classes + run.done, run.count, <uint64_t*>item_at)
         elif q.itemsize == 4:
-            pick_items(run.address, q, batch.codes + run.done, run.count, <uint32_t*>item_at)
+            pick_items(run.address, q, classes + run.done, run.count, <uint32_t*>item_at)
         elif q.itemsize == 2:
-            pick_items(run.address, q, batch.codes + run.done, run.count, <uint16_t*>item_at)
+            pick_items(run.address, q, classes + run.done, run.count, <uint16_t*>item_at)
         else:
             for i in range(run.count):
                 memcpy(item_at + i * q.itemsize,
-                       run.address + i * q.strides[0] + max(batch.codes[run.done + i], 0) * q.class_stride, q.itemsize)
+                       run.address + i * q.strides[0] + classes[run.done + i] * q.class_stride, q.itemsize)
         run = next_run(q, batch.start, batch.count, run)
     if not is_real(q):
         load_line(q, items, q.itemsize, batch.count, values)
@@ -63,7 +70,7 @@ cdef void label_loss_from_weights(Batch* batch) noexcept nogil:
     cdef real total, pivot
     find_log_shares(batch, ONLY_PASS, batch.values)
     for i in range(whole_lanes(batch.count)):
-        total, pivot = mul_add(batch.sums[SECOND][i], batch.rows.pivot[i], batch.sums[FIRST][i]), batch.rows.pivot[i]
+        total, pivot = batch.sums[SECOND][i], batch.rows.pivot[i]
         batch.flaws[i] = flaw_unless((batch.sums[LEAST][i] >= ZERO) & (total >= fewest) & (total <= most))
         batch.values[i] = pick(pivot >= TINY, batch.values[i], pick(pivot == ZERO, INF, UNSETTLED))
 

@@ -5,7 +5,6 @@
 # row.limit is eps in q's own terms.
 
 cdef enum:
-    AS_STORED = 4  # a variant for probabilities, with no centre or limit
     BOTH_LOGITS = P_LOGITS | Q_LOGITS
 
 cdef struct Pair:
@@ -53,9 +52,6 @@ cdef inline Pair pair_of_logits(real a, real b, Row row) noexcept nogil:
 
 
 cdef inline Pair pair_of(real a, real b, Row row, int variant) noexcept nogil:
-    if variant == AS_STORED:
-        a, b = as_stored(a), as_stored(b)
-        return Pair(a, b, a - b, False)
     if variant == BOTH_LOGITS:
         return pair_of_logits(a, b, row)
     cdef Weight p = precise_weight(a, row.p_norm, variant & P_LOGITS)

@@ -25,15 +25,13 @@ cdef inline bint plain_batch(
             else:
                 held = begin_log_of_sum(ONE - outcomes[i], pick(outcomes[i] > ZERO, x, -x), ONE)
                 held_a[i], held_b[i] = held.a, held.b
-    for i in range(count):
-        if logits:
-            probabilities[i] = pick(pred[i] > ZERO, ONE, held_a[i]) / (ONE + held_a[i])
-        else:
-            signs |= bits_of(pred[i])
+    for i in range(count if logits else 0):
+        probabilities[i] = pick(pred[i] > ZERO, ONE, held_a[i]) / (ONE + held_a[i])
     for i in range(count):
         if logits:
             losses[i] = held_b[i] + log_of_sum(ONE, held_a[i], ONE)
         else:
+            signs |= bits_of(pred[i])
             losses[i] = ZERO - finish_log(Held(held_a[i], held_b[i], ZERO, ZERO))
     return signs >> (8 * sizeof(word) - 1) == 0
 

@@ -75,9 +75,8 @@ cdef inline bint are_outcomes(const outcome* labels) noexcept nogil:
     return (wide | narrow | byte) < 2
 
 
-cdef inline double pool_as(Batch* batch, const outcome* labels, bint logits) noexcept nogil:
+cdef inline double pool_as(Batch* batch, const outcome* labels, const real* pred, bint logits) noexcept nogil:
     cdef const Job* job = batch.job
-    cdef const real* pred = load_elements(batch, &job.q)
     cdef Ahead labels_ahead = ahead_of(batch, &job.labels), pred_ahead = ahead_of(batch, &job.q)
     cdef real products[POOLS]
     cdef real excesses[POOLS]
@@ -97,7 +96,7 @@ cdef inline double pool_as(Batch* batch, const outcome* labels, bint logits) noe
             product[lane], excess[lane] = ZERO if logits else SCALE, ZERO
         for step in range(POOL):
             i = (group * POOL + step) * LANES
-            ask_for(pred_ahead, i)
+            ask_in_streams(pred_ahead.address + i * pred_ahead.stride, STREAMED_BLOCK)
             ask_for(labels_ahead, i)
             if sizeof(outcome) > sizeof(real):
                 ask_for(labels_ahead, i + LANES // 2)
@@ -124,36 +123,54 @@ cdef inline double pool_as(Batch* batch, const outcome* labels, bint logits) noe
     return sum_of(&losses[0], NULL, False, POOLS)
 
 
-cdef double pool_losses(Batch* batch, const outcome* labels) noexcept nogil:
+cdef double pool_losses(Batch* batch, const outcome* labels, const real* pred) noexcept nogil:
     """Not finite where the samples must be scored one by one: bad input, underflow, or a value that eps raises."""
-    if batch.count < BATCH or not are_outcomes(labels):
+    if not are_outcomes(labels):
         return UNSETTLED
     if batch.job.q.kind != LOGITS:
-        return pool_as(batch, labels, False)
-    return pool_as(batch, labels, True) if batch.job.eps == 0 else UNSETTLED
+        return pool_as(batch, labels, pred, False)
+    return pool_as(batch, labels, pred, True) if batch.job.eps == 0 else UNSETTLED
 
 
 cdef const char* labels_in_place(const Batch* batch) noexcept nogil:
-    """NULL unless the batch's labels are contiguous, and 0 and 1 stand for themselves."""
+    """NULL unless the batch's labels are contiguous, and each stands for itself."""
     cdef const Job* job = batch.job
     cdef Run run = first_run(&job.labels, batch.start, batch.count)
     if run.count < batch.count or not is_plain(&job.labels) or job.labels.strides[0] != job.labels.itemsize:
         return NULL
-    return NULL if job.has_ignored and 0 <= job.ignore_index <= 1 else run.address
+    return NULL if job.has_ignored else run.address
+
+
+cdef double pooled_by_codes(Batch* batch, const real* pred) noexcept nogil:
+    """An ignored sample becomes a 0 that was predicted with certainty."""
+    cdef real certain = -INF if batch.job.q.kind == LOGITS else ZERO
+    cdef real kept[BATCH]
+    cdef int32_t ignored = 0
+    cdef Py_ssize_t i
+    if load_codes(batch.job, batch.start, BATCH, batch.codes):
+        return pool_losses(batch, <const int32_t*>batch.codes, pred)
+    for i in range(BATCH):
+        kept[i] = pick(batch.codes[i] == IGNORED, certain, pred[i])
+        ignored += batch.codes[i] == IGNORED
+        batch.codes[i] += batch.codes[i] == IGNORED
+    batch.counted -= ignored
+    return pool_losses(batch, <const int32_t*>batch.codes, &kept[0])
 
 
 cdef double pooled_binary_log_loss(Batch* batch) noexcept nogil:
+    if batch.count < BATCH:
+        return UNSETTLED
+    cdef const real* pred = load_elements(batch, &batch.job.q)
     cdef const char* labels = labels_in_place(batch)
     cdef Dtype dtype = batch.job.labels.dtype if labels != NULL else OPAQUE
     if dtype == INT8 or dtype == UINT8 or dtype == BOOL:
-        return pool_losses(batch, <const uint8_t*>labels)
+        return pool_losses(batch, <const uint8_t*>labels, pred)
     if dtype == INT32 or dtype == UINT32:
-        return pool_losses(batch, <const int32_t*>labels)
+        return pool_losses(batch, <const int32_t*>labels, pred)
     if dtype == INT64 or dtype == UINT64:
-        return pool_losses(batch, <const int64_t*>labels)
+        return pool_losses(batch, <const int64_t*>labels, pred)
     if dtype == FLOAT32:
-        return pool_losses(batch, <const float*>labels)
+        return pool_losses(batch, <const float*>labels, pred)
     if dtype == FLOAT64:
-        return pool_losses(batch, <const double*>labels)
-    load_codes(batch.job, batch.start, batch.count, batch.codes)
-    return pool_losses(batch, <const int32_t*>batch.codes)
+        return pool_losses(batch, <const double*>labels, pred)
+    return pooled_by_codes(batch, pred)

@@ -14,7 +14,7 @@ cdef inline Terms whole_term(real a, real _b, Row row, int logits) noexcept nogi
 cdef int whole_pass(const Strips* strips) noexcept nogil:
     if strips.variant:
         return run_gathering(strips, whole_term, finish_others, Q_LOGITS, USES_FIRST | USES_MOST | HOLDS_TWO)
-    return run_gathering(strips, whole_term, NULL, 0, USES_FIRST | USES_LEAST)
+    return run_gathering(strips, whole_term, NULL, 0, USES_FIRST | USES_LEAST | OUTRUNS_MEMORY)
 
 
 cdef inline double pool_shares(Batch* batch, bint logits) noexcept nogil:
@@ -51,7 +51,7 @@ cdef double pooled_label_log_loss(Batch* batch) noexcept nogil:
         return UNSETTLED
     if not load_codes(job, batch.start, batch.count, batch.codes):
         return UNSETTLED
-    batch.all_pending = True
+    batch.all_classes = batch.all_pending = True
     cdef double total = pool_shares(batch, True) if job.q.kind == LOGITS else pool_shares(batch, False)
     cdef double most_error = 0.5 * EPSILON * (job.classes + 4) * batch.count
     return total if most_error < 0.75 * ACCURACY * total else <double>UNSETTLED

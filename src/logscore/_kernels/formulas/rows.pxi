@@ -73,10 +73,9 @@ cdef inline Terms others_term(real a, real _b, Row row, int variant) noexcept no
     cdef Exponential parts = split_weight(a - row.pivot, MANTISSA_BITS)
     cdef real size = pick(a == row.pivot, ZERO, parts.power if variant else a)
     if variant:
-        terms.held.a, terms.held.b = size, parts.r
+        terms.second, terms.held.a, terms.held.b = parts.power - size, size, parts.r
     else:
-        terms.first = size
-    terms.second = pick(a == row.pivot, ONE, ZERO)
+        terms.first, terms.second = size, a
     terms.least = terms.most = a
     return terms
 
@@ -91,20 +90,21 @@ cdef int others_pass(const Strips* strips) noexcept nogil:
         return run_gathering(
             strips, others_term, finish_others, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST | HOLDS_TWO
         )
-    return run_gathering(strips, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST)
+    return run_gathering(strips, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST | OUTRUNS_MEMORY)
 
 
-cdef inline Held begin_log_share(real pivot_weight, real others, real ties) noexcept nogil:
-    return begin_log_of_sum(pivot_weight, mul_add(ties - ONE, pivot_weight, others), pivot_weight)
+cdef inline Held begin_log_share(real pivot_weight, real others, real total) noexcept nogil:
+    cdef bint alone = pivot_weight > <real>0.6 * total
+    return begin_log_of_sum(pick(alone, pivot_weight, ZERO), pick(alone, others, total), pivot_weight)
 
 
-cdef inline real log_share(real pivot_weight, real others, real ties) noexcept nogil:
-    """-log of the pivot's share of its row, which has `ties` classes at the pivot and `others` besides."""
-    return finish_log(begin_log_share(pivot_weight, others, ties))
+cdef inline real log_share(real pivot_weight, real others, real total) noexcept nogil:
+    """-log of the pivot's share of its row. `others` leaves out the pivot, and any class that is tied with it."""
+    return finish_log(begin_log_share(pivot_weight, others, total))
 
 
 cdef void find_log_shares(Batch* batch, PassRole role, output shares) noexcept nogil:
-    """log_share of rows.pivot in each row of q. Leaves the pass's results in batch.sums."""
+    """log_share of rows.pivot in each row of q. Leaves the row's total weight in sums[SECOND]."""
     cdef const Operand* q = &batch.job.q
     cdef Py_ssize_t i
     cdef bint logits = q.kind == LOGITS
@@ -114,6 +114,7 @@ cdef void find_log_shares(Batch* batch, PassRole role, output shares) noexcept n
     sweep_rows(batch, others_pass, q, q, role)
     for i in range(whole_lanes(batch.count)):
         weight = pick(logits, ONE / EPSILON, batch.rows.pivot[i])
+        batch.sums[SECOND][i] += pick(logits, batch.sums[FIRST][i], ZERO)
         held = begin_log_share(weight, batch.sums[FIRST][i], batch.sums[SECOND][i])
         shares[i], octaves[i] = held.a, held.b
     for i in range(whole_lanes(batch.count)):
@@ -164,8 +165,8 @@ cdef inline real as_stored(real probability) noexcept nogil:
 
 
 cdef inline real suspicion(real p, real q) noexcept nogil:
-    """Of two such weights. Negative where either is, or q alone is 0: the least subnormal is 2^51 TINY or more."""
-    return at_most(p, mul_add(p, <real>-1e-15, q))
+    """Of a probability and such a weight. Negative where either is, or q alone is 0: no weight is below 2^51 TINY."""
+    return at_most(p, mul_add(p, <real>-1e-15 * SCALE, q))
 
 
 cdef void examine_suspects(Batch* batch, output costs) noexcept nogil:
