@@ -42,7 +42,7 @@ def test_token_report_and_comparison(classes, weighted):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("groups", [1, 40, 1024, 3000])
+@pytest.mark.parametrize("groups", [1, 40, 1024, 3000, 9000])
 def test_groups_and_clusters_that_span_them(groups, weighted):
     count = 70_000
     (y, p), w, rng = clicks(count), some_weights(count, weighted), np.random.default_rng(3)
@@ -57,10 +57,34 @@ def test_groups_and_clusters_that_span_them(groups, weighted):
     a, b = binary_rows(p), binary_rows(q)
     check_report(report, y, a, w, binary=True)
     check_comparison(result, y, a, b, w, clusters=users)
-    assert list(report.groups) == list(result.groups) == np.unique(by).tolist()
+    assert list(report.groups) == list(result.groups) == np.unique(by if w is None else by[w > 0]).tolist()
     for key in list(report.groups)[:: max(1, groups // 6)]:
         check_report(report.groups[key], y, a, w, by == key, binary=True, detailed=groups <= 1024)
         check_comparison(result.groups[key], y, a, b, w, by == key, users, detailed=groups <= 1024)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("order", ["random", "group", "loss"])
+@pytest.mark.parametrize("groups", [3, 1500])
+def test_groups_over_many_batches_in_any_order(groups, order, weighted):
+    """The losses span more octaves as the batches go on, so the sketches grow while they are in use."""
+    count, rng = 200_000, np.random.default_rng(8)
+    z = rng.normal(0, np.linspace(0.1, 12, count))
+    y, by, w = rng.integers(2, size=count), rng.integers(groups, size=count), some_weights(count, weighted)
+    places = np.argsort({"random": np.arange(count), "group": by, "loss": z * (1 - 2 * y)}[order])
+    y, z, by = y[places], z[places], by[places]
+    running = ls.Evaluator(kind="logits")
+    for part in np.array_split(np.arange(count), 4):
+        running.update(y[part], z[part], by=by[part], sample_weight=w if w is None else w[part])
+    report, rows = running.result(), np.stack([np.zeros(count), z], -1)
+    check_report(report, y, rows, w, binary=True)
+    for key in (0, groups - 1):
+        check_report(report.groups[key], y, rows, w, by == key, binary=True, detailed=groups <= 1024)
+
+
+def test_a_large_group_among_many_is_summed_without_drift():
+    by = np.where(np.arange(300_000) % 300, 0, np.arange(300_000) // 300)
+    assert losses_report(np.full(len(by), 100.1), by=by).groups[0].log_loss == close(100.1, 2e-14)
 
 
 @pytest.mark.parametrize("one_hot", [False, True])

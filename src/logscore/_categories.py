@@ -1,5 +1,6 @@
 """Numbers the distinct values of a column."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from logscore._kernels import categories
 
 def _merge(parts: list[tuple[NDArray[Any], list[Any]]]) -> tuple[NDArray[Any], list[Any]]:
     """One list of keys for all the parts, without nulls or repeats."""
-    every_key = np.fromiter((key for _, keys in parts for key in keys), object)
+    every_key = np.fromiter(chain.from_iterable(keys for _, keys in parts), object)
     places, merged = categories.factorize_objects(every_key)
     recoded, start = [], 0
     for codes, keys in parts:

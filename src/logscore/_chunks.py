@@ -52,7 +52,8 @@ def plain_label(label: Any) -> Any:
 
 def keys_of(array: NDArray[Any]) -> list[Any]:
     """As Python objects, with None for a masked one."""
-    return list(map(plain_label, decode(array))) if array.dtype.kind in "OmM" else array.tolist()
+    keys = list(decode(array)) if array.dtype.kind in "mM" else array.tolist()
+    return keys if array.dtype.kind != "O" or set(map(type, keys)) == {str} else list(map(plain_label, keys))
 
 
 def _floats_hold(integers: NDArray[Any]) -> bool:

@@ -53,17 +53,32 @@ cdef inline int32_t* slot_for(Table table, int64_t key) noexcept nogil:
     return table.slots + at
 
 
+cdef inline int32_t count_unknown(const int32_t* numbers, Py_ssize_t count) noexcept nogil:
+    cdef int32_t unknown = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        unknown += numbers[i] < 0
+    return unknown
+
+
 cdef Py_ssize_t find(Table table, const whole* keys, Py_ssize_t count, int32_t* numbers) noexcept nogil:
     """Unknown keys get -1. Returns how many there are."""
-    cdef Py_ssize_t i, unknown = 0
+    cdef Py_ssize_t i
+    cdef const int32_t* direct = table.slots + (<size_t>1 << table.bits)
+    cdef whole any_key = 0
+    for i in range(count):
+        any_key |= keys[i]
+    if table.bits <= CACHED_BITS and <uint64_t><int64_t>any_key >> table.bits == 0:
+        for i in range(count):
+            numbers[i] = direct[keys[i]] - 1
+        return count_unknown(numbers, count)
     for i in range(count):
         if table.bits > CACHED_BITS and i + 2 * AHEAD < count:
             prefetch(table.slots + home_of(table, keys[i + 2 * AHEAD]))
             if <uint64_t>keys[i + AHEAD] >> table.bits:
                 prefetch(table.keys + table.slots[home_of(table, keys[i + AHEAD])] - 1)
         numbers[i] = slot_for(table, keys[i])[0] - 1
-        unknown += numbers[i] < 0
-    return unknown
+    return count_unknown(numbers, count)
 
 
 cdef void find_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:

@@ -5,7 +5,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, fabs, floor, log
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from logscore._kernels.job cimport (
     BINARY_LOG_LOSS, BOOL, FLOAT32, FLOAT64, HAS_FMA, INT8, INT32, INT64, LOGITS, PROBS, Dtype, Job, Kernel, Operand,
@@ -32,7 +32,13 @@ cdef extern from *:
     typedef void logscore_task(void*, int, Py_ssize_t);
     __attribute__((flatten)) static logscore_task logscore_add_task, logscore_changes_task, logscore_own_groups_task;
     __attribute__((flatten)) LOGSCORE_WIDE static logscore_task logscore_add_task_avx2, logscore_changes_task_avx2;
+
+    /* Compilers would add the four one at a time. */
+    typedef double logscore_four __attribute__((vector_size(32), aligned(8), may_alias));
+    #define logscore_add_four(sums, a, b, c, d) (*(logscore_four*)(sums) += (logscore_four){a, b, c, d})[0]
     """
+    double add_four "logscore_add_four"(double* sums, double a, double b, double c, double d) noexcept nogil
+    bint likely(bint) noexcept nogil
 
 
 cdef const Kernel* kernel_of(precision) except NULL:
@@ -51,17 +57,28 @@ include "tally/moments.pxi"
 include "tally/sketch.pxi"
 include "tally/worst.pxi"
 include "tally/scoring.pxi"
+include "tally/block.pxi"
+include "tally/scatter.pxi"
 include "tally/tasks.pxi"
 include "tally/changes.pxi"
 
 MOST_DETAILED_GROUPS = MOST_DETAILED
 
 
+cdef cnp.ndarray with_room(cnp.ndarray scratch, Py_ssize_t size):
+    """For `size` bytes from the start of a cache line."""
+    return scratch if scratch is not None and scratch.size >= size + 64 else np.zeros(size + 64, np.uint8)
+
+
+cdef inline char* aligned(char* address) noexcept:
+    return address + (-<size_t>address) % 64
+
+
 @cython.final
 cdef class Tally:
     """A row for each group; and sketches and worst samples for each, or for all together if groups are many."""
     cdef Layout layout
-    cdef cnp.ndarray rows, scorers, sorted
+    cdef cnp.ndarray rows, scorers, task_rows, slots
     cdef Detail* shards[MOST_SHARDS]  # a thread's details, `detailed` of them
     cdef Py_ssize_t groups, detailed, worst
     cdef int sketches
@@ -187,43 +204,42 @@ cdef class Tally:
         block.origin, block.shards, block.rows = Sample(0, index, serial), &self.shards[0], <double*>self.rows.data
         if kept is not None:
             block.kept = &kept[0]
+        cdef int32_t only_group = 0
+        block.groups, block.rows_per_task = &only_group, 1
+        cdef bint too_many = codes is not None and groups.shape[0] > MOST_SCATTERED
         if codes is not None:
-            block.codes, block.groups = &codes[0], &groups[0]
+            block.codes, block.groups, block.rows_per_task = &codes[0], &groups[0], 1 if too_many else groups.shape[0]
         _owners = [read_column(read + i, columns[i], block.count) for i in range(bool(scoring), self.layout.count)]
         if weights is not None:
             _owners.append(read_column(&block.layout.weights, weights, block.count))
 
-        # A task should fit the cache, and yet give each group a run of some length.
-        block.task_size = LEAST_TASK << (self.detailed > 32) << (self.detailed > 256)
+        # A task should fit the cache, and yet have enough samples to be worth a row for each code.
+        block.task_size = min(LEAST_TASK * (1 + block.rows_per_task // 64), MOST_TASK)
         cdef Py_ssize_t tasks = (block.count - 1) // block.task_size + 1
-        cdef cnp.ndarray task_rows = np.zeros(tasks * self.detailed * width)
-        block.task_rows, block.threads = <double*>task_rows.data, min(threads, tasks, MOST_SHARDS)
+        block.threads = min(threads, tasks, MOST_SHARDS)
         for i in range(block.threads):
             self.shard(i)
-        if self.detailed > 1 or kept is not None:
-            size = block.threads * (self.layout.count + 1) * block.task_size
-            if self.sorted is None or self.sorted.size < size:
-                self.sorted = np.empty(size)
-            block.sorted = <double*>self.sorted.data
+        self.task_rows = with_room(self.task_rows, tasks * block.rows_per_task * width * sizeof(double))
+        self.slots = with_room(self.slots, block.threads * block.rows_per_task * sizeof(Slot))
+        block.task_rows, block.slots = <double*>aligned(self.task_rows.data), <Slot*>aligned(self.slots.data)
         if scoring:
             self.prepare_scorers(&block, scoring)
         run_tasks(add_task_avx2 if has_avx2 else add_task, &block, tasks, block.threads)
         if block.out_of_memory:
             raise MemoryError()
-        if self.groups > MOST_DETAILED:
+        if too_many:
             run_tasks(own_groups_task, &block, block.threads, block.threads)
             return True
         with nogil:
             for task in range(tasks):
-                for i in range(self.detailed):
-                    merge_row(&self.layout, block.rows + i * width, rows_of(&block, task) + i * width)
+                for i in range(block.rows_per_task):
+                    merge_row(&self.layout, block.rows + block.groups[i] * width, rows_of(&block, task) + i * width)
         return not block.refused
 
     cdef int prepare_scorers(self, Block* block, tuple options) except -1:
         cdef const Column* columns = block.layout.columns
         cdef Py_ssize_t thread
-        if self.scorers is None or self.scorers.size < block.threads * scorer_size():
-            self.scorers = np.zeros(block.threads * scorer_size(), np.uint8)
+        self.scorers = with_room(self.scorers, block.threads * scorer_size())
         for thread in range(block.threads):
             block.scorers[thread] = <Scorer*>(self.scorers.data + thread * scorer_size())
             prepare_scorer(block.scorers[thread], columns + 1, columns + 2, block.count, options)

@@ -1,7 +1,7 @@
 """Groups, clusters and classes: from the caller's keys to consecutive numbers, and sums kept by key."""
 
 from collections.abc import Callable
-from itertools import filterfalse
+from itertools import filterfalse, repeat
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,12 @@ class Groups:
         return np.fromiter(map(self.numbers.__getitem__, keys), np.int32, len(keys))
 
     def look_up(self, codes: Array, cache: KeyCache | None, threads: int) -> tuple[Array, Array]:
+        """Each sample's place in a table of group numbers, and that table."""
+        if cache is not None and cache.keys is not None and len(cache.keys) < len(codes):
+            # Once every key has occurred, the codes serve as places.
+            known = np.fromiter(map(self.numbers.get, cache.keys[:-1], repeat(-1)), np.int32)
+            if len(known) and known.min() >= 0 and codes.min() >= 0 and codes.max() < len(known):
+                return np.require(codes, np.int32, ["C", "A"]), known
         return (cache or self._integers).look_up(codes, self.number, threads)
 
 

@@ -53,6 +53,10 @@ cdef cnp.ndarray read_column(Column* column, values, Py_ssize_t count):
     return array
 
 
+cdef inline Py_ssize_t place_of(Selection chosen, Py_ssize_t i) noexcept nogil:
+    return chosen.start + (i if chosen.order == NULL else chosen.order[i])
+
+
 cdef inline void convert(const stored* source, Selection chosen, double* tile) noexcept nogil:
     cdef Py_ssize_t i
     source += chosen.start
@@ -82,12 +86,6 @@ cdef inline void to_probabilities(double* tile, Py_ssize_t count) noexcept nogil
 
 cdef inline Py_ssize_t size_of(Dtype dtype) noexcept nogil:
     return 8 if dtype in (FLOAT64, INT64) else 4 if dtype in (FLOAT32, INT32) else 1
-
-
-cdef inline void ask_for(const Column* column, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t size = size_of(column.dtype), line
-    for line in range(count * size // 64 if column.data != NULL else 0):
-        prefetch(column.data + start * size + line * 64)
 
 
 cdef inline int32_t count_ones(const Column* column, Selection chosen) noexcept nogil:

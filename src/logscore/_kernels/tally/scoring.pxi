@@ -24,7 +24,6 @@ cdef Py_ssize_t scorer_size() noexcept:
 cdef int prepare_scorer(Scorer* scorer, const Column* y, const Column* pred, Py_ssize_t count, tuple options) except -1:
     global scorers_made
     cdef Job* job = &scorer.job
-    cdef char* workspace = <char*>(scorer + 1)
     memset(scorer, 0, sizeof(Scorer))
     describe(&job.labels, y.data, y.dtype, count)
     describe(&job.q, pred.data, pred.dtype, count)
@@ -34,7 +33,7 @@ cdef int prepare_scorer(Scorer* scorer, const Column* y, const Column* pred, Py_
     job.formula, job.q.kind = BINARY_LOG_LOSS, LOGITS if pred.role & LOG_ODDS else PROBS
     job.samples, job.classes, job.weight_scale, job.segment_threads = count, 2, 1, 1
     scorers_made += 1
-    job.workspaces, job.serial, job.watch = workspace + (-<size_t>workspace) % 64, scorers_made, &scorer.watch
+    job.workspaces, job.serial, job.watch = aligned(<char*>(scorer + 1)), scorers_made, &scorer.watch
     scorer.kernel = kernels[pred.dtype != FLOAT32]
     scorer.kernel.plan(job)
     return 0

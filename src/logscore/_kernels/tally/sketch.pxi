@@ -22,8 +22,17 @@ cdef inline size_t bucket_of(double x) noexcept nogil:
     return bits_of(x) >> BUCKET_SHIFT
 
 
+cdef inline double start_of(size_t bucket) noexcept nogil:
+    return from_bits(<uint64_t>bucket << BUCKET_SHIFT)
+
+
 cdef inline double middle_of(size_t bucket) noexcept nogil:
     return from_bits((2 * <uint64_t>bucket + 1) << (BUCKET_SHIFT - 1))
+
+
+cdef inline size_t origin_of(const Buckets* buckets) noexcept nogil:
+    """The address that bucket 0 would have."""
+    return <size_t>buckets.weights - buckets.low * sizeof(double)
 
 
 cdef bint add_outside(Sketch* sketch, size_t bucket, double weight) noexcept nogil:
@@ -33,8 +42,8 @@ cdef bint add_outside(Sketch* sketch, size_t bucket, double weight) noexcept nog
     if magnitude >= INFINITE_BUCKET:
         sketch.infinite += weight
         return True
-    cdef size_t low = bucket - min(magnitude - 1, 4 * OCTAVE)
-    cdef size_t high = bucket + min(INFINITE_BUCKET - magnitude, 4 * OCTAVE)
+    cdef size_t low = bucket - min(magnitude - 1, <size_t>4 * OCTAVE)
+    cdef size_t high = bucket + min(INFINITE_BUCKET - magnitude, <size_t>4 * OCTAVE)
     if buckets.size:
         low, high = min(low, buckets.low), max(high, buckets.low + buckets.size)
     cdef double* weights = <double*>calloc(high - low, sizeof(double))
@@ -62,8 +71,9 @@ cdef inline bint add_value(Sketch* sketch, double x, double weight) noexcept nog
 
 
 cdef inline void count_into(
-    double* weights, const double* x, const double* w, bint weighted, Py_ssize_t count
+    const Buckets* buckets, const double* x, const double* w, bint weighted, Py_ssize_t count
 ) noexcept nogil:
+    cdef double* weights = <double*>origin_of(buckets)
     cdef Py_ssize_t step, lane, i
     for step in range(count // LANES):
         for lane in range(LANES):
@@ -85,9 +95,9 @@ cdef inline bint add_values(
         and moments.total == moments.total  # a NaN would be missed by the least and the most
     ):
         if w == NULL:
-            count_into(known.weights - known.low, x, NULL, False, count)
+            count_into(&known, x, NULL, False, count)
         else:
-            count_into(known.weights - known.low, x, w, True, count)
+            count_into(&known, x, w, True, count)
         return True
     for i in range(count):
         done &= add_value(sketch, x[i], 1 if w == NULL else w[i])

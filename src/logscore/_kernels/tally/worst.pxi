@@ -44,6 +44,11 @@ cdef bint offer(Heap* heap, Py_ssize_t limit, Sample sample) noexcept nogil:
     return True
 
 
+cdef inline double bar_of(const Heap* heap, Py_ssize_t limit) noexcept nogil:
+    """No smaller value can enter."""
+    return heap.samples[0].value if heap.size == limit else -INFINITY
+
+
 cdef inline bint offer_values(
     Heap* heap, Py_ssize_t limit, const double* x, Selection chosen, Sample origin
 ) noexcept nogil:
@@ -57,8 +62,8 @@ cdef inline bint offer_values(
     cdef bint backwards = x[chosen.count - 1] > x[0]
     for step in range(chosen.count):
         i = chosen.count - 1 - step if backwards else step
-        if heap.size < limit or x[i] >= heap.samples[0].value:
-            place = chosen.start + (i if chosen.order == NULL else chosen.order[i])
+        if x[i] >= bar_of(heap, limit):
+            place = place_of(chosen, i)
             done &= offer(heap, limit, Sample(x[i], origin.index + place, origin.serial + place))
     return done
 
