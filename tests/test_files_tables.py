@@ -33,6 +33,7 @@ WRITERS = {
 def small_batches(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 50_000)
     monkeypatch.setattr(columnar, "LEAST_BYTES", 20_000)
+    monkeypatch.setattr(columnar, "LEAST_CODED_ROWS", 500)
     monkeypatch.setattr(sources, "FRAME_ROWS", 700)
 
 
@@ -59,6 +60,22 @@ def test_row_groups_too_large_to_hold(tmp_path, monkeypatch):
     monkeypatch.setattr(columnar, "BATCH_VALUES", 1000)
     FRAME.write_parquet(tmp_path / "a.parquet")
     check(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+@pytest.mark.parametrize("name", ["a.parquet", "b.PARQUET"])
+def test_dictionaries_that_differ_between_row_groups(tmp_path, name, dtype):
+    row = pl.int_range(pl.len())
+    country = pl.when(row > 2900).then(pl.lit("late")).when(row.is_between(1500, 1510)).then(None).otherwise("country")
+    frame = FRAME.with_columns(country.cast(dtype).alias("country"))
+    WRITERS[name](frame, tmp_path / name)
+    assert columnar.Parquet(tmp_path / name, {}).coded("country")
+    options = {"by": "country", "data": tmp_path / name}
+    groups = ls.evaluate("click", "p", **options).groups
+    expected = frame.with_columns(loss=losses(frame)).group_by("country").agg(pl.col("loss").mean())
+    assert {key: group.log_loss for key, group in groups.items()} == approx(dict(expected.rows()), rel=1e-12)
+    with pytest.raises(ValueError, match=r"row 1500 \(from 0\), column 'country': cluster is a NaN, null"):
+        ls.compare("click", "p", "p", cluster="country", **options)
 
 
 @pytest.mark.parametrize(

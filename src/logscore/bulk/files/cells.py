@@ -29,6 +29,7 @@ class Parsed(NamedTuple):
 @dataclass
 class Block:
     data: bytes
+    has_quotes: bool
     separator: str
     header: list[str]
     readings: dict[int, Reading]  # by position
@@ -52,11 +53,12 @@ class Block:
 
     def _scan(self, types: dict[int, Any]) -> pl.LazyFrame:
         schema = {str(at): types.get(at, pl.String) for at in range(len(self.header))}
-        return pl.scan_csv(self.data, has_header=False, separator=self.separator, schema=schema)
+        quote = '"' if self.has_quotes else None
+        return pl.scan_csv(self.data, has_header=False, separator=self.separator, quote_char=quote, schema=schema)
 
     def _has_spaced_quotes(self) -> bool:
         """Polars would keep the quotes of `a, "b"`."""
-        return b'"' in self.data and f'{self.separator} "'.encode() in self.data
+        return self.has_quotes and f'{self.separator} "'.encode() in self.data
 
     def _tidy(self) -> pl.DataFrame | None:
         if self.decimal_commas or self._has_spaced_quotes():
@@ -66,10 +68,11 @@ class Block:
         # When it skips columns, Polars overlooks a row with too many cells, and loses the rows between two stray
         # quotes. So it skips them only where that saves time, and the rows can be vouched for: if each has
         # its last cell and the separators add up, none has too many.
-        skips = len(self.data) >= text.BLOCK_BYTES and b'"' not in self.data
         last = len(self.header) - 1
+        needed = sorted({*self.readings, last})
+        skips = len(needed) <= last and len(self.data) >= text.BLOCK_BYTES and not self.has_quotes
         try:
-            frame = (scan.select(map(str, sorted({*self.readings, last}))) if skips else scan).collect()
+            frame = (scan.select(map(str, needed)) if skips else scan).collect()
             if skips and frame.get_column(str(last)).has_nulls():
                 frame, skips = scan.collect(), False
         except pl.exceptions.PolarsError:
@@ -78,7 +81,7 @@ class Block:
             return None
         columns = {at: frame.get_column(str(at)) for at in self.readings}
         texts = [at for at, how in self.readings.items() if how == "text"]
-        if texts and (any(mark in self.data for mark in b' \t"') or not self.data.isascii()):
+        if texts and (self.has_quotes or b" " in self.data or b"\t" in self.data or not self.data.isascii()):
             columns |= {at: self._text(columns[at].str.strip_chars()) for at in texts}
         if all(column.has_nulls() for column in columns.values()):  # there may be an empty row
             return None

@@ -1,6 +1,7 @@
 """Reads Parquet and Arrow IPC files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import polars as pl
 
 from logscore._extras import require
 from logscore.bulk.files.batch import Reading, counted_from
-from logscore.bulk.files.table import Chunk, Table, reading
+from logscore.bulk.files.table import Chunk, Table, Take, reading
 
 pa, pq = require("pyarrow", "files"), require("pyarrow.parquet", "files")
 
@@ -17,6 +18,7 @@ DAMAGE = (pa.ArrowException, UnicodeError)
 MOST_GROUP_VALUES = 2_200_000
 BATCH_VALUES = 1 << 20
 LEAST_BYTES = 1 << 19  # smaller batches are joined, since an update has a fixed cost
+LEAST_CODED_ROWS = 1 << 14  # in a row group, to be worth reading its dictionary
 
 
 def _not_too_small(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -30,6 +32,11 @@ def _not_too_small(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             held, size = [], 0
     if held:
         yield pl.concat(held, rechunk=True)
+
+
+def _repeats(leaf: Any) -> bool:
+    """Text that takes so little room is a few values, repeated."""
+    return bool(leaf.physical_type == "BYTE_ARRAY" and leaf.total_uncompressed_size < 2 * leaf.num_values)
 
 
 class _Typed(Table):
@@ -49,32 +56,61 @@ class Parquet(_Typed):
             self.metadata = pq.read_metadata(file)
             super().__init__(path, self.metadata.schema.to_arrow_schema(), partition)
 
-    def _frames(self, columns: dict[str, Reading]) -> Iterator[pl.DataFrame]:
+    @cached_property
+    def _largest_group(self) -> Any:
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-        largest = max(groups, key=lambda group: group.num_rows, default=None)
-        if largest is None:
-            return
-        leaves = [
+        return max(groups, key=lambda group: group.num_rows, default=None)
+
+    def _leaves(self, columns: Container[str]) -> list[Any]:
+        """What the largest row group stores for these columns."""
+        group = self._largest_group
+        return [
             leaf
-            for leaf in map(largest.column, range(largest.num_columns))
+            for leaf in (map(group.column, range(group.num_columns)) if group else ())
             if leaf.path_in_schema in columns or leaf.path_in_schema.rsplit(".", 2)[0] in columns  # p.list.element
         ]
-        values = sum(leaf.num_values for leaf in leaves)
-        if values <= MOST_GROUP_VALUES:
-            scan = pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)
-            yield from scan.select(pl.nth([self.positions[name] for name in columns])).collect_batches()
-            return
-        rows = max(1, BATCH_VALUES * largest.num_rows // values)
-        # Text that takes so little room is a few values, repeated.
-        coded = [
-            leaf.path_in_schema
-            for leaf in leaves
-            if leaf.physical_type == "BYTE_ARRAY" and leaf.total_uncompressed_size < 2 * leaf.num_values
-        ]
+
+    def _streamed(self, columns: list[str], rows: int) -> Iterator[Any]:
+        """No batch spans two row groups, so each has one dictionary."""
+        coded = [leaf.path_in_schema for leaf in self._leaves(columns) if _repeats(leaf)]
         options = {"metadata": self.metadata, "read_dictionary": coded, "pre_buffer": False, "buffer_size": 1 << 16}
         with pa.OSFile(str(self.path)) as file:
             reader = pq.ParquetFile(file, **options)
-            yield from map(pl.DataFrame, reader.iter_batches(rows, columns=list(columns)))
+            for group in range(self.metadata.num_row_groups):
+                for batch in reader.iter_batches(rows, [group], columns, use_threads=len(columns) > 1):
+                    batch.validate(full=True)  # a damaged code could point past its dictionary
+                    yield batch
+
+    def _frames(self, columns: dict[str, Reading]) -> Iterator[pl.DataFrame]:
+        values = sum(leaf.num_values for leaf in self._leaves(columns))
+        if values > MOST_GROUP_VALUES:
+            rows = max(1, BATCH_VALUES * self._largest_group.num_rows // values)
+            yield from map(pl.DataFrame, self._streamed(list(columns), rows))
+        elif values:
+            scan = pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)
+            yield from scan.select(pl.nth([self.positions[name] for name in columns])).collect_batches()
+
+    def coded(self, column: str) -> Take | None:
+        leaves = self._leaves([column])
+        rows = self.metadata.num_rows
+        if not (leaves and self.stores_text(column) and _repeats(leaves[0])):
+            return None
+        if rows < LEAST_CODED_ROWS * self.metadata.num_row_groups:
+            return None
+        batches, held = self._streamed([column], BATCH_VALUES), []
+
+        def take(count: int) -> Any:
+            with reading(self.path, "Parquet", *DAMAGE):
+                while sum(map(len, held)) < count:
+                    batch = next(batches, None)
+                    if batch is None:
+                        raise OSError(f"column {column!r} has fewer than its {rows:,} rows")
+                    held.append(batch.column(0))
+            whole = pa.chunked_array(held)
+            held[:] = filter(len, whole[count:].chunks)
+            return whole[:count]
+
+        return take
 
     def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
         first = 0

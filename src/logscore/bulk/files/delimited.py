@@ -81,10 +81,9 @@ class Delimited(Table):
         small = {at for at, how in readings.items() if how == "label" and set(self._cells(at)) <= {"0", "1"}}
         ahead: deque[tuple[Future[Parsed], float]] = deque()
         with ThreadPoolExecutor(BLOCKS_AHEAD) as pool:
-            for data, done in self.text.blocks(self.lines_above):
-                ahead.append(
-                    (pool.submit(Block(data, self.separator, self.stored, readings, commas, small).parse), done)
-                )
+            for data, has_quotes, done in self.text.blocks(self.lines_above):
+                block = Block(data, has_quotes, self.separator, self.stored, readings, commas, small)
+                ahead.append((pool.submit(block.parse), done))
                 if len(ahead) > BLOCKS_AHEAD:
                     yield ahead.popleft()
             yield from ahead

@@ -1,7 +1,7 @@
 """What the readers of tables share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +10,9 @@ import polars as pl
 
 from logscore.bulk.files.batch import Batch, Column, Locate, Reading
 from logscore.bulk.files.names import Names
+
+
+Take = Callable[[int], Any]  # gives the next so many rows of a column
 
 
 class Chunk(NamedTuple):
@@ -57,11 +60,16 @@ class Table(ABC):
         """The first cells of a column whose type the file does not record."""
         return []
 
+    def coded(self, column: str) -> Take | None:
+        """For text that the file stores as codes into a dictionary, which need not be spelled out to group rows."""
+        return None
+
     def batches(self, roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Batch]:
         """`roles` gives each role a column name or a list of them."""
         found = {role: self.names.find_all(spec) for role, spec in roles.items()}
+        coded = {role: take for role in ("by", "cluster") if role in found and (take := self.coded(found[role][0]))}
         # A column that is both a key and a number is read as a number.
-        text_first = sorted(roles, key=lambda role: readings[role] != "text")
+        text_first = sorted((role for role in roles if role not in coded), key=lambda role: readings[role] != "text")
         wanted = {name: readings[role] for role in text_first for name in found[role]}
         constants = {name: self.partition[name] for name in wanted if name in self.partition}
         stored = {name: how for name, how in wanted.items() if name not in constants}
@@ -70,8 +78,9 @@ class Table(ABC):
                 continue
             if constants:
                 frame = frame.with_columns(_constant(value).alias(name) for name, value in constants.items())
-            columns = {role: Column(_pick(frame, found[role], roles[role]), found[role], locate) for role in roles}
-            yield Batch(columns, frame.height, done)
+            values = {role: _pick(frame, found[role], roles[role]) for role in text_first}
+            values |= {role: take(frame.height) for role, take in coded.items()}
+            yield Batch({role: Column(values[role], found[role], locate) for role in roles}, frame.height, done)
 
 
 def _constant(value: object) -> pl.Expr:

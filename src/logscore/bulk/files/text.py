@@ -59,8 +59,8 @@ class TextFile:
         file.seek(start)
         return [file.read(size)]
 
-    def blocks(self, skip_lines: int) -> Iterator[tuple[bytes, float]]:
-        """Each block, and the share of the file read so far. No block ends inside quotes."""
+    def blocks(self, skip_lines: int) -> Iterator[tuple[bytes, bool, float]]:
+        """Each block, whether it has quotes, and the share of the file read so far. No block ends inside quotes."""
         size = max(self.path.stat().st_size, 1)
         with self._open() as (file, stored):
             if not self._is_ready:
@@ -75,7 +75,7 @@ class TextFile:
                     pieces.append(line)
                     quotes += line.count(b'"')
                     added += len(line)
-                yield b"".join(pieces), stored.tell() / size
+                yield b"".join(pieces), quotes > 0, stored.tell() / size
 
 
 def _utf8(piece: str | bytes) -> bytes:
