@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._chunks import Chunk, Coded, Text, is_masked, keys_of, plain_label
+from logscore._chunks import Chunk, Coded, Pieces, Text, is_masked, keys_of, plain_label
 from logscore._frames import read_column
 from logscore._inputs import as_array, refuse_lazy, widen
 from logscore._kernels import categories
@@ -43,6 +43,8 @@ def _factorize_array(array: NDArray[Any]) -> tuple[NDArray[Any], list[Any]]:
 def _chunks_of(column: object, name: str) -> list[Chunk]:
     if isinstance(column, np.ndarray):
         return [column]
+    if isinstance(column, Pieces):
+        return column.columns[0]
     if isinstance(column, list | tuple):  # NumPy would turn a NaN or a number among strings into text
         return [np.fromiter(column, object, len(column))]
     refuse_lazy(column, name)

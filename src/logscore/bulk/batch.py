@@ -201,7 +201,7 @@ class Batch:
         ignored = self.options.ignore_index
         is_coded = getattr(stored, "holds_labels", False)
         array = stored if isinstance(stored, np.ndarray) or is_coded else stored.joined()
-        codes, keys = factorize(y, "y") if is_coded else (None, [])
+        codes, keys = factorize(stored, "y") if is_coded else (None, [])
         if labels is None and self.classes and type(pred) is not np.ndarray and self.options.axis in (1, -1):
             labels = _labels.labels_from_columns(y, np.fromiter(keys, object) if is_coded else array, pred)
             if labels is not None:
@@ -233,7 +233,7 @@ class Batch:
         stored = _inputs.read(column, name)
         if stored.dtype.kind in "iu" and (name == "cluster" or stored.dtype != np.uint64):
             return Keys(self._fitted(_inputs.as_array(column, name), name), None)
-        codes, keys = factorize(column, name)
+        codes, keys = factorize(stored if getattr(stored, "holds_labels", False) else column, name)
         return Keys(self._fitted(codes, name), KeyCache([*keys, None]))
 
     def _read_ids(self, ids: Any) -> Any:

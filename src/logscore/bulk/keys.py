@@ -67,8 +67,9 @@ class Groups:
         if cache is not None and cache.keys is not None and len(cache.keys) < len(codes):
             # Once every key has occurred, the codes serve as places.
             known = np.fromiter(map(self.numbers.get, cache.keys[:-1], repeat(-1)), np.int32)
-            if len(known) and known.min() >= 0 and codes.min() >= 0 and codes.max() < len(known):
-                return np.require(codes, np.int32, ["C", "A"]), known
+            places = np.require(codes, np.int32, ["C", "A"]) if len(known) and known.min() >= 0 else None
+            if places is not None and places.view(np.uint32).max() < len(known):  # a null's -1 is the largest
+                return places, known
         return (cache or self._integers).look_up(codes, self.number, threads)
 
 
