@@ -120,8 +120,12 @@ cdef inline void gather_items(
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef item x, low_bytes = <item>0x00ff00ff00ff00ffULL, low_pairs = <item>0x0000ffff0000ffffULL
-    for i in range(count):
-        memcpy(items + i, source + i * stride, sizeof(item))
+    if stride == 2 * sizeof(item):
+        for i in range(count):
+            memcpy(items + i, source + i * 2 * sizeof(item), sizeof(item))
+    else:
+        for i in range(count):
+            memcpy(items + i, source + i * stride, sizeof(item))
     if swapped:
         for i in range(count):
             x = ((items[i] & low_bytes) << 8) | ((items[i] >> 8) & low_bytes)
@@ -166,6 +170,9 @@ cdef inline void gather_values(const target* source, Py_ssize_t step, Py_ssize_t
         only = source[0]
         for i in range(count):
             values[i] = only
+    elif step == 2:  # as in predict_proba(X)[:, 1]
+        for i in range(count):
+            values[i] = source[2 * i]
     else:
         for i in range(count):
             values[i] = source[i * step]

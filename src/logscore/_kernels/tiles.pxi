@@ -68,16 +68,21 @@ cdef void load_block(
     const Operand* operand, const char* source, Py_ssize_t line_stride, Py_ssize_t stride,
     Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch, real* staging,
 ) noexcept nogil:
-    cdef bint too_short = lines < LANES and stride != lines * line_stride and not is_real(operand)
+    cdef Py_ssize_t step = stride // operand.itemsize  # where samples are close, their gaps are converted with them
+    cdef bint close = stride % operand.itemsize == 0 and lines <= step <= min(2 * lines + LANES, TILE // length)
+    cdef bint too_short = lines < LANES and not close and not is_real(operand)
     if line_stride != operand.itemsize or stride == operand.itemsize or stride == 0 or too_short:
         load_lines(operand, source, line_stride, stride, lines, length, values, pitch)
     elif is_real(operand):
-        transpose(<const real*>source, stride // <Py_ssize_t>sizeof(real), lines, length, values, pitch,
-                  source + length * stride, length * stride // 2)
+        transpose(<const real*>source, step, lines, length, values, pitch, source + length * stride, length * stride // 2)
     else:
         # Convert in the order of memory, where it vectorises.
-        load_lines(operand, source, stride, line_stride, length, lines, staging, lines)
-        transpose(staging, lines, lines, length, values, pitch, source + length * stride, length * stride // 2)
+        if close:
+            load_line(operand, source, line_stride, (length - 1) * step + lines, staging)
+        else:
+            step = lines
+            load_lines(operand, source, stride, line_stride, length, lines, staging, lines)
+        transpose(staging, step, lines, length, values, pitch, source + length * stride, length * stride // 2)
 
 
 cdef inline void aim_ahead(
