@@ -130,11 +130,15 @@ cdef void load_strips(
         strips.lines, strips.steps, strips.tail = batch.count, classes // LANES, classes % LANES
 
 
-cdef inline void aim_at_next_lane(Tile* tile, const Operand* operand, const char* chunk, Py_ssize_t lane) noexcept nogil:
+cdef inline void aim_at_next_lane(
+    Tile* tile, const Batch* batch, const Operand* operand, Py_ssize_t first_class, Py_ssize_t lane
+) noexcept nogil:
     """A batch of long rows outgrows the cache, so every pass asks for the columns that it will need next."""
     cdef bint in_place = operand.data <= <const char*>tile.data < operand.end
-    cdef Py_ssize_t column = lane + CHUNK if not in_place else lane + 1 if lane + 1 < LANES else CHUNK
-    tile.ahead = chunk + column * operand.class_stride
+    cdef Py_ssize_t column = first_class + (lane + CHUNK if not in_place else lane + 1 if lane + 1 < LANES else CHUNK)
+    tile.ahead = address_of(operand, batch.start) + column * operand.class_stride
+    if column >= batch.job.classes:
+        tile.ahead += batch.count * operand.strides[0] - (first_class + CHUNK) * operand.class_stride
     tile.ahead_line, tile.ahead_step = LANES * operand.strides[0], LANES * operand.class_stride
 
 
@@ -144,12 +148,10 @@ cdef int sweep_chunk_across(
     """Take the classes that each lane would take along the row, and leave their partials `step` apart."""
     cdef Py_ssize_t lane, p_pitch = strips.p.pitch, q_pitch = strips.q.pitch
     cdef int slot, slots = 0
-    cdef const char* p_source = address_of(sweep.p, sweep.batch.start) + first_class * sweep.p.class_stride
-    cdef const char* q_source = address_of(sweep.q, sweep.batch.start) + first_class * sweep.q.class_stride
     strips.p.pitch, strips.q.pitch = p_pitch * LANES, q_pitch * LANES
     for lane in range(LANES):
-        aim_at_next_lane(&strips.p, sweep.p, p_source, lane)
-        aim_at_next_lane(&strips.q, sweep.q, q_source, lane)
+        aim_at_next_lane(&strips.p, sweep.batch, sweep.p, first_class, lane)
+        aim_at_next_lane(&strips.q, sweep.batch, sweep.q, first_class, lane)
         strips.steps = (classes - lane + LANES - 1) // LANES
         slots = sweep.run(strips)
         strips.p.data += p_pitch
