@@ -8,6 +8,8 @@ import pytest
 from reference import assert_accurate
 from samples import FLOATS, every_float, every_kind, every_kind_pair, full_floats, rows
 
+import logscore as ls
+
 PAIR_MEASURES = ["cross_entropy", "kl_divergence", "js_divergence"]
 
 
@@ -286,3 +288,15 @@ def test_the_longest_rows_that_are_summed_in_order(rng, kind, dtype):
     a[:, 0], b[:, 0] = rng.uniform(0, 9, 60), rng.uniform(0, 9, 60)
     for measure in ("kl_divergence", "js_divergence", "cross_entropy"):
         assert_accurate(measure, rows(a, kind, dtype), rows(b, kind, dtype), kind=(kind, kind))
+
+
+@full_floats
+@pytest.mark.parametrize("measure", ["kl_divergence", "js_divergence"])
+def test_proportional_counts_are_at_0_and_their_neighbours_are_not(rng, measure, dtype):
+    shares = rng.integers(1, 9, (40, 3)) * (rng.random((40, 3)) < [1, 0.5, 0.2])
+    p, q = (shares * 3).astype(dtype), (shares * 7).astype(dtype)
+    divergence = getattr(ls, measure)
+    assert not divergence(p, q, kind="counts", reduction="none").any()
+    q[:, 2] = np.maximum(np.nextafter(q[:, 2], q[:, 2] + 1), 1e-20)
+    assert divergence(p, q, kind="counts", reduction="none").all()
+    assert_accurate(measure, p, q, kind=("counts", "counts"))

@@ -1,10 +1,5 @@
 # KL, with what else a comparison of two models needs from rows that are in the cache anyway.
 
-cdef void find_tops(Batch* batch, const Operand* operand, output tops) noexcept nogil:
-    sweep_rows(batch, survey_pass, operand, operand, SIDE_PASS)
-    memcpy(tops, batch.sums[MOST], whole_lanes(batch.count) * sizeof(real))
-
-
 cdef inline Py_ssize_t position_of(real top, const real* values, Py_ssize_t count) noexcept nogil:
     """The first, or `count`."""
     cdef Py_ssize_t start = 0, i

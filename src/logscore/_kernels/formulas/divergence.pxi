@@ -152,6 +152,35 @@ cdef inline bint accept(Batch* batch, bint js, bint first) noexcept nogil:
     return any_pending(batch)
 
 
+cdef inline Terms disproportion_term(real a, real b, Row row, int _variant) noexcept nogil:
+    """0 only if p times q's top is q times p's top, exactly."""
+    cdef Terms terms = no_terms()
+    cdef real p = a * row.p_norm, q = b * row.q_norm, rounded = p * row.pivot
+    terms.first = magnitude(minus_product(rounded, p, row.pivot) - minus_product(rounded, q, row.centre))
+    return terms
+
+
+cdef int disproportion_pass(const Strips* strips) noexcept nogil:
+    return run_strips(strips, disproportion_term, NULL, 0, USES_FIRST)
+
+
+cdef void settle_proportional(Batch* batch) noexcept nogil:
+    """No centring can show that a divergence is exactly 0, as it is for sparse counts with one class in common."""
+    cdef const Job* job = batch.job
+    cdef Rows* rows = &batch.rows
+    cdef Py_ssize_t i
+    if job.p.kind == LOGITS or job.q.kind == LOGITS or job.eps > 0:
+        return
+    find_tops(batch, &job.p, rows.centre)
+    find_tops(batch, &job.q, rows.pivot)
+    for i in range(whole_lanes(batch.count)):
+        rows.centre[i] *= rows.p_norm[i] * (ONE / SCALE)
+        rows.pivot[i] *= rows.q_norm[i] * (ONE / SCALE)
+    sweep_rows(batch, disproportion_pass, &job.p, &job.q, SIDE_PASS)
+    for i in range(whole_lanes(batch.count)):
+        batch.values[i] = pick(batch.pending[i] & (batch.sums[FIRST][i] == ZERO), ZERO, batch.values[i])
+
+
 cdef inline void refine(Batch* batch, Pass centred, bint js) noexcept nogil:
     cdef int _attempt
     for _attempt in range(1, ATTEMPTS):
@@ -159,6 +188,7 @@ cdef inline void refine(Batch* batch, Pass centred, bint js) noexcept nogil:
         sweep_rows(batch, centred, &batch.job.p, &batch.job.q, SIDE_PASS)
         if not accept(batch, js, False):
             return
+    settle_proportional(batch)
 
 
 cdef inline void trust_terms(Batch* batch, real factor) noexcept nogil:

@@ -43,6 +43,11 @@ cdef int survey_pass(const Strips* strips) noexcept nogil:
     return run_strips(strips, survey_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST)
 
 
+cdef void find_tops(Batch* batch, const Operand* operand, output tops) noexcept nogil:
+    sweep_rows(batch, survey_pass, operand, operand, SIDE_PASS)
+    memcpy(tops, batch.sums[MOST], whole_lanes(batch.count) * sizeof(real))
+
+
 cdef void survey(Batch* batch, const Operand* operand, output norms) noexcept nogil:
     """Check the rows and set their norms. Leaves their largest values in sums[MOST]."""
     cdef Py_ssize_t count = whole_lanes(batch.count), i
