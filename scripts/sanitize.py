@@ -16,7 +16,10 @@ import logscore
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow"  # `undefined` includes alignment and array bounds
 COMPILE_FLAGS = f"{SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer -DNDEBUG"
 WHERE = "import logscore; print(logscore.__file__)"
-TESTS = ["@tests/kernel_tests.txt", "tests/test_columns.py", "tests/test_categories.py"]
+TESTS = [
+    "@tests/kernel_tests.txt",
+    *(f"tests/test_{name}.py" for name in ("columns", "categories", "summary_statistics")),
+]
 
 
 def main() -> int:

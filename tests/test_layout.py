@@ -136,3 +136,18 @@ def test_long_rows_that_are_converted_once_or_twice(rng, classes):
     for measure in (ls.kl_divergence, ls.js_divergence):
         found = measure(a, b, kind="logits", reduction="none", threads=1)
         assert_array_equal(found, measure(np.float32(a), np.float32(b), kind="logits", reduction="none"))
+
+
+@every_row_form
+@every_float
+@pytest.mark.parametrize("classes, gap", [(2, 1), (3, 19), (3, 20), (9, 2), (48, 64), (48, 65)])
+def test_what_lies_between_short_rows_is_not_scored(form, dtype, classes, gap):
+    score, arguments = problem(form, (531,), classes, "logits", dtype)
+    sliced = []
+    for x in arguments:
+        if x.ndim == 2:
+            wider = np.full((len(x), classes + gap), np.nan, x.dtype)
+            wider[:, gap:] = x
+            x = wider[:, gap:]
+        sliced.append(x)
+    assert_same(score, arguments, sliced)

@@ -1,6 +1,7 @@
 """Summaries that are fed in batches, merged, pickled and refused input."""
 
 import copy
+import itertools
 import multiprocessing
 import pickle
 import signal
@@ -261,6 +262,23 @@ def test_a_constant_baseline_broadcasts():
     assert_same(ls.compare(Y, 0.2, P), ls.compare(Y[:, None], np.full(COUNT, 0.2), P[:, None]))
     y, a, _ = tokens((50,), 4)
     assert_same(ls.compare(y, np.zeros(4), a, kind="logits"), ls.compare(y, np.zeros((50, 4)), a, kind="logits"))
+
+
+@pytest.mark.parametrize("axis", [-1, 0, 1, 2])
+def test_shapes_are_read_or_refused_as_log_loss_does(axis):
+    shapes = [shape for ndim in range(4) for shape in itertools.product([1, 2, 3], repeat=ndim)]
+    for y_shape, pred_shape in itertools.product(shapes, shapes):
+        y = np.ones(y_shape) if y_shape != pred_shape else np.full(y_shape, 1 / (y_shape or [1])[-1])
+        pred = np.sin(np.arange(np.prod(pred_shape))).reshape(pred_shape)
+        options = {"kind": "logits", "axis": axis, "check": False}
+        try:
+            expected = ls.log_loss(y, pred, reduction="none", **options)
+        except ValueError:
+            with pytest.raises(ValueError):
+                ls.evaluate(y, pred, **options)
+        else:
+            report = ls.evaluate(y, pred, **options)
+            assert (report.count, report.log_loss) == close((expected.size, expected.mean())), (y_shape, pred_shape)
 
 
 def test_a_result_is_a_snapshot():

@@ -71,10 +71,11 @@ cdef void load_block(
     cdef Py_ssize_t step = stride // operand.itemsize  # where samples are close, their gaps are converted with them
     cdef bint close = stride % operand.itemsize == 0 and lines <= step <= min(2 * lines + LANES, TILE // length)
     cdef bint too_short = lines < LANES and not close and not is_real(operand)
+    cdef const char* ahead = source + length * stride
     if line_stride != operand.itemsize or stride == operand.itemsize or stride == 0 or too_short:
         load_lines(operand, source, line_stride, stride, lines, length, values, pitch)
     elif is_real(operand):
-        transpose(<const real*>source, step, lines, length, values, pitch, source + length * stride, length * stride // 2)
+        transpose(<const real*>source, step, lines, length, values, pitch, ahead, length * stride // 2)
     else:
         # Convert in the order of memory, where it vectorises.
         if close:
@@ -82,7 +83,7 @@ cdef void load_block(
         else:
             step = lines
             load_lines(operand, source, stride, line_stride, length, lines, staging, lines)
-        transpose(staging, step, lines, length, values, pitch, source + length * stride, length * stride // 2)
+        transpose(staging, step, lines, length, values, pitch, ahead, length * stride // 2)
 
 
 cdef inline void aim_ahead(

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from numbers import Real
 from operator import index as as_index
 from typing import Any, NamedTuple, NoReturn
@@ -17,28 +16,12 @@ from logscore._chunks import plain_label
 from logscore._errors import BadSample
 from logscore._frames import is_a
 from logscore.bulk.keys import KeyCache
+from logscore.bulk.options import Options
+from logscore.bulk.shapes import class_axes, classes_last, cuts, spread, whole_shape
 
 Array = NDArray[Any]
 
 UNKNOWN_LABEL = -2
-
-
-@dataclass(frozen=True)
-class Options:
-    kind: measures.Kind
-    labels: tuple[Any, ...] | None
-    ignore_index: object
-    eps: float | None
-    base: float | None
-    axis: int
-    check: bool
-    threads: int | None
-    worst: int
-
-    @property
-    def nats(self) -> float:
-        """In one unit of the base."""
-        return 1.0 if self.base is None else math.log(self.base)
 
 
 class Keys(NamedTuple):
@@ -63,40 +46,6 @@ class Block(NamedTuple):
         return None if self.kept is None else self.kept.reshape(self.shape)
 
 
-def class_axis(ndim: int, axis: int, most_ndim: int) -> int:
-    """`axis` counts the axes of the larger argument. A single row's only axis is its class axis."""
-    own = 0 if ndim == 1 else axis % most_ndim - (most_ndim - ndim)
-    if not (-most_ndim <= axis < most_ndim and 0 <= own < ndim):
-        raise np.exceptions.AxisError(axis, ndim)
-    return own
-
-
-def class_axes(y: tuple[int, ...] | None, preds: list[tuple[int, ...]], axis: int) -> list[int | None]:
-    """The class axis of each shape, or None, as log_loss tells binary predictions, labels and rows apart."""
-    ndim = max(map(len, preds))
-    y_is_column = y is not None and len(y) == 2 and y[1] == 1
-    if ndim == 0 or (ndim == 1 and (y is None or len(y) == 1 or y_is_column)):
-        class_axis(1, axis, 1)
-        return [1 if y_is_column else None] + [None] * len(preds)
-    most = max(ndim, len(y or ()))
-    is_binary = all(len(pred) < 2 or pred[class_axis(len(pred), axis, most)] == 1 for pred in preds) and ndim > 1
-    return [
-        class_axis(len(y), axis, most) if y is not None and len(y) >= ndim else None,
-        *(None if is_binary and len(pred) < 2 else class_axis(len(pred), axis, most) for pred in preds),
-    ]
-
-
-def classes_last(array: Any, axis: int | None) -> tuple[Any, int]:
-    """The array with its class axis last, and that axis's length. One of length 1 is dropped, and counts as 0."""
-    if axis is None:
-        return array, 0
-    if axis != array.ndim - 1:
-        array = np.moveaxis(array, axis, -1)
-    if array.shape[-1] == 0:
-        raise ValueError("there are no classes")
-    return (array[..., 0], 0) if array.shape[-1] == 1 else (array, array.shape[-1])
-
-
 def _numbers(array: Array, name: str) -> Array:
     return array if array.dtype.kind in "biuf" or "bfloat16" in array.dtype.type.__name__ else (
         _inputs.objects_to_floats(array, name)
@@ -106,19 +55,6 @@ def _numbers(array: Array, name: str) -> Array:
 def computable(array: Array) -> Array:
     """bfloat16 as float32."""
     return array if array.dtype.kind in "biuf" else _inputs.widen(array).astype(np.float32, copy=False)
-
-
-def _spread(array: Array, shape: tuple[int, ...]) -> Array:
-    return array if array.shape == shape else np.broadcast_to(array, shape)
-
-
-def _cuts(shape: tuple[int, ...], size: int) -> Iterator[tuple[Any, ...]]:
-    """Indices of blocks of at most `size` samples, in order."""
-    inner = math.prod(shape[1:])
-    if inner <= size:
-        yield from ((slice(at, at + size // inner),) for at in range(0, shape[0], size // inner))
-    else:
-        yield from ((at, *rest) for at in range(shape[0]) for rest in _cuts(shape[1:], size))
 
 
 class Batch:
@@ -163,25 +99,14 @@ class Batch:
             shapes.append(self.y.shape[: self.y.ndim - self.y_is_rows])
         if len(set(widths)) > 1:
             self._mismatch(names, arrays, "they need the same number of classes")
-        self.given_shape = shapes[0]
-        if len(set(shapes)) > 1:
-            with suppress(ValueError):
-                self.given_shape = np.broadcast_shapes(*shapes)
-            if not self._holds_all(shapes):
-                self._mismatch(names, arrays, "one must have every sample, and the others broadcast to it")
-        self.shape = self.given_shape or (1,)
+        whole = whole_shape(shapes)
+        if whole is None:
+            self._mismatch(names, arrays, "one must have every sample, and the others broadcast to it")
+        self.given_shape, self.shape = whole, whole or (1,)
         row = (self.classes,) * bool(self.classes)
-        self.preds = [_spread(pred, self.shape + row) for pred in self.preds]
+        self.preds = [spread(pred, self.shape + row) for pred in self.preds]
         if self.y is not None:
-            self.y = _spread(self.y, self.shape + row * self.y_is_rows)
-
-    def _holds_all(self, shapes: list[tuple[int, ...]]) -> bool:
-        whole = self.given_shape
-        padded = [(1,) * (len(whole) - len(shape)) + shape for shape in shapes]
-        return whole in padded and all(
-            len(shape) == len(whole) and all(own in (1, length) for own, length in zip(shape, whole, strict=True))
-            for shape in padded
-        )
+            self.y = spread(self.y, self.shape + row * self.y_is_rows)
 
     @staticmethod
     def _mismatch(names: list[str], arrays: list[Array], cause: str) -> NoReturn:
@@ -222,7 +147,7 @@ class Batch:
         if array.ndim == len(self.given_shape) + 1 and array.shape[-1] == 1:
             array = array[..., 0]
         try:
-            return _spread(array, self.shape)
+            return spread(array, self.shape)
         except ValueError:
             raise ValueError(
                 f"{name} has shape {array.shape}, which does not match the samples' shape {self.given_shape}"
@@ -260,7 +185,7 @@ class Batch:
 
     def blocks(self, size: int) -> Iterator[Block]:
         start = 0
-        for cut in _cuts(self.shape, size) if self.count else ():
+        for cut in cuts(self.shape, size) if self.count else ():
             preds = [pred[cut] for pred in self.preds]
             shape = preds[0].shape[: preds[0].ndim - bool(self.classes)]
             y = None if self.y is None else self.y[cut]

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from logscore._comparison import compare_rows
 from logscore._kernels import driver
 from logscore._kernels.tally import Role, compare_losses
-from logscore.bulk.batch import Batch, Block, Options, computable
+from logscore.bulk.batch import Batch, Block, computable
+from logscore.bulk.options import Options
 from logscore.bulk.results import Comparison
 from logscore.bulk.statistics import LEVELS, GroupResults, Part, Statistics, exp
 from logscore.bulk.student import critical_value

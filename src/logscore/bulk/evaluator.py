@@ -7,7 +7,8 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from logscore._kernels.tally import Role
-from logscore.bulk.batch import Batch, Block, Options, computable
+from logscore.bulk.batch import Batch, Block, computable
+from logscore.bulk.options import Options
 from logscore.bulk.results import Report
 from logscore.bulk.statistics import GroupResults, Part, Statistics, exp
 from logscore.bulk.summary import LARGEST_BLOCK, SERIAL_SAMPLES, Summary

@@ -8,8 +8,8 @@ import numpy as np
 from logscore._errors import BadSample
 from logscore._extras import require
 from logscore._frames import column_names
-from logscore.bulk.batch import class_axes, classes_last
 from logscore.bulk.cluster import S, merge_delayed
+from logscore.bulk.shapes import class_axes, classes_last
 
 
 def is_dask(values: object) -> bool:

@@ -16,7 +16,8 @@ from logscore import measures
 from logscore._errors import BadSample
 from logscore._kernels import driver
 from logscore._kernels.team import default_threads
-from logscore.bulk.batch import Batch, Block, Options
+from logscore.bulk.batch import Batch, Block
+from logscore.bulk.options import Options
 from logscore.bulk.totals import Form, Scores, Totals
 
 Array = NDArray[Any]

@@ -97,7 +97,8 @@ class Parquet(_Typed):
             return None
         if rows < LEAST_CODED_ROWS * self.metadata.num_row_groups:
             return None
-        batches, held = self._streamed([column], BATCH_VALUES), []
+        batches = self._streamed([column], BATCH_VALUES)
+        held: list[Any] = []
 
         def take(count: int) -> Any:
             with reading(self.path, "Parquet", *DAMAGE):
@@ -107,7 +108,7 @@ class Parquet(_Typed):
                         raise OSError(f"column {column!r} has fewer than its {rows:,} rows")
                     held.append(batch.column(0))
             whole = pa.chunked_array(held)
-            held[:] = filter(len, whole[count:].chunks)
+            held[:] = [chunk for chunk in whole[count:].chunks if len(chunk)]
             return whole[:count]
 
         return take

@@ -11,7 +11,6 @@ import polars as pl
 from logscore.bulk.files.batch import Batch, Column, Locate, Reading
 from logscore.bulk.files.names import Names
 
-
 Take = Callable[[int], Any]  # gives the next so many rows of a column
 
 

@@ -1,0 +1,25 @@
+"""The options of a summary, which every batch is read and scored by."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from logscore.measures import Kind
+
+
+@dataclass(frozen=True)
+class Options:
+    kind: Kind
+    labels: tuple[Any, ...] | None
+    ignore_index: object
+    eps: float | None
+    base: float | None
+    axis: int
+    check: bool
+    threads: int | None
+    worst: int
+
+    @property
+    def nats(self) -> float:
+        """In one unit of the base."""
+        return 1.0 if self.base is None else math.log(self.base)
