@@ -106,7 +106,7 @@ class Parquet(_Typed):
                     batch = next(batches, None)
                     if batch is None:
                         raise OSError(f"column {column!r} has fewer than its {rows:,} rows")
-                    held.append(batch.column(0))
+                    held.append(batch.column(column))
             whole = pa.chunked_array(held)
             held[:] = [chunk for chunk in whole[count:].chunks if len(chunk)]
             return whole[:count]
