@@ -34,6 +34,7 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 50_000)
     monkeypatch.setattr(columnar, "LEAST_BYTES", 20_000)
     monkeypatch.setattr(columnar, "LEAST_CODED_ROWS", 500)
+    monkeypatch.setattr(columnar, "SCANNED_VALUES", 6000)
     monkeypatch.setattr(sources, "FRAME_ROWS", 700)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ pa, pq = require("pyarrow", "files"), require("pyarrow.parquet", "files")
 DAMAGE = (pa.ArrowException, UnicodeError)
 # Polars decodes fastest, but holds several whole row groups. Larger ones than this go to PyArrow, which streams pages.
 MOST_GROUP_VALUES = 2_200_000
+SCANNED_VALUES = 3 << 23  # Polars reads as far ahead as it can, so it is given this many at a time
 BATCH_VALUES = 1 << 20
 LEAST_BYTES = 1 << 19  # smaller batches are joined, since an update has a fixed cost
 LEAST_CODED_ROWS = 1 << 14  # in a row group, to be worth reading its dictionary
@@ -57,9 +59,12 @@ class Parquet(_Typed):
             super().__init__(path, self.metadata.schema.to_arrow_schema(), partition)
 
     @cached_property
+    def _groups(self) -> list[Any]:
+        return list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))
+
+    @cached_property
     def _largest_group(self) -> Any:
-        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-        return max(groups, key=lambda group: group.num_rows, default=None)
+        return max(self._groups, key=lambda group: group.num_rows, default=None)
 
     def _leaves(self, columns: Container[str]) -> list[Any]:
         """What the largest row group stores for these columns."""
@@ -87,8 +92,13 @@ class Parquet(_Typed):
             rows = max(1, BATCH_VALUES * self._largest_group.num_rows // values)
             yield from map(pl.DataFrame, self._streamed(list(columns), rows))
         elif values:
-            scan = pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)
-            yield from scan.select(pl.nth([self.positions[name] for name in columns])).collect_batches()
+            scan = pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False, low_memory=True)
+            scan = scan.select(pl.nth([self.positions[name] for name in columns]))
+            scan.collect_schema()  # keeps the footer for every slice
+            starts = list(accumulate((group.num_rows for group in self._groups), initial=0))
+            step = max(1, SCANNED_VALUES // values)
+            for start, stop in pairwise([*starts[:-1:step], starts[-1]]):
+                yield from scan.slice(start, stop - start).collect_batches()
 
     def coded(self, column: str) -> Take | None:
         leaves = self._leaves([column])

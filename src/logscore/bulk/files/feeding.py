@@ -66,7 +66,7 @@ def feed_in_lanes(summary: S, batches: Iterator[Batch], write: Write | None) -> 
     with ThreadPoolExecutor(min(threads, LANES)) as pool:
         try:
             for turn, batch in enumerate(batches):
-                finish(used - 1)
+                finish(min(used - 1, threads))
                 lane = lanes[turn % used]
                 groups = 0 if lane._totals is None else len(lane._totals.groups.numbers)
                 if used > 1 and ("cluster" in batch.columns or groups > MOST_GROUPS_IN_LANES):
