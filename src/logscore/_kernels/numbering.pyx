@@ -66,14 +66,15 @@ cdef Py_ssize_t find(Table table, const whole* keys, Py_ssize_t count, int32_t* 
     cdef Py_ssize_t i
     cdef const int32_t* direct = table.slots + (<size_t>1 << table.bits)
     cdef whole any_key = 0
-    for i in range(count):
+    cdef bint is_small = table.bits <= CACHED_BITS
+    for i in range(count if is_small else 0):
         any_key |= keys[i]
-    if table.bits <= CACHED_BITS and <uint64_t><int64_t>any_key >> table.bits == 0:
+    if is_small and <uint64_t><int64_t>any_key >> table.bits == 0:
         for i in range(count):
             numbers[i] = direct[keys[i]] - 1
         return count_unknown(numbers, count)
     for i in range(count):
-        if table.bits > CACHED_BITS and i + 2 * AHEAD < count:
+        if not is_small and i + 2 * AHEAD < count:
             prefetch(table.slots + home_of(table, keys[i + 2 * AHEAD]))
             if <uint64_t>keys[i + AHEAD] >> table.bits:
                 prefetch(table.keys + table.slots[home_of(table, keys[i + AHEAD])] - 1)

@@ -157,7 +157,7 @@ class Batch:
         column = _as_column(column, name)
         stored = _inputs.read(column, name)
         if stored.dtype.kind in "iu" and (name == "cluster" or stored.dtype != np.uint64):
-            return Keys(self._fitted(_inputs.as_array(column, name), name), None)
+            return Keys(self._fitted(stored if isinstance(stored, np.ndarray) else stored.joined(), name), None)
         codes, keys = factorize(stored if getattr(stored, "holds_labels", False) else column, name)
         return Keys(self._fitted(codes, name), KeyCache([*keys, None]))
 

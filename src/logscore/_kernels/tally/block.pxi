@@ -18,12 +18,11 @@ cdef struct Slot:
     # What a pass needs for one code.
     double run[RUN_SUMS]  # its latest samples' count, and three sums over them
     double mean
-    double low  # from here to below `high`, a sample has its bucket ready, and is no record and not among the worst
-    double high
-    size_t buckets  # their origin
-    double scale  # from a weight to its share
     double least
+    double bar  # from `least` up to this, a sample is neither the most so far nor among the worst
+    double scale  # from a weight to its share
     double most
+    double padding[2]  # so that no run straddles two cache lines
     Detail* detail
 
 cdef struct Block:

@@ -105,66 +105,78 @@ cdef inline void count_infinite(Task task, const Column* column) noexcept nogil:
                 moments_of(task, codes[i], column).infinite += 1
 
 
-cdef inline void set_usual_range(Task task, Py_ssize_t code, int role, int sketch) noexcept nogil:
-    cdef Slot* slot = task.slots + code
-    cdef const Buckets* buckets = slot.detail.sketches[sketch].by_sign
-    slot.low, slot.high = slot.least, slot.most
-    if role & RANKED and task.block.worst:
-        slot.high = at_most(slot.high, bar_of(&slot.detail.worst, task.block.worst))
-    if role & SKETCHED:
-        slot.low = at_least(slot.low, start_of(buckets.low))
-        slot.high = at_most(slot.high, start_of(buckets.low + buckets.size))
-        slot.buckets = origin_of(buckets)
+cdef inline void set_bar(Task task, Slot* slot, int role) noexcept nogil:
+    cdef const Block* block = task.block
+    cdef const Heap* heap = &slot.detail.worst
+    cdef double bar
+    slot.bar = slot.most
+    if role & RANKED and block.worst:
+        bar = bar_of(heap, block.worst)
+        if heap.size and heap.samples[0].index >= block.origin.index + task.start:  # a tie could win
+            bar = nextafter(bar, -INFINITY)
+        slot.bar = at_most(slot.bar, bar)
 
 
-cdef inline bint add_unusual(
-    Task task, int role, int sketch, Py_ssize_t code, Py_ssize_t place, double x, double w
-) noexcept nogil:
-    """Returns whether buckets have moved."""
+cdef inline void add_record(Task task, int role, Slot* slot, Py_ssize_t place, double x) noexcept nogil:
     cdef Block* block = task.block
-    cdef Slot* slot = task.slots + code
-    cdef size_t size = slot.detail.sketches[sketch].by_sign[0].size
     cdef Sample sample = Sample(x, block.origin.index + place, block.origin.serial + place)
     slot.least, slot.most = at_most(slot.least, x), at_least(slot.most, x)
-    if role & SKETCHED and not add_value(slot.detail.sketches + sketch, x, w):
-        block.out_of_memory = True
     if role & RANKED and x == x and not offer(&slot.detail.worst, block.worst, sample):
         block.out_of_memory = True
-    return size != slot.detail.sketches[sketch].by_sign[0].size
+    set_bar(task, slot, role)
 
 
 cdef inline void add_deviations(
-    Task task, int role, int sketch, Selection chosen, const double* x, const double* w, bint weighted,
-    const int32_t* codes, const Targets* targets
+    Task task, int role, Selection chosen, const double* x, const double* w, bint weighted, const int32_t* codes,
+    const Targets* targets
 ) noexcept nogil:
-    # A store whose address comes late would hold up the loads after it, so the buckets are only found in this loop.
-    cdef size_t buckets[TILE]
-    cdef uint16_t unusual[TILE]
+    cdef uint16_t records[TILE]
     cdef Slot* slot
-    cdef double value, share, deviation, spare = 0
+    cdef double value, share, deviation
     cdef Py_ssize_t listed = 0, i
     for i in range(chosen.count):
         slot, value = task.slots + codes[i], x[i]
-        buckets[i] = slot.buckets + bucket_of(value) * sizeof(double)
-        if not likely(slot.low <= value < slot.high):
-            buckets[i], unusual[listed] = <size_t>&spare, i
+        if not likely(slot.least <= value <= slot.bar):
+            records[listed] = i
             listed += 1
-        if role & SKETCHED:
-            prefetch(<void*>buckets[i])
         share = w[i] * slot.scale if weighted else 1
         deviation = (value - slot.mean) * share
         add_to_run(task, codes[i], share * share, deviation * share, deviation * deviation, targets)
-    for i in range(chosen.count if role & SKETCHED else 0):
-        (<double*>buckets[i])[0] += w[i] if weighted else 1
-    cdef bint moved = False
-    for i in unusual[:listed]:
-        moved |= add_unusual(task, role, sketch, codes[i], place_of(chosen, i), x[i], w[i] if weighted else 1)
-        set_usual_range(task, codes[i], role, sketch)
-    for i in range(task.block.rows_per_task if moved else 0):  # codes may share a Detail
-        set_usual_range(task, i, role, sketch)
+    for i in records[:listed]:
+        add_record(task, role, task.slots + codes[i], place_of(chosen, i), x[i])
 
 
-cdef inline void begin_spread(Task task, Py_ssize_t code, const Column* column, int sketch) noexcept nogil:
+cdef inline void add_to_sketches(
+    Task task, int sketch, const double* x, const double* w, const int32_t* codes, Py_ssize_t count
+) noexcept nogil:
+    # A store whose address comes late would hold up the loads after it, so the buckets are all found first.
+    cdef double* buckets[TILE]
+    cdef uint16_t outside[TILE]
+    cdef double* bucket
+    cdef double spare = 0
+    cdef Py_ssize_t listed = 0, i
+    for i in range(count):
+        bucket = weight_at(task.slots[codes[i]].detail.sketches + sketch, x[i])
+        if not likely(bucket != NULL):
+            bucket, outside[listed] = &spare, i
+            listed += 1
+        buckets[i] = bucket
+        prefetch(bucket)
+    for i in range(count):
+        buckets[i][0] += 1 if w == NULL else w[i]
+    for i in outside[:listed]:
+        if not add_value(task.slots[codes[i]].detail.sketches + sketch, x[i], 1 if w == NULL else w[i]):
+            task.block.out_of_memory = True
+
+
+cdef inline bint is_rising(Task task, const Column* column) noexcept nogil:
+    """Then every sample might be a record, unless the last come first."""
+    cdef double first, last
+    first = load(column, Selection(task.start, NULL, 1), &first)[0]
+    return load(column, Selection(task.end - 1, NULL, 1), &last)[0] > first
+
+
+cdef inline void begin_spread(Task task, Py_ssize_t code, const Column* column) noexcept nogil:
     """The least and most start from the group's own row, which this one will join, so that few samples pass them."""
     cdef const Block* block = task.block
     cdef const double* earlier = block.rows + <Py_ssize_t>block.groups[code] * block.layout.width
@@ -176,7 +188,7 @@ cdef inline void begin_spread(Task task, Py_ssize_t code, const Column* column, 
         slot.least, slot.most = known.least, known.most
     slot.mean, slot.scale = moments_of(task, code, column).total / head.weight, at_most(1 / head.weight, LARGEST)
     slot.detail, head.concentration = detail_of(block, task.thread, code), 0
-    set_usual_range(task, code, column.role, sketch)
+    set_bar(task, slot, column.role)
 
 
 cdef inline void finish_spread(Task task, Py_ssize_t code, const Column* column) noexcept nogil:
@@ -196,22 +208,25 @@ cdef inline void scatter_spread(Task task, const Column* column, int sketch) noe
     cdef int32_t code_tile[TILE]
     cdef uint16_t order[TILE]
     cdef const double* x
-    cdef const double* w
+    cdef const double* w = NULL
     cdef const int32_t* codes
     cdef Selection chosen
     cdef Targets targets
     cdef Py_ssize_t tile, code
+    cdef bint backwards = column.role & RANKED and is_rising(task, column)
     targets.offsets[:] = [-1, 2, column.offset + 2, column.offset + 3]
     for code in range(task.block.rows_per_task):
-        begin_spread(task, code, column, sketch)
+        begin_spread(task, code, column)
     for tile in range(tiles_in(task)):
-        chosen = select_tile(task, tile, order)
+        chosen = select_tile(task, tiles_in(task) - 1 - tile if backwards else tile, order)
         x, codes = load(column, chosen, tiles[0]), codes_of(task.block, chosen, code_tile)
         if weights.data == NULL:
-            add_deviations(task, column.role, sketch, chosen, x, NULL, False, codes, &targets)
+            add_deviations(task, column.role, chosen, x, NULL, False, codes, &targets)
         else:
             w = load(weights, chosen, tiles[1])
-            add_deviations(task, column.role, sketch, chosen, x, w, True, codes, &targets)
+            add_deviations(task, column.role, chosen, x, w, True, codes, &targets)
+        if column.role & SKETCHED:
+            add_to_sketches(task, sketch, x, w, codes, chosen.count)
     for code in range(task.block.rows_per_task):
         end_run(task.slots + code, row_of(task, code), &targets)
         finish_spread(task, code, column)
@@ -231,5 +246,5 @@ cdef inline void scatter(Task task) noexcept nogil:
         column = &layout.columns[i]
         count_infinite(task, column)
         if column.role & SPREAD:
-            scatter_spread(task, column, sketch if column.role & SKETCHED else 0)
+            scatter_spread(task, column, sketch)
         sketch += column.role & SKETCHED != 0

@@ -22,17 +22,8 @@ cdef inline size_t bucket_of(double x) noexcept nogil:
     return bits_of(x) >> BUCKET_SHIFT
 
 
-cdef inline double start_of(size_t bucket) noexcept nogil:
-    return from_bits(<uint64_t>bucket << BUCKET_SHIFT)
-
-
 cdef inline double middle_of(size_t bucket) noexcept nogil:
     return from_bits((2 * <uint64_t>bucket + 1) << (BUCKET_SHIFT - 1))
-
-
-cdef inline size_t origin_of(const Buckets* buckets) noexcept nogil:
-    """The address that bucket 0 would have."""
-    return <size_t>buckets.weights - buckets.low * sizeof(double)
 
 
 cdef bint add_outside(Sketch* sketch, size_t bucket, double weight) noexcept nogil:
@@ -58,22 +49,29 @@ cdef bint add_outside(Sketch* sketch, size_t bucket, double weight) noexcept nog
     return True
 
 
-cdef inline bint add_value(Sketch* sketch, double x, double weight) noexcept nogil:
+cdef inline double* weight_at(Sketch* sketch, double x) noexcept nogil:
+    """NULL if no bucket is ready. `add_outside` moves the buckets."""
     cdef size_t bucket = bucket_of(x)
     cdef Buckets* buckets = &sketch.by_sign[bucket // NEGATIVE_BUCKETS]
-    if bucket - buckets.low < buckets.size:
-        buckets.weights[bucket - buckets.low] += weight
-    elif bucket % NEGATIVE_BUCKETS == 0:
-        sketch.zero += weight
-    else:
-        return add_outside(sketch, bucket, weight)
+    if likely(bucket - buckets.low < buckets.size):
+        return buckets.weights + (bucket - buckets.low)
+    if bucket % NEGATIVE_BUCKETS == 0:
+        return &sketch.zero
+    return NULL
+
+
+cdef inline bint add_value(Sketch* sketch, double x, double weight) noexcept nogil:
+    cdef double* place = weight_at(sketch, x)
+    if place == NULL:
+        return add_outside(sketch, bucket_of(x), weight)
+    place[0] += weight
     return True
 
 
 cdef inline void count_into(
     const Buckets* buckets, const double* x, const double* w, bint weighted, Py_ssize_t count
 ) noexcept nogil:
-    cdef double* weights = <double*>origin_of(buckets)
+    cdef double* weights = <double*>(<size_t>buckets.weights - buckets.low * sizeof(double))
     cdef Py_ssize_t step, lane, i
     for step in range(count // LANES):
         for lane in range(LANES):
