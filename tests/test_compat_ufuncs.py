@@ -132,6 +132,7 @@ def test_methods_that_feed_results_back(rng):
 @each_ufunc
 def test_pickles_by_name(name):
     assert pickle.loads(pickle.dumps(getattr(compat, name))) is getattr(compat, name)
+    assert b"logscore.compat" in pickle.dumps(getattr(compat, name))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -3,6 +3,7 @@
 They keep upstream's signatures and conventions. docs/switching.md sets them beside the native interface.
 """
 
+from contextlib import suppress
 from typing import Any
 
 from logscore._kernels.ufuncs import entr, kl_div, rel_entr
@@ -21,6 +22,10 @@ __all__ = [
     "rel_entr",
     "xgboost_log_loss",
 ]
+
+# Otherwise pickle asks every loaded module for the name, which makes lazy ones import or warn.
+with suppress(AttributeError):  # older NumPy's ufuncs take no attributes
+    entr.__module__ = kl_div.__module__ = rel_entr.__module__ = __name__
 
 
 def __getattr__(name: str) -> Any:
