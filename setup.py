@@ -13,7 +13,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError, PlatformError
 
-KERNELS = Path("src/logscore/_kernels")
+SOURCE = Path("src")
+KERNELS = SOURCE / "logscore/_kernels"
 GENERATED = Path("build/generated")
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mtune=haswell"]
@@ -26,8 +27,15 @@ FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", "-
 KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 # These stop the compiler from unrolling a loop over lanes, or turning its selections into branches, before it is
 # vectorised.
-GCC_FLAGS = ["-fdisable-tree-cunrolli", "-fno-thread-jumps", "-fno-tree-pre", "-fno-tree-sink", "-fno-split-paths",
-             "-fno-tree-loop-distribute-patterns", "-fno-loop-unroll-and-jam"]
+GCC_FLAGS = [
+    "-fdisable-tree-cunrolli",
+    "-fno-thread-jumps",
+    "-fno-tree-pre",
+    "-fno-tree-sink",
+    "-fno-split-paths",
+    "-fno-tree-loop-distribute-patterns",
+    "-fno-loop-unroll-and-jam",
+]
 # Once vectorised, that loop has at most four steps. Unrolled then, it keeps its sums in registers.
 CLANG_FLAGS = ["-mllvm", "-unroll-full-max-count=4", "-mllvm", "-vectorizer-min-trip-count=1"]
 
@@ -38,7 +46,7 @@ HOMEBREW_LIBOMP = ("/opt/homebrew/opt/libomp", "/usr/local/opt/libomp")
 
 def kernel_extension(isa: str, precision: str) -> Extension:
     source = GENERATED / f"{isa}_{precision}.pyx"
-    text = f'include "{precision}.pxi"\ninclude "kernel.pxi"\n'
+    text = f'include "math/{precision}.pxi"\ninclude "kernel.pxi"\n'
     if not source.exists() or source.read_text() != text:
         source.write_text(text)
     return Extension(
@@ -52,7 +60,7 @@ def kernel_extension(isa: str, precision: str) -> Extension:
 
 def plain_extension(source: Path) -> Extension:
     return Extension(
-        f"logscore._kernels.{source.stem}",
+        ".".join(source.relative_to(SOURCE).with_suffix("").parts),
         [str(source)],
         include_dirs=[str(KERNELS), numpy.get_include()],
         depends=[str(KERNELS / "shims.h")],
@@ -118,7 +126,7 @@ def extensions() -> list[Extension]:
     return cythonize(
         [
             *(kernel_extension(isa, precision) for isa in isas for precision in ("float32", "float64")),
-            *map(plain_extension, sorted(KERNELS.glob("*.pyx"))),
+            *map(plain_extension, sorted(SOURCE.rglob("*.pyx"))),
         ],
         build_dir="build",
         include_path=["src", str(KERNELS)],

@@ -1,6 +1,6 @@
 """Runs a command in .venv, after installing this checkout and the named dependency groups and extras there.
 
-    python scripts/run.py NAME[,NAME...] ARGUMENTS-FOR-PYTHON...
+python scripts/run.py NAME[,NAME...] ARGUMENTS-FOR-PYTHON...
 """
 
 import hashlib
@@ -26,7 +26,7 @@ def build_if_stale() -> None:
     sources = sorted(path for pattern in BUILD_INPUTS for path in ROOT.glob(pattern))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     stamp = VENV / "built-from"
-    compiled = [path for path in ROOT.glob("src/logscore/_kernels/driver.*") if path.suffix in (".so", ".pyd")]
+    compiled = [path for path in ROOT.glob("src/logscore/_driver/driver.*") if path.suffix in (".so", ".pyd")]
     if not compiled or not stamp.exists() or stamp.read_text() != digest:
         print("Compiling logscore, which takes a minute or two...", file=sys.stderr)
         pip_install("--editable", str(ROOT))

@@ -1,6 +1,6 @@
 """Builds a copy with AddressSanitizer and UndefinedBehaviorSanitizer, and runs tests on it. Needs Linux and gcc.
 
-    python scripts/run.py test,all,bench scripts/sanitize.py [ARGUMENTS-FOR-PYTEST...]
+python scripts/run.py test,all,bench scripts/sanitize.py [ARGUMENTS-FOR-PYTEST...]
 """
 
 import os
@@ -18,7 +18,10 @@ COMPILE_FLAGS = f"{SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer
 WHERE = "import logscore; print(logscore.__file__)"
 TESTS = [
     "@tests/kernel_tests.txt",
-    *(f"tests/test_{name}.py" for name in ("columns", "categories", "summary_statistics")),
+    "tests/inputs",
+    "tests/summary/test_statistics.py",
+    "tests/summary/test_range.py",
+    "tests/summary/test_stored.py",
 ]
 
 
@@ -33,7 +36,7 @@ def main() -> int:
         libraries = (run("gcc", f"-print-file-name={name}", cwd=folder) for name in ("libasan.so", "libstdc++.so"))
         os.environ.update(
             LD_PRELOAD=" ".join(libraries),
-            ASAN_OPTIONS="detect_leaks=0",  # Python itself frees little at exit; tests/test_memory.py counts leaks
+            ASAN_OPTIONS="detect_leaks=0",  # Python itself frees little at exit; test_memory.py counts leaks
             UBSAN_OPTIONS="print_stacktrace=1",
             PYTHONMALLOC="malloc",
             PYTHONPATH=str(folder / "site"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import logscore as ls
-from logscore._kernels import driver
+from logscore._driver import driver
 
 config = ls.show_config(mode="dicts")
 extras = "all" in sys.argv

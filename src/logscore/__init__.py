@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from logscore._config import show_config
+from logscore._driver.config import show_config
 from logscore._version import __version__
 from logscore.measures import (
     binary_kl_divergence,

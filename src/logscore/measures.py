@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike, NDArray
 
-from logscore._kernels import driver
+from logscore._driver import driver
 
 Kind = Literal["probs", "logits", "counts"]
 Kinds = Kind | tuple[Kind, Kind]

@@ -13,6 +13,8 @@ cdef extern from "shims.h" nogil:
     Py_ssize_t shared_load "logscore_shared_load"(const Py_ssize_t* place)
     void shared_store "logscore_shared_store"(Py_ssize_t* place, Py_ssize_t value)
     Py_ssize_t shared_add "logscore_shared_add"(Py_ssize_t* place, Py_ssize_t value)  # returns the old value
+    unsigned enter_ieee_mode "logscore_enter_ieee_mode"()  # returns what restore_mode needs
+    void restore_mode "logscore_restore_mode"(unsigned mode)
     const bint HAS_FMA "LOGSCORE_HAS_FMA"
     const bint HAS_F16C "LOGSCORE_HAS_F16C"
     void widen_eight "logscore_widen_eight"(const void* halves, float* values)  # only with HAS_F16C

@@ -3,15 +3,15 @@ from cpython.pycapsule cimport PyCapsule_New
 
 from logscore._kernels.job cimport *
 
-include "vector_math.pxi"
-include "loading.pxi"
-include "labels.pxi"
-include "batch.pxi"
-include "tiles.pxi"
-include "strips.pxi"
-include "sweep.pxi"
-include "elements.pxi"
-include "careful.pxi"
+include "math/vector_math.pxi"
+include "engine/loading.pxi"
+include "engine/labels.pxi"
+include "engine/batch.pxi"
+include "engine/tiles.pxi"
+include "engine/strips.pxi"
+include "engine/sweep.pxi"
+include "engine/elements.pxi"
+include "formulas/careful.pxi"
 include "formulas/rows.pxi"
 include "formulas/log_loss.pxi"
 include "formulas/cross_entropy.pxi"
@@ -29,7 +29,7 @@ include "formulas/plain_binary.pxi"
 include "formulas/normal.pxi"
 include "formulas/clipped.pxi"
 include "formulas/convex.pxi"
-include "samples.pxi"
+include "engine/samples.pxi"
 
 
 # A formula fills batch.values. One that reads rows may also mark batch.flaws.

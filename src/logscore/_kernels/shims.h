@@ -73,6 +73,30 @@ static inline double logscore_seconds(void) {
 #define logscore_on_first_thread() 1
 #endif
 
+/* A thread's floating-point mode, which PyTorch's set_flush_denormal changes for one thread alone. Entering gives
+   IEEE's default and returns the old mode. Only a mode that differs is written, since writing is slow. */
+#if defined(__SSE2__)
+#define LOGSCORE_MODE_BITS 0xE040u /* flush to zero, rounding, denormals are zero */
+#define logscore_read_mode() __builtin_ia32_stmxcsr()
+#define logscore_write_mode(mode) __builtin_ia32_ldmxcsr(mode)
+#elif defined(__aarch64__)
+#define LOGSCORE_MODE_BITS 0x1C80000u /* flush to zero, rounding, flush half precision */
+#define logscore_read_mode() ({ unsigned long long mode; __asm__ volatile("mrs %0, fpcr" : "=r"(mode)); mode; })
+#define logscore_write_mode(mode) __asm__ volatile("msr fpcr, %0" : : "r"((unsigned long long)(mode)))
+#else
+#define LOGSCORE_MODE_BITS 0u
+#define logscore_read_mode() 0u
+#define logscore_write_mode(mode)
+#endif
+static inline unsigned logscore_enter_ieee_mode(void) {
+    unsigned old = logscore_read_mode();
+    if (old & LOGSCORE_MODE_BITS) logscore_write_mode(old & ~LOGSCORE_MODE_BITS);
+    return old;
+}
+static inline void logscore_restore_mode(unsigned old) {
+    if (old & LOGSCORE_MODE_BITS) logscore_write_mode(old);
+}
+
 /* 0: baseline, 1: x86-64-v3, 2: x86-64-v4. Includes the operating system's support for the registers.
    __builtin_cpu_supports would need a compiler's runtime library, which Microsoft's linker does not add. */
 #if defined(__x86_64__)

@@ -1,8 +1,11 @@
 """Evaluates and compares prediction sets of any size. docs/evaluation.md is the manual."""
 
 from logscore.bulk.api import compare, evaluate
-from logscore.bulk.comparer import Comparer
-from logscore.bulk.evaluator import Evaluator
-from logscore.bulk.results import Comparison, Report
+from logscore.bulk.output.results import Comparison, Report
+from logscore.bulk.summary.comparer import Comparer
+from logscore.bulk.summary.evaluator import Evaluator
+from logscore.bulk.summary.version_0 import register_old_names
+
+register_old_names(Evaluator, Comparer)
 
 __all__ = ["Comparer", "Comparison", "Evaluator", "Report", "compare", "evaluate"]

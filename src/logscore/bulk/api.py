@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from importlib import import_module
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from logscore.bulk import partitions
-from logscore.bulk.cluster import S
-from logscore.bulk.comparer import Comparer
-from logscore.bulk.evaluator import Evaluator
-from logscore.bulk.results import Comparison, Report
+from logscore._errors import BadInput, Option
+from logscore.bulk.output.results import Comparison, Report
+from logscore.bulk.sources.scheduler import S, is_dask
+from logscore.bulk.summary.comparer import Comparer
+from logscore.bulk.summary.evaluator import Evaluator
 from logscore.measures import Kind
 
 
@@ -17,32 +17,36 @@ def _summarise(
     summary: S, arguments: dict[str, Any], data: Any, scheduler: str | None, progress: bool, **files: Any
 ) -> S:
     """`arguments` are those of `update`, and `files` the options that only files and in-memory frames take."""
-    if data is not None and not partitions.is_dask(data):
-        preds = tuple(arguments.pop(name) for name in list(arguments) if name.startswith("pred"))
-        return import_module("logscore.bulk.files").summarise(  # type: ignore[no-any-return]
-            summary,
-            preds=preds,
-            data=data,
-            scheduler=scheduler,
-            progress=progress,
-            **{"cluster": None} | arguments,
-            **files,
-        )
-    for name, value in files.items():
+    is_lazy = any(map(is_dask, [data, *arguments.values()]))
+    for name, value in files.items() if data is None or is_lazy else ():
         if value is not None and value is not False:
-            raise ValueError(f"{name}= needs files or an in-memory data frame as data=")
-    for name, value in arguments.items():
-        if value is None and name.startswith("pred") and (data is None or name != "pred"):
-            raise TypeError(f"{name} is missing")
-        if data is None and isinstance(value, str | os.PathLike) and name != "y":
-            raise TypeError(f"{name} is {value!r}; to read a column by its name, pass the file or data frame as data=")
+            raise BadInput(Option(name), " needs files or an in-memory data frame as ", Option("data"))
     if data is not None:
-        return partitions.summarise_frame(summary, data, arguments, scheduler)
-    if any(map(partitions.is_dask, arguments.values())):
-        return partitions.summarise_collections(summary, arguments, scheduler)
+        from logscore.bulk.sources.scoring import summarise
+
+        preds = tuple(arguments.pop(name) for name in list(arguments) if name.startswith("pred"))
+        return summarise(summary, preds=preds, data=data, scheduler=scheduler, progress=progress, **arguments, **files)
+    for name, value in arguments.items():
+        if value is None and name.startswith("pred"):
+            raise TypeError(f"{name} is missing")
+        if isinstance(value, str | os.PathLike) and name != "y":
+            raise TypeError(f"{name} is {value!r}; to read a column by its name, pass the file or data frame as data=")
+    if is_lazy:
+        from logscore.bulk.sources.dask import summarise_collections
+
+        return summarise_collections(summary, arguments, scheduler)
     if scheduler is not None:
-        raise ValueError("scheduler= needs files or Dask collections, but these arrays are in memory")
+        raise BadInput(Option("scheduler"), " needs files or Dask collections, but these arrays are in memory")
     return summary.update(**arguments)  # type: ignore[attr-defined,no-any-return]
+
+
+def _outputs(per_sample: object) -> AbstractContextManager[object]:
+    """The file takes its name only once there is a result too."""
+    if per_sample is None:
+        return nullcontext()
+    from logscore.bulk.output.drafts import all_or_nothing
+
+    return all_or_nothing()
 
 
 def evaluate(
@@ -81,7 +85,8 @@ def evaluate(
     )  # fmt: skip
     arguments = {"y": y, "pred": pred, "sample_weight": sample_weight, "by": by, "ids": ids}
     files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample}
-    return _summarise(summary, arguments, data, scheduler, progress, **files).result()
+    with _outputs(per_sample):
+        return _summarise(summary, arguments, data, scheduler, progress, **files).result()
 
 
 def compare(
@@ -110,4 +115,5 @@ def compare(
     arguments = {"y": y, "pred_a": pred_a, "pred_b": pred_b, "sample_weight": sample_weight}
     arguments |= {"by": by, "cluster": cluster, "ids": ids}
     files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample}
-    return _summarise(Comparer(**options), arguments, data, scheduler, progress, **files).result()
+    with _outputs(per_sample):
+        return _summarise(Comparer(**options), arguments, data, scheduler, progress, **files).result()

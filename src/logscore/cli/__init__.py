@@ -1,28 +1,24 @@
 """The `logscore` command. A subcommand imports what it needs only when it runs."""
 
-import os
-import re
-import sys
 from collections.abc import Sequence
 
-from logscore.cli.arguments import FLAGS, parse, positive_int
+from logscore._errors import BadInput
+from logscore.cli.arguments import as_flag, parse, positive_int
+from logscore.cli.printing import note
 
 __all__ = ["main", "positive_int"]
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+BAD_INPUT, INTERRUPTED = 2, 130
 
 
 def _one_line(error: BaseException) -> str:
     """With the flags in place of Python's keywords, and nothing that a terminal would act on."""
-
-    def as_flag(match: re.Match[str]) -> str:
-        value = "" if match[2] in (None, "True") else " " + match[2].strip('"')
-        return FLAGS[match[1]] + value
-
-    keyword = rf"""(?<= )({"|".join(FLAGS)})=("\w+"|-?\d+|True)?(?=[ ,;]|$)"""
-    text = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-    text = re.sub(keyword, as_flag, " " + (text or type(error).__name__).replace("\n", " ")).strip()
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+    text = error.worded(as_flag) if isinstance(error, BadInput) else str(error)
+    if isinstance(error, OSError) and error.filename:
+        text = f"{error.filename}: {error.strerror}"
+    if not isinstance(error, ValueError | TypeError | OSError | ImportError) or not text:
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text.replace("\n", " "))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,15 +28,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from logscore.cli import commands
 
         status: int = getattr(commands, arguments.command)(arguments)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
-        return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
-    except Exception as error:
-        # Even a bug must not end in Python's own status 1, which would mean that the gate found b worse.
-        is_expected = isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError)
-        print(f"logscore: {'' if is_expected else type(error).__name__ + ': '}{_one_line(error)}", file=sys.stderr)
+    except BaseException as error:
+        # Even a bug or a library's panic must not end in Python's own status 1, which would mean that b is worse.
+        note(_one_line(error))
         return BAD_INPUT
     return status

@@ -3,24 +3,49 @@
 import argparse
 import glob
 import os
+import shlex
 from collections.abc import Sequence
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
+from logscore._errors import Option
 from logscore._version import __version__
+from logscore.cli.printing import note
 
-# The flag for each keyword that a message may name.
-FLAGS = {
-    "y": "--label", "pred": "--pred", "pred_b": "--pred-b", "truth": "--truth", "on": "--on", "ids": "--id",
-    "sample_weight": "--weight", "kind": "--kind", "labels": "--labels", "ignore_index": "--ignore-index",
-    "eps": "--eps", "axis": "--axis", "shift": "--shift", "per_sample": "--per-sample", "scheduler": "--scheduler",
-}  # fmt: skip
+# The flags that are not spelled like their keywords.
+FLAGS = {"y": "--label", "pred_a": "--pred", "ids": "--id", "sample_weight": "--weight", "data": "DATA"}
 DATA = "Parquet, Arrow IPC, CSV, TSV, .npy or .safetensors: files, folders or globs"
 STATUS = "Exit status: 0 done; 1 --fail-if-worse found b worse; 2 bad input, or a gate that cannot be decided."
 
 
+def as_flag(option: Option) -> str:
+    """As it would be typed."""
+    values = [] if option.value is None or option.value is True else option.value
+    words = values if isinstance(values, list) else [values]
+    return shlex.join([FLAGS.get(option.name, "--" + option.name.replace("_", "-")), *map(str, words)])
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last value of a repeated flag, and drop the others in silence."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        given = vars(namespace).setdefault("given", set())
+        if self.dest in given:
+            cure = "; list the classes after one flag, and compare one pair of models at a time" * (self.nargs == "+")
+            parser.error(f"{self.option_strings[0]} is given twice{cure}")
+        given.add(self.dest)
+        setattr(namespace, self.dest, True if self.nargs == 0 else values)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+        self.register("action", "store_true", partial(_Once, nargs=0, default=False))
+
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+        note(f"{message} (see {self.prog} --help)", self.prog)
+        self.exit(2)
 
 
 def positive_int(text: str) -> int:
@@ -46,7 +71,7 @@ def _add_shared(command: argparse.ArgumentParser, compares: bool) -> None:
     add("--by", metavar="NAME", help="also report each group")
     add("--id", metavar="NAME", help="names the rows in the list of the worst, and in --per-sample")
     add("--truth", metavar="DATA", help="a second file that holds the labels")
-    add("--on", metavar="NAME", help="join the files on this id, as text (default: pair the rows in order)")
+    add("--on", metavar="NAME", help="join the files on this id (default: pair the rows in order)")
 
     add = command.add_argument_group("scoring").add_argument
     add("--kind", choices=["probs", "logits", "counts"], default="probs", help="of the predictions (default: probs)")

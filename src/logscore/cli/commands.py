@@ -3,8 +3,6 @@
 import json
 import math
 import os
-import re
-import sys
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,87 +11,81 @@ from typing import Any, TypeVar
 
 from logscore import bulk
 from logscore._extras import require
-from logscore.bulk.files.outputs import whole_file
-from logscore.bulk.files.paths import find_files
-from logscore.bulk.results import Result
+from logscore.bulk.output.drafts import all_or_nothing, discard, draft_of
+from logscore.bulk.output.results import Result
+from logscore.bulk.sources.paths import find_files
+from logscore.cli.printing import note, show, standard_output
 
 R = TypeVar("R", bound=Result)
 
+WORSE, UNDECIDED, PIPE_CLOSED = 1, 2, 141
 PICTURES = (".png", ".svg", ".pdf")
 
 
 def bench(arguments: Namespace) -> int:
     from logscore.bench.speedup import print_speedups
 
-    return 0 if print_speedups(arguments.values, arguments.threads) else 1
-
-
-def _label_options(arguments: Namespace) -> dict[str, Any]:
-    """Labels are numbers if they all spell one."""
-    labels, ignored = arguments.labels, arguments.ignore_index
-    if labels and len(labels) == 1:
-        labels = labels[0].split(",")
-    whole = re.compile(r"0|-?[1-9][0-9]*")
-    if all(map(whole.fullmatch, labels or [])):
-        labels = labels and list(map(int, labels))
-        ignored = int(ignored) if ignored and whole.fullmatch(ignored) else ignored
-    return {"labels": labels, "ignore_index": ignored}
+    try:
+        with standard_output():
+            return 0 if print_speedups(arguments.values, arguments.threads) else 1
+    except BrokenPipeError:
+        return PIPE_CLOSED
 
 
 def _run(function: Callable[..., R], arguments: Namespace, *preds: Any, **options: Any) -> R:
     if arguments.threads:
         os.environ["POLARS_MAX_THREADS"] = str(arguments.threads)  # read when Polars is imported
     same = ("data", "truth", "on", "by", "kind", "eps", "base", "axis", "shift", "worst", "threads", "per_sample")
-    options |= {name: getattr(arguments, name) for name in (*same, "scheduler")} | _label_options(arguments)
+    options |= {name: getattr(arguments, name) for name in (*same, "scheduler", "ignore_index", "labels")}
+    if arguments.labels and len(arguments.labels) == 1:
+        options["labels"] = arguments.labels[0].split(",")
     with ExitStack() as stack:
         if arguments.plot:  # what can go wrong with it does so before the long part
             path = Path(arguments.plot)
             if path.suffix.lower() not in PICTURES:
                 raise ValueError(f"{path}: a picture is saved as {', '.join(PICTURES)}")
             require("matplotlib", "plot")
-            picture = stack.enter_context(whole_file(path, find_files(arguments.data) + find_files(arguments.truth)))
+            picture = stack.enter_context(draft_of(path, find_files(arguments.data) + find_files(arguments.truth)))
         result = function(arguments.label, *preds, sample_weight=arguments.weight, ids=arguments.id, **options)
         if arguments.plot:
             result.plot().savefig(picture, format=path.suffix[1:].lower())
     return result
 
 
-def _print(result: Result, as_json: bool) -> None:
-    text = json.dumps(result.to_dict(), allow_nan=False, indent=2) if as_json else str(result)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-
-
-def _note(text: str) -> None:
-    print(f"logscore: {text}", file=sys.stderr)
+def _print(result: Result, as_json: bool) -> int:
+    """A reader who has seen enough, as `head` has, is no failure of the run."""
+    try:
+        show(json.dumps(result.to_dict(), allow_nan=False, indent=2) if as_json else str(result))
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    return 0
 
 
 def _note_infinite(count: int | None, model: str = "") -> None:
     if count:
         samples = f"{count:,} sample{'s' * (count > 1)}"
-        _note(f"the loss{model} is infinite: the true class has probability 0 in {samples}; --eps 1e-15 would clip it")
+        note(f"the loss{model} is infinite: the true class has probability 0 in {samples}; --eps 1e-15 would clip it")
 
 
 def score(arguments: Namespace) -> int:
-    report = _run(bulk.evaluate, arguments, arguments.pred)
-    _print(report, arguments.json)
+    with all_or_nothing():
+        report = _run(bulk.evaluate, arguments, arguments.pred)
+        status = _print(report, arguments.json)
     if arguments.json:  # the table says so itself
         _note_infinite(report.impossible)
-    return 0
+    return status
 
 
 def _gate(result: bulk.Comparison) -> tuple[int, str | None]:
     if result.impossible_b and not result.impossible_a:
-        return 1, "b is worse: its loss alone is infinite"
+        return WORSE, "b is worse: its loss alone is infinite"
     low, high = result.interval or (math.nan, math.nan)
     if not (math.isfinite(low) and math.isfinite(high)):
         cause = "a's loss is infinite; try --eps" if result.impossible_a else "it needs two or more independent samples"
-        return 2, f"--fail-if-worse cannot decide, because the interval is undefined: {cause}"
+        return UNDECIDED, f"--fail-if-worse cannot decide, because the interval is undefined: {cause}"
     if low > 0:
-        return (
-            1,
-            f"b is worse: its log loss is higher by {result.difference:.6g} (95% interval {low:.6g} to {high:.6g})",
-        )
+        interval = f"95% interval {low:.6g} to {high:.6g}"
+        return WORSE, f"b is worse: its log loss is higher by {result.difference:.6g} ({interval})"
     return 0, None
 
 
@@ -102,14 +94,18 @@ def compare(arguments: Namespace) -> int:
         raise ValueError("--fail-if-worse compares log losses, so it needs --label or --truth")
     if not arguments.pred_b and len(arguments.data) != 2:
         raise ValueError("name model b's column with --pred-b, or give exactly two sets of predictions")
-    result = _run(
-        bulk.compare, arguments, arguments.pred, arguments.pred_b or arguments.pred, cluster=arguments.cluster
-    )
-    _print(result, arguments.json)
+    if arguments.pred_b and arguments.pred_b == arguments.pred and len(arguments.data) == 1:
+        raise ValueError("--pred and --pred-b name the same column, so a model would be compared with itself")
+    preds = arguments.pred, arguments.pred_b or arguments.pred
+    with all_or_nothing() as drafts:
+        result = _run(bulk.compare, arguments, *preds, cluster=arguments.cluster)
+        status, verdict = _gate(result) if arguments.fail_if_worse else (0, None)
+        printing_status = _print(result, arguments.json)
+        if status == UNDECIDED:
+            discard(drafts)
     if arguments.json:
         _note_infinite(result.impossible_a, " of a")
         _note_infinite(result.impossible_b, " of b")
-    status, verdict = _gate(result) if arguments.fail_if_worse else (0, None)
     if verdict:
-        _note(verdict)
-    return status
+        note(verdict)
+    return status or printing_status

@@ -6,10 +6,10 @@ They keep upstream's signatures and conventions. docs/switching.md sets them bes
 from contextlib import suppress
 from typing import Any
 
-from logscore._kernels.ufuncs import entr, kl_div, rel_entr
 from logscore.compat._boosting import lightgbm_log_loss, xgboost_log_loss
 from logscore.compat._scipy import entropy, jensenshannon
 from logscore.compat._sklearn import d2_log_loss_score, log_loss, make_neg_log_loss_scorer
+from logscore.compat._ufuncs import entr, kl_div, rel_entr
 
 __all__ = [
     "d2_log_loss_score",
@@ -29,7 +29,7 @@ with suppress(AttributeError):  # older NumPy's ufuncs take no attributes
 
 
 def __getattr__(name: str) -> Any:
-    """`neg_log_loss_scorer` is made on first use, because it alone needs scikit-learn."""
+    """`neg_log_loss_scorer` is made for each import, because `set_score_request` changes a scorer in place."""
     if name != "neg_log_loss_scorer":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return globals().setdefault(name, make_neg_log_loss_scorer())
+    return make_neg_log_loss_scorer()

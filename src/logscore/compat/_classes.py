@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._categories import factorize
-from logscore._chunks import Pieces
-from logscore._inputs import read
+from logscore._inputs.arrays import read
+from logscore._inputs.chunks import Pieces
+from logscore._inputs.factorize import factorize
 from logscore.compat._upstream import Unusual
 
 SAMPLES_PER_CLASS = 64

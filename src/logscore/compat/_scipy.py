@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from logscore._chunks import whole
-from logscore._kernels import driver
+from logscore._driver import driver
+from logscore._inputs.chunks import whole
 from logscore.compat._upstream import REFUSALS, Unusual, real_array, upstream
 
 Axis = int | tuple[int, ...] | None

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from logscore._chunks import whole
-from logscore._kernels import clipped
+from logscore._inputs.chunks import whole
+from logscore.compat import _clipped as clipped
 from logscore.compat._classes import class_totals, find_classes, given_classes, read_target
-from logscore.compat._upstream import REFUSALS, Unusual, real_array, upstream
+from logscore.compat._upstream import REFUSALS, Unusual, real_array, unavailable, upstream
 
 EPSILONS = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52}
 ROUNDING = 8 * EPSILONS["d"]
@@ -168,8 +168,8 @@ def d2_log_loss_score(
 
 
 def make_neg_log_loss_scorer() -> Any:
-    if find_spec("sklearn") is None:
-        raise ImportError("neg_log_loss_scorer needs scikit-learn, which is not installed")
+    if lack := unavailable("sklearn.metrics", "make_scorer"):
+        raise ImportError(f"neg_log_loss_scorer needs scikit-learn, {lack}")
     return import_module("sklearn.metrics").make_scorer(
         log_loss, greater_is_better=False, response_method="predict_proba"
     )

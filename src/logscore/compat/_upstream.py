@@ -1,15 +1,19 @@
 """The line between input that the kernels take and input that is handed to the function being replaced."""
 
+import re
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._chunks import StandIn, whole
-from logscore._inputs import as_operand, widen
+from logscore._inputs.arrays import as_operand
+from logscore._inputs.chunks import StandIn, whole
+from logscore._inputs.tensors import widen
 
 PACKAGES = {"sklearn": "scikit-learn", "scipy": "SciPy"}
+# The first versions that have these functions with the arguments that are passed to them.
+FLOORS = {"make_scorer": (1, 4), "d2_log_loss_score": (1, 5), "entropy": (1, 12)}
 REFUSALS = (ValueError, TypeError, IndexError)  # Unusual, or what NumPy or the driver makes of such input
 
 
@@ -17,13 +21,23 @@ class Unusual(ValueError):
     """Input that is invalid or exotic. Upstream then gives its own result or error."""
 
 
-def upstream(module: str, name: str, cause: object) -> Any:
-    """The function being replaced. `cause` says why it is needed, in case it is not installed."""
+def unavailable(module: str, name: str) -> str | None:
+    """Why the function cannot be used, in words that follow its package's name."""
     try:
-        return getattr(import_module(module), name)
+        version = import_module(module.partition(".")[0]).__version__
     except ModuleNotFoundError:
-        package = PACKAGES[module.partition(".")[0]]
-        raise ValueError(f"{cause}; logscore.compat leaves such input to {package}, which is not installed") from None
+        return "which is not installed"
+    floor = FLOORS.get(name)
+    if floor and tuple(map(int, re.findall(r"\d+", version)[:2])) < floor:
+        return f"version {floor[0]}.{floor[1]} or newer, but {version} is installed"
+    return None
+
+
+def upstream(module: str, name: str, cause: object) -> Any:
+    """The function being replaced. `cause` says why it is needed, in case it cannot be had."""
+    if lack := unavailable(module, name):
+        raise ValueError(f"{cause}; logscore.compat leaves such input to {PACKAGES[module.partition('.')[0]]}, {lack}")
+    return getattr(import_module(module), name)
 
 
 def real_array(values: object, name: str) -> NDArray[Any]:

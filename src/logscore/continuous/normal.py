@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from logscore._kernels import driver
+from logscore._driver import driver
 from logscore.measures import Reduction
 
 

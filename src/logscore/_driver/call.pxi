@@ -1,0 +1,268 @@
+# One call of a measure: from its arguments to a Job, and from the Job's tally to a result or an error.
+
+@cython.final
+cdef class Call:
+    cdef Job job
+    cdef tuple names
+    cdef cnp.ndarray first, second, weights, out
+    cdef View first_view, second_view, weights_view, out_view
+    cdef cnp.ndarray first_std, second_std
+    cdef View first_std_view, second_std_view
+    cdef Shape samples
+    cdef int order[MAX_DIMS]
+    cdef bint labelled  # `first` holds a label per sample
+    cdef object labels, ignore_index
+    cdef object first_columns, columns  # the ClassColumns of `first` and `second`, if they are frames
+    cdef bint by_name  # the labels are found in `columns`
+    cdef LabelCoding coding
+    cdef Staging staging
+
+    cdef list arguments(self):
+        found = []
+        if self.second_std is not None:
+            arrays = (self.first, self.second, self.first_std, self.second_std)
+            roles = ("location", "location", "std", "std")
+            return [cures.Argument(*parts, -1) for parts in zip(self.names, roles, arrays) if parts[0]]
+        if self.first is not None:
+            role = "labels" if self.labelled else KIND_NAMES[<int>self.job.p.kind]
+            names = self.first_columns and self.first_columns.names
+            found.append(cures.Argument(self.names[0], role, self.first, self.first_view.class_axis, names))
+        role, names = KIND_NAMES[<int>self.job.q.kind], self.columns and self.columns.names
+        return found + [cures.Argument(self.names[1], role, self.second, self.second_view.class_axis, names)]
+
+    cdef int set_axes(self, int first_axis, int second_axis) except -1:
+        set_view(&self.first_view, self.first, first_axis)
+        set_view(&self.second_view, self.second, second_axis)
+        if not broadcast(&self.first_view.samples, &self.second_view.samples, &self.samples):
+            raise faults.shape_mismatch(
+                self.arguments(), "one of the two must have every sample, and the other broadcast to it"
+            )
+        return 0
+
+    cdef int read_rows(self, axis) except -1:
+        """Both arguments, or the only one, have a class axis."""
+        cdef int ndim = self.second.ndim if self.first is None else max(self.first.ndim, self.second.ndim)
+        cdef int first_axis = -1 if self.first is None else class_axis_of(self.first, axis, ndim, self.names[0])
+        cdef int second_axis = class_axis_of(self.second, axis, ndim, self.names[1])
+        self.job.classes = self.second.shape[second_axis]
+        self.set_axes(first_axis, second_axis)
+        if self.first is not None and self.first.shape[first_axis] != self.job.classes:
+            raise faults.shape_mismatch(self.arguments(), f"they need the same number of classes along axis {axis}")
+        return 0
+
+    cdef int read_log_loss(self, axis) except -1:
+        """Tell binary predictions, labels and one-hot rows apart by their shapes."""
+        cdef cnp.ndarray y = self.first, pred = self.second
+        cdef bint y_is_column = y.ndim == 2 and y.shape[1] == 1
+        if pred.ndim == 0 or (pred.ndim == 1 and (y.ndim == 1 or y_is_column)):
+            if pred.ndim:
+                class_axis_of(pred, axis, 1, "pred")
+            self.job.formula = BINARY_LOG_LOSS
+            return self.set_axes(1 if y_is_column else -1, -1)
+        cdef int pred_axis = class_axis_of(pred, axis, max(pred.ndim, y.ndim), "pred"), y_axis = -1
+        if y.ndim >= pred.ndim:
+            y_axis = class_axis_of(y, axis, y.ndim, "y")
+            if y.shape[y_axis] != 1:
+                self.job.formula, self.labelled = CROSS_ENTROPY, False
+                return self.read_rows(axis)
+        if pred.shape[pred_axis] == 1:
+            self.job.formula = BINARY_LOG_LOSS
+        else:
+            self.job.classes = pred.shape[pred_axis]
+        return self.set_axes(y_axis, pred_axis)
+
+    cdef int read_normals(self) except -1:
+        cdef View* views[4]
+        cdef int whole, other
+        views[0], views[1] = &self.second_view, &self.first_view
+        views[2], views[3] = &self.second_std_view, &self.first_std_view
+        for other, array in enumerate((self.second, self.first, self.second_std, self.first_std)):
+            set_view(views[other], array, -1)
+        for whole in range(4):
+            self.samples = views[whole].samples
+            for other in range(4):
+                if not expands_to(&views[other].samples, &views[whole].samples):
+                    break
+                broadcast(&views[other].samples, &self.samples, &self.samples)
+            else:
+                return 0
+        raise faults.shape_mismatch(self.arguments(), "one must have every sample, and the others broadcast to it")
+
+    cdef void replace_labels(self, cnp.ndarray y) noexcept:
+        self.first = y
+        set_view(&self.first_view, y, self.first_view.class_axis)
+
+    cdef int read_labels(self) except -1:
+        if self.job.classes > 2147483647:
+            raise ValueError(f"pred has {self.job.classes} classes, but labels can name at most 2**31 - 1")
+        self.by_name = self.labels is None and self.columns is not None and self.job.formula == LABEL_LOG_LOSS
+        ignore_index = self.ignore_index
+        if ignore_index is not None:
+            _labels.check_can_be_ignored(ignore_index, self.first)
+        if self.labels is None and not self.by_name and dtype_of(self.first) == OPAQUE:
+            self.replace_labels(_labels.without_names(self.first, self.job.classes))
+        if self.labels is None and dtype_of(self.first) != OPAQUE and (not self.by_name or self.columns.are_positions):
+            if ignore_index is None:
+                return 0
+            # float32 labels could round a larger one.
+            if isinstance(ignore_index, (int, np.integer)) and -16777216 <= ignore_index <= 16777216:
+                self.job.has_ignored, self.job.ignore_index = True, ignore_index
+                return 0
+        if dtype_of(self.first) == BFLOAT16:
+            self.replace_labels(widen(self.first))
+        if self.by_name:
+            return self.code_by_name(_labels.likely_labels(self.columns, self.first))
+        return self.code_labels(_labels.class_codes(self.labels, self.job.classes, ignore_index))
+
+    cdef int code_labels(self, dict codes) except -1:
+        self.coding = LabelCoding()
+        return self.coding.prepare(&self.job.table, self.first, codes)
+
+    cdef int code_by_name(self, present) except -1:
+        return self.code_labels(_labels.codes_by_name(self.columns, present, self.ignore_index))
+
+    cdef int read_weights(self, sample_weight) except -1:
+        cdef cnp.ndarray weights = as_numbers(sample_weight, "sample_weight")
+        cdef int last = weights.ndim - 1
+        self.weights = weights
+        set_view(&self.weights_view, weights, last if last == self.samples.ndim and weights.shape[last] == 1 else -1)
+        cdef const Shape* shape = &self.weights_view.samples
+        if shape.ndim > self.samples.ndim or not expands_to(shape, &self.samples):
+            raise ValueError(
+                f"sample_weight has shape {(<object>weights).shape}, "
+                f"which does not match the samples' shape {tuple_of(&self.samples)}"
+            )
+        return 0
+
+    cdef int describe_input(self, Operand* operand, View* view) except -1:
+        """Returns whether the kernels will see labels as class indices."""
+        describe(operand, view, &self.samples, self.order)
+        if view.array == NULL or not is_stand_in(<object>view.array):
+            return 0
+        cdef cnp.ndarray array = <cnp.ndarray>view.array
+        cdef Py_ssize_t width = array.shape[view.class_axis] if view.class_axis >= 0 else 1
+        pieces, columns = (<object>array).pieces, None
+        if cnp.PyArray_SIZE(array) == self.job.samples * width > 0:
+            columns = pieces.in_sample_order(view.class_axis, [self.order[i] for i in range(self.samples.ndim)])
+        if columns is None:
+            set_view(view, pieces.joined(), view.class_axis)
+            if operand == &self.job.labels and self.coding is not None:
+                self.coding.prepare(&self.job.table, <cnp.ndarray>view.array, self.coding.codes)
+            return describe(operand, view, &self.samples, self.order)
+        if self.staging is None:
+            self.staging = Staging()
+        coding = self.coding if pieces.holds_labels else None
+        self.staging.add(&self.job, operand, columns, width // len(columns), coding)
+        return coding is not None
+
+    cdef int run(self, const Kernel* kernel, int threads, Tally* tally) except -1:
+        cdef Job* job = &self.job
+        self.staging, job.has_ignored = None, job.has_ignored and self.coding is None
+        cdef bint coded = self.describe_input(&job.labels if self.labelled else &job.p, &self.first_view)
+        self.describe_input(&job.q, &self.second_view)
+        self.describe_input(&job.p_std, &self.first_std_view)
+        self.describe_input(&job.q_std, &self.second_std_view)
+        self.describe_input(&job.weights, &self.weights_view)
+        describe(&job.out, &self.out_view, &self.samples, self.order)
+        if self.coding is not None and not coded:
+            job.labels.dtype = OPAQUE
+            if job.table.slots == NULL and job.classes <= 16:
+                threads = 1  # more would only queue for the GIL
+        run_job(kernel, job, self.staging, threads, tally)
+        if self.coding is not None and self.coding.error is not None:
+            raise self.coding.error
+        return 0
+
+    cdef bad_sample(self, Py_ssize_t sample):
+        arguments = self.arguments()
+        if self.weights is not None:
+            weights = cures.Argument("sample_weight", "weights", self.weights, self.weights_view.class_axis)
+            arguments.insert(0, weights)
+        cdef bint binary = self.job.formula < LABEL_LOG_LOSS
+        index = tuple([int(position) for position in np.unravel_index(sample, tuple_of(&self.samples))])
+        codes = None if self.coding is None else self.coding.codes
+        columns = self.columns if self.by_name else None
+        labelling = cures.Labelling(self.job.classes, binary, self.labels, columns, self.ignore_index, codes)
+        return faults.bad_sample(arguments, index, labelling)
+
+    cdef double mean(self, const Kernel* kernel, int threads, Tally tally) except? -1:
+        cdef double total = value_of(tally.total), weight = value_of(tally.weight)
+        if weight == 0:
+            raise ValueError("the mean is over no samples: there are none, or all are ignored or have weight 0")
+        if weight == INFINITY or not (fabs(total) < INFINITY or (total == INFINITY and tally.infinite)):
+            self.job.weight_scale = ldexp(1, -64 - (ilogb(weight) if 1 < weight < INFINITY else 950 * (weight > 1)))
+            self.job.weight_scale = max(self.job.weight_scale, ldexp(1, -1074))
+        elif 0 < weight < 1e-6:  # products with such weights may have underflowed
+            self.job.weight_scale = ldexp(1, min(-ilogb(weight), 1023))
+        else:
+            return total / weight
+        self.run(kernel, threads, &tally)
+        return value_of(tally.total) / value_of(tally.weight)
+
+    cdef result(self, reduction, out, int threads, bint narrow_kernel, bint narrow):
+        cdef int axis
+        cdef Tally tally
+        cdef const Kernel* kernel = kernels[not narrow_kernel]
+        self.job.samples, self.job.weight_scale = 1, 1
+        for axis in range(self.samples.ndim):
+            self.job.samples *= self.samples.lengths[axis]
+        cdef bint moved = order_axes(&self.second_view, &self.samples, self.order)
+        if is_stand_in(self.second) and self.samples.ndim == self.second_view.samples.ndim == 2:
+            if (<object>self.second).pieces.is_frame:  # a column at a time
+                self.order[0], self.order[1], moved = 1, 0, True
+
+        if reduction == "none":
+            if out is None:
+                out = new_output(&self.samples, self.order, cnp.NPY_FLOAT if narrow else cnp.NPY_DOUBLE, moved)
+            else:
+                check_out(out, &self.samples, (self.first, self.second, self.first_std, self.second_std, self.weights))
+            self.out = out
+            set_view(&self.out_view, self.out, -1)
+        elif reduction != "mean" and reduction != "sum":
+            raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+        elif out is not None:
+            raise ValueError('out is only for reduction="none"')
+
+        if self.job.formula == COMPARISON:
+            out = [out]
+            for axis in range(BY_PRODUCTS):
+                out.append(new_output(&self.samples, self.order, cnp.NPY_DOUBLE, moved))
+                self.job.by_products[axis] = <double*>(<cnp.ndarray>out[axis + 1]).data
+
+        self.run(kernel, threads, &tally)
+        if tally.first_bad >= 0 and self.by_name and dtype_of(self.first) == OPAQUE:
+            # A label may be spelled in a way that was not foreseen.
+            self.code_by_name(factorize(_chunks.unjoined(self.first), "y")[1])
+            self.run(kernel, threads, &tally)
+        if tally.first_bad >= 0:
+            if moved:  # the first in index order, not in memory
+                for axis in range(self.samples.ndim):
+                    self.order[axis] = axis
+                self.run(kernel, threads, &tally)
+            raise self.bad_sample(tally.first_bad)
+        if out is not None:
+            return out
+        return self.job.unit * (self.mean(kernel, threads, tally) if reduction == "mean" else value_of(tally.total))
+
+
+cdef int class_axis_of(cnp.ndarray array, axis, int ndim, str name) except -1:
+    """`axis` counts the `ndim` axes of the larger argument. A single row's only axis is its class axis."""
+    cdef Py_ssize_t index = PyNumber_Index(axis)
+    cdef Py_ssize_t own = (index + ndim if index < 0 else index) - (ndim - array.ndim)
+    if array.ndim == 1 and -ndim <= index < ndim:
+        own = 0
+    if not 0 <= own < array.ndim:
+        raise np.exceptions.AxisError(index, array.ndim, name)
+    if array.shape[own] == 0:
+        raise ValueError(f"{name} has no classes: its shape is {(<object>array).shape}")
+    return own
+
+
+cdef new_output(const Shape* samples, const int* order, int dtype, bint moved):
+    """Laid out as the input is, like the result of a ufunc."""
+    cdef Shape shape
+    cdef int axis
+    for axis in range(samples.ndim):
+        shape.lengths[axis] = samples.lengths[order[axis]]
+    out = cnp.PyArray_EMPTY(samples.ndim, shape.lengths, dtype, 0)
+    return out.transpose(np.argsort([order[axis] for axis in range(samples.ndim)])) if moved else out

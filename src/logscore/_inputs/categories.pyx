@@ -1,0 +1,154 @@
+"""Finds the distinct values of a column by hashing, and scans arrays of Python objects."""
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.float cimport PyFloat_AsDouble
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.math cimport NAN
+
+import numbers
+
+import numpy as np
+
+cnp.import_array()
+
+include "text_table.pxi"
+
+cdef enum:
+    BLOCK = 1 << 22  # rows between looks at Ctrl-C
+
+
+cpdef bint is_null(value) except -1:
+    if value is None or type(value).__name__ in ("NAType", "MaskedConstant"):
+        return True
+    return value != value
+
+
+def factorize_text(chunks):
+    """Codes (-1 for null) and keys of a list of `_chunks.Text`."""
+    cdef cnp.ndarray result = np.empty(sum([len(chunk) for chunk in chunks]), np.int32)
+    cdef int32_t* codes = <int32_t*>result.data
+    cdef TextTable table = TextTable(NULL, 0, 0)
+    cdef Texts texts
+    cdef Py_ssize_t done, stop, count, i
+    resize(&table, 8)
+    try:
+        for chunk in chunks:
+            texts, done, count = texts_of(chunk), 0, len(chunk)
+            while done < count:
+                stop = min(done + BLOCK, count)
+                with nogil:
+                    while done < stop:
+                        done += find_texts(&table, &texts, done, stop - done, -1, codes + done)
+                        if done < stop:
+                            insert(&table, text_at(&texts, texts.index_size, done), table.count)
+                PyErr_CheckSignals()
+            codes += count
+        keys = [None] * table.count
+        for i in range(<Py_ssize_t>1 << table.bits):
+            if table.slots[i].shape:
+                keys[table.slots[i].code] = PyUnicode_DecodeUTF8(table.slots[i].text, size_of(table.slots[i]), NULL)
+        return result, keys
+    finally:
+        free(table.slots)
+
+
+cdef int code_items(
+    TextTable* table, const char* source, Py_ssize_t stride, Py_ssize_t size, Py_ssize_t count, int32_t* codes
+) except -1 nogil:
+    cdef Py_ssize_t i
+    cdef Entry key
+    cdef const Entry* slot
+    for i in range(count):
+        if not likely(table.bits <= CACHED_BITS) and i + AHEAD < count:
+            ask_for(table.slots + home_of(table, entry_of(source + (i + AHEAD) * stride, size, 1, False)))
+        key = entry_of(source + i * stride, size, 1, False)
+        slot = slot_of(table, key)
+        if slot.shape:
+            codes[i] = slot.code
+        else:
+            codes[i] = table.count
+            insert(table, key, codes[i])
+    return 0
+
+
+def factorize_bytes(cnp.ndarray column):
+    """Codes of a 1-D array's items, told apart by their bytes, and the distinct items."""
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(column), stride = column.strides[0], count = column.shape[0], i
+    cdef cnp.ndarray result = np.empty(count, np.int32), keys
+    cdef int32_t* codes = <int32_t*>result.data
+    cdef const char* source = column.data
+    cdef TextTable table = TextTable(NULL, 0, 0)
+    resize(&table, 8)
+    try:
+        for i in range(0, count, BLOCK):
+            with nogil:
+                code_items(&table, source + i * stride, stride, size, min(count - i, BLOCK), codes + i)
+            PyErr_CheckSignals()
+        keys = np.empty(table.count, column.dtype)
+        for i in range(<Py_ssize_t>1 << table.bits):
+            if table.slots[i].shape:
+                memcpy(keys.data + table.slots[i].code * size, table.slots[i].text, size)
+        return result, keys
+    finally:
+        free(table.slots)
+
+
+@cython.final
+cdef class Collector(ObjectCoder):
+    cdef dict codes
+
+    cdef int32_t code_of(self, label) except? -9:
+        if type(label) is not int and type(label) is not str and is_null(label):
+            return -1
+        code = self.codes.get(label)
+        if code is None:
+            code = self.codes[label] = len(self.codes)
+        return code
+
+
+def factorize_objects(cnp.ndarray column):
+    """Codes (-1 for null) and keys of a 1-D array's items, told apart as a dict would."""
+    cdef cnp.ndarray codes = np.empty(column.shape[0], np.int32)
+    cdef Collector collector = Collector()
+    collector.codes = {}
+    cdef Py_ssize_t count = column.shape[0], stride = column.strides[0], i
+    for i in range(0, count, BLOCK):
+        collector.find(column, column.data + i * stride, stride, min(count - i, BLOCK), <int32_t*>codes.data + i)
+        PyErr_CheckSignals()
+    return codes, list(collector.codes)
+
+
+def fill_floats(cnp.ndarray objects, double[::1] floats):
+    """Returns the flat position of the first object that is neither a number nor a null, or -1."""
+    cdef Py_ssize_t i = 0
+    for value in objects.flat:
+        try:
+            if type(value) is not float and isinstance(value, (str, bytes)):
+                return i
+            floats[i] = NAN if value is None else PyFloat_AsDouble(value)
+        except TypeError:
+            if isinstance(value, np.ndarray) or not is_null(value):
+                return i
+            floats[i] = NAN
+        i += 1
+    return -1
+
+
+cdef tuple REALS = (float, numbers.Number)  # Decimal is no numbers.Real
+
+
+def holds_soft_labels(cnp.ndarray objects):
+    for label in objects.flat:
+        if isinstance(label, (str, bytes)):
+            return False
+        if not isinstance(label, int) and isinstance(label, REALS) and 0 < PyFloat_AsDouble(label) < 1:
+            return True
+    return False
+
+
+def first_present(cnp.ndarray objects):
+    for value in objects.flat:
+        if isinstance(value, np.ndarray) or not is_null(value):
+            return value
+    return None

@@ -1,0 +1,1 @@
+"""Results, and their forms as text, pictures and files."""

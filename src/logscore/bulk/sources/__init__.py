@@ -1,0 +1,1 @@
+"""Feeds a summary from files, data frames and Dask collections."""

@@ -1,0 +1,182 @@
+"""Summarises Dask arrays and data frames a chunk at a time, where the chunks are."""
+
+import re
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from logscore._errors import BadSample
+from logscore._extras import require
+from logscore._inputs.frames import column_names
+from logscore.bulk.sources.scheduler import S, is_dask, merge_delayed
+from logscore.bulk.sources.sources import HEAD_ROWS, Frame
+from logscore.bulk.summary.shapes import class_axes, classes_last
+
+SHUFFLE = re.compile(r"(disk|p2p)shuffle|hashjoinp2p|shuffle-(transfer|barrier)")  # whose order differs from run to run
+
+
+class DaskFrame(Frame):
+    """Its columns take their roles as those of a frame in memory do."""
+
+    @property
+    def has_default_columns(self) -> bool:
+        return Frame(self.name, self.frame._meta).has_default_columns
+
+    @cached_property
+    def _head(self) -> Any:
+        return self.frame.map_partitions(lambda part: part.head(HEAD_ROWS)).partitions[0].compute()
+
+    def _first_rows(self) -> Any:
+        return self._head
+
+
+def _for_tasks(summary: S, **overrides: Any) -> S:
+    """Dask runs a task on each core already."""
+    return summary.empty_like(threads=summary.options.threads or 1, **overrides)
+
+
+def _update(template: S, arguments: dict[str, Any]) -> S:
+    summary = template.empty_like()
+    summary.update(**arguments)  # type: ignore[attr-defined]
+    return summary
+
+
+def _summarise_chunk(template: S, names: list[str], place: tuple[Any, ...], *chunks: Any) -> S:
+    shape, corner, whole = place
+    try:
+        summary = _update(template, {"y": None} | dict(zip(names, chunks, strict=True)))
+    except BadSample as bad:
+        index = tuple(own + at for own, at in zip(bad.index, corner, strict=True))
+        raise bad.replace(index=index) from None
+    summary._place_within(shape, corner, whole)
+    return summary
+
+
+def _summarise_partition(template: S, names: list[str], number: int, *columns: Any) -> S:
+    try:
+        return _update(template, {"y": None} | dict(zip(names, columns, strict=True)))
+    except BadSample as bad:
+        raise bad.replace(argument=f"partition {number}: {bad.argument}") from None
+
+
+def _summarise_columns(template: S, columns: Frame, roles: dict[str, Any], number: int, part: Any) -> S:
+    return _summarise_partition(template, list(roles), number, *(columns.pick(part, spec) for spec in roles.values()))
+
+
+def summarise_frame(summary: S, source: DaskFrame, roles: dict[str, Any], scheduler: str | None) -> S:
+    """`roles` holds a name or a list of names for each argument of `update`."""
+    names = [name for spec in roles.values() for name in source.names.find_all(spec)]
+    parts = source.frame[list(dict.fromkeys(names))].to_delayed()
+    columns = Frame(source.name, source.frame._meta)
+    task = require("dask", "dask").delayed(partial(_summarise_columns, _for_tasks(summary), columns, roles))
+    return merge_delayed([task(number, part) for number, part in enumerate(parts)], scheduler)  # type: ignore[no-any-return]
+
+
+def _together(*parts: Any) -> Any:
+    """Dask wants a partition to be a pandas object, so this one has them all in its only cell."""
+    return require("pandas", "dask").Series([parts], dtype=object)
+
+
+def _aligned_parts(arguments: dict[str, Any]) -> list[Any]:
+    """Each argument's delayed parts, from one graph.
+
+    Optimised apart, two series of one frame would each get a shuffle of their own, and so an order of their own.
+    """
+    frames = [name for name, values in arguments.items() if not hasattr(values, "chunks")]
+    parts = {name: _delayed_chunks(values) for name, values in arguments.items() if name not in frames}
+    if frames:
+        options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
+        together = require("dask.dataframe", "dask").map_partitions(_together, *map(arguments.get, frames), **options)
+        tuples = together.to_delayed()
+        parts |= {name: [each[0][at] for each in tuples] for at, name in enumerate(frames)}
+    return [parts[name] for name in arguments]
+
+
+def _delayed_chunks(array: Any) -> Any:
+    return array.to_delayed(optimize_graph=False).ravel()
+
+
+def _refuse_separate_shuffles(arguments: dict[str, Any]) -> None:
+    """An array that was made from a frame has been optimised apart from its siblings already."""
+    if not any(is_dask(values) and hasattr(values, "chunks") for values in arguments.values()):
+        return
+    shuffles = {}
+    for name, values in filter(lambda item: is_dask(item[1]), arguments.items()):
+        tasks = {key[0] if isinstance(key, tuple) else key for key in values.__dask_graph__()}
+        shuffles[name] = frozenset(filter(SHUFFLE.match, map(str, tasks)))
+    if len(set(filter(None, shuffles.values()))) > 1:
+        raise ValueError(
+            f"{' and '.join(name for name, tasks in shuffles.items() if tasks)} come from separate shuffles of data "
+            "frames, so their rows may not stand in one order; pass the frame as data=, or persist it first"
+        )
+
+
+def _partition_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
+    """For collections whose parts have unknown lengths, and so can only be matched part by part."""
+    for name, values in arguments.items():
+        if is_dask(values) and hasattr(values, "chunks") and values.ndim > 1:
+            if values.ndim > 2 or summary.options.axis not in (1, -1):
+                raise ValueError(f"{name} is among collections of unknown length, so it needs a row per sample")
+            arguments[name] = values.rechunk({1: -1})
+    counts = {name: getattr(values, "npartitions", None) for name, values in arguments.items()}
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"{name} has {count or 'none'}" for name, count in counts.items())
+        raise ValueError(f"Dask collections of unknown length need the same partitions, but {found}")
+    parts = _aligned_parts(arguments)
+    task = require("dask", "dask").delayed(partial(_summarise_partition, _for_tasks(summary), list(arguments)))
+    return [task(number, *columns) for number, columns in enumerate(zip(*parts, strict=True))]
+
+
+def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
+    da = require("dask.array", "dask")
+    for name, values in arguments.items():
+        if column_names(values) is not None:
+            cure = "pass an array, with its columns in the order of the classes"
+            raise TypeError(f"{name} is a data frame among Dask arrays, whose classes have no names; " + cure)
+    arrays = {
+        name: values if is_dask(values) else da.from_array(np.asanyarray(values), chunks=-1, name=False)
+        for name, values in arguments.items()
+    }
+    preds = [name for name in arrays if name.startswith("pred")]
+    y_shape = arrays["y"].shape if "y" in arrays else None
+    axes = class_axes(y_shape, [arrays[name].shape for name in preds], summary.options.axis)
+    most_axes = max(arrays[name].ndim for name in preds)
+    rows: dict[str, tuple[int, ...]] = dict.fromkeys(arrays, ())
+    for name, axis in zip(["y", *preds], axes, strict=True):
+        if name in arrays:
+            arrays[name], classes = classes_last(arrays[name], axis)
+            # With a class axis of length 1, binary predictions are read alike in a chunk of any shape.
+            if not classes and name != "y" and most_axes > 1:
+                arrays[name], classes = arrays[name][..., None], 1
+            rows[name] = (classes,) * bool(classes)
+    shapes = {name: array.shape[: array.ndim - len(rows[name])] for name, array in arrays.items()}
+    lead = max(["y", *preds][y_shape is None :], key=lambda name: (np.prod(shapes[name]), arrays[name].npartitions))
+    whole = shapes[lead] or (1,)
+    for name, array in arrays.items():
+        try:
+            arrays[name] = da.broadcast_to(array[..., 0] if shapes[name] == (*whole, 1) else array, whole + rows[name])
+        except ValueError:
+            raise ValueError(f"{name} has samples of shape {shapes[name]}, but {lead} has {shapes[lead]}") from None
+    # The argument with the smallest chunks sets them, so that none is gathered.
+    finest = max(arrays, key=lambda name: (np.prod(arrays[name].numblocks[: len(whole)]), name in preds))
+    if arrays[finest].numblocks[len(whole) :] > (1,):
+        arrays[finest] = arrays[finest].rechunk(("auto",) * len(whole) + (-1,))
+    chunks = arrays[finest].chunks[: len(whole)]
+    corners = [np.cumsum([0, *lengths]).tolist() for lengths in chunks]
+    parts = [_delayed_chunks(array.rechunk(chunks + rows[name])) for name, array in arrays.items()]
+    template = _for_tasks(summary, axis=-1)
+    tasks = []
+    for at, *columns in zip(np.ndindex(*map(len, chunks)), *parts, strict=True):
+        shape, corner = (tuple(each[i] for each, i in zip(table, at, strict=True)) for table in (chunks, corners))
+        task = partial(_summarise_chunk, template, list(arrays), (shape, corner, whole))
+        tasks.append(require("dask", "dask").delayed(task)(*columns))
+    return tasks
+
+
+def summarise_collections(summary: S, arguments: dict[str, Any], scheduler: str | None) -> S:
+    """`arguments` are those of `update`, of which some are Dask arrays, series or frames."""
+    given = {name: values for name, values in arguments.items() if values is not None}
+    _refuse_separate_shuffles(given)
+    is_sized = all(hasattr(each, "chunks") and not np.isnan(each.size) for each in filter(is_dask, given.values()))
+    return merge_delayed((_chunk_tasks if is_sized else _partition_tasks)(summary, given), scheduler)  # type: ignore[no-any-return]

@@ -1,0 +1,36 @@
+"""What a column holds, in the few kinds that decide its role."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+Holding = Literal["floats", "integers", "text", "times", "bytes", "lists", None]  # None: nothing, or not known
+
+# PyArrow, Polars, pandas, NumPy and Python all begin their types' names alike.
+WRAPPERS = re.compile(r"^(dictionary<values=|extension<arrow\.|sparse\[|large_|fixed_size_)+")
+TYPE_NAMES: dict[Holding, str] = {
+    "lists": "list|array|ndarray|struct|map|fixed_shape",
+    "times": "time|date|duration",
+    "floats": "float|halffloat|double|decimal",
+    "integers": r"u?int(\d|$)|bool",
+    "text": "str|categorical|enum",
+    "bytes": "binary|bytes|uuid",
+}
+# Read as missing in a CSV file, which is an error unless the row is ignored or has no weight.
+MISSING = ["", "na", "n/a", "#n/a", "null", "none", "\\n"]
+INTEGER = re.compile(r"[-+]?\d+|true|false")
+FLOAT = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)")
+
+
+def holding_of_type(stored_as: object) -> Holding:
+    name = WRAPPERS.sub("", str(stored_as).lower())
+    return next((holding for holding, names in TYPE_NAMES.items() if re.match(names, name)), None)
+
+
+def holding_of_cells(cells: Iterable[str]) -> Holding:
+    """A stray word among numbers does not make them text: it is reported later, with its row."""
+    present = {cell.lower() for cell in cells}.difference(MISSING)
+    others = [cell for cell in present if not INTEGER.fullmatch(cell)]
+    if any(map(FLOAT.fullmatch, others)):
+        return "floats"
+    return "integers" if len(others) < len(present) else "text" if present else None

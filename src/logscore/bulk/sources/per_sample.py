@@ -1,0 +1,126 @@
+"""Writes each sample's values to Parquet, CSV or .npy, a batch at a time."""
+
+import gzip
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from logscore._extras import require
+from logscore._inputs.keys import key_text
+from logscore.bulk.output.drafts import draft_of
+from logscore.bulk.sources.forks import require_polars
+from logscore.bulk.sources.paths import suffix_of
+from logscore.bulk.sources.rows import Rows
+
+Values = dict[str, NDArray[Any]]
+Write = Callable[[Rows, Values], None]
+
+# A spreadsheet would run a cell that starts like this. A plain negative number is harmless, and is left as it is.
+FORMULA, NUMBER = r"^(\s*[=+\-@]|[\t\r\n])", r"^-\d+(\.\d+)?$"
+
+
+def _frame(batch: Rows, values: Values) -> Any:
+    """The ids, groups and clusters under their own names, then the values."""
+    pl, columns = require_polars(), {}
+    from logscore.bulk.sources.series import TEXT, to_polars
+
+    for role in ("on", "ids", "by", "cluster"):
+        if role in batch.columns:
+            name = str(next(iter(batch.columns[role].names), role))
+            keys = to_polars(batch.columns[role].values)
+            is_text = isinstance(keys.dtype, TEXT) or keys.dtype in (pl.Int128, pl.UInt128)  # which Parquet lacks
+            columns[role if name in values else name] = keys.cast(pl.String) if is_text else keys
+    return pl.DataFrame(columns | values)
+
+
+@contextmanager
+def _parquet(file: BinaryIO) -> Iterator[Write]:
+    parquet = require("pyarrow.parquet", "files")
+    writers: list[Any] = []
+    with ExitStack() as stack:
+
+        def write(batch: Rows, values: Values) -> None:
+            table = _frame(batch, values).to_arrow()
+            if not writers:
+                keys = [name for name in table.column_names if name not in values]
+                writers.append(stack.enter_context(parquet.ParquetWriter(file, table.schema, use_dictionary=keys)))
+            try:
+                table = table.cast(writers[0].schema)
+            except (ValueError, NotImplementedError) as error:
+                place = next(iter(batch.columns.values())).locate(0)
+                cause = f"its keys do not fit the types that the per-sample file took from the first rows ({error})"
+                raise ValueError(f"{place}: {cause}; save the values as .csv") from None
+            writers[0].write_table(table)
+
+        yield write
+
+
+@contextmanager
+def _csv(file: Any, separator: str, zipped: bool) -> Iterator[Write]:
+    pl, is_first = require_polars(), True
+
+    def as_text(cells: Any) -> Any:
+        return pl.when(cells.str.contains(FORMULA) & ~cells.str.contains(NUMBER)).then("'" + cells).otherwise(cells)
+
+    def write(batch: Rows, values: Values) -> None:
+        nonlocal is_first
+        frame = _frame(batch, values)
+        for keys in frame.get_columns():
+            if keys.dtype in (pl.Binary, pl.Duration):  # which Polars does not write as text
+                texts = [None if key is None else key_text(key) for key in keys]
+                frame = frame.with_columns(pl.Series(keys.name, texts, pl.String))
+        frame.columns = pl.DataFrame({"names": frame.columns}).select(as_text(pl.first())).to_series().to_list()
+        places = [at for at, dtype in enumerate(frame.dtypes) if dtype == pl.String]
+        frame = frame.with_columns(as_text(pl.nth(at)).alias(frame.columns[at]) for at in places)
+        # All text is quoted, so that a reader who splits at another separator cannot start a cell inside it.
+        file.write(frame.write_csv(include_header=is_first, separator=separator, quote_style="non_numeric").encode())
+        is_first = False
+
+    with ExitStack() as stack:
+        if zipped:
+            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file))
+        yield write
+
+
+@contextmanager
+def _npy(file: BinaryIO, shape: tuple[int, ...] | None) -> Iterator[Write]:
+    """NumPy leaves room in the header for the first axis to grow."""
+    header: dict[str, Any] = {}
+    rows = 0
+
+    def write(batch: Rows, values: Values) -> None:
+        nonlocal rows
+        records = np.empty(batch.count, [(name, column.dtype) for name, column in values.items()])
+        for name, column in values.items():
+            records[name] = column
+        if not header:
+            dtype = records.dtype if len(values) > 1 else records.dtype[0]
+            header.update(descr=npy.dtype_to_descr(dtype), fortran_order=False, shape=shape or (0,))
+            npy.write_array_header_1_0(file, header)
+        file.write(records.tobytes())
+        rows += batch.count
+
+    yield write
+    file.seek(0)
+    npy.write_array_header_1_0(file, header | {"shape": shape or (rows,)})
+
+
+@contextmanager
+def per_sample_writer(path: Path, inputs: list[Path], shape: tuple[int, ...] | None) -> Iterator[Write]:
+    suffix = suffix_of(path)
+    if suffix not in (".parquet", ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".npy"):
+        raise ValueError(f"{path}: per-sample values go to .parquet, .csv, .tsv, .csv.gz, .tsv.gz or .npy")
+    with draft_of(path, inputs) as file:
+        if suffix == ".npy":
+            writer = _npy(file, shape)
+        elif suffix == ".parquet":
+            writer = _parquet(file)
+        else:
+            writer = _csv(file, "\t" if "tsv" in suffix else ",", suffix.endswith(".gz"))
+        with writer as write:
+            yield write

@@ -1,0 +1,71 @@
+"""A run of rows on its way to a summary, which remembers where each column came from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from logscore._errors import BadInput, BadSample
+
+Reading = Literal["number", "label", "text"]  # how to parse a column of a file that has no types
+Locate = Callable[[int], str]  # from a row of a batch to its file and row, in words
+WITNESS = "witness "  # begins a role that only shows the order of the rows, and that a file may lack
+
+
+class Field(NamedTuple):
+    values: Any
+    names: list[Any]  # as its file spells them: one, or one for each class; none in a tensor
+    locate: Locate
+    first: int = 0  # the row that `locate` knows as the first of `values`
+
+    def cut(self, start: int, stop: int) -> "Field":
+        return self._replace(values=getattr(self.values, "iloc", self.values)[start:stop], first=self.first + start)
+
+    def place(self, row: int, class_column: Any = None) -> str:
+        names = self.names if class_column is None else [class_column]
+        where = self.locate(self.first + row)
+        if len(names) > 1:
+            return f"{where}, columns {names[0]!r} to {names[-1]!r}"
+        return f"{where}, column {names[0]!r}" if names else where
+
+
+@dataclass
+class Rows:
+    columns: dict[str, Field]  # by role: the name of an argument of `update`, "on", or a witness
+    count: int
+    done: float  # the share of its source that has been read
+
+    def cut(self, start: int, stop: int) -> "Rows":
+        if stop - start == self.count:
+            return self
+        return Rows({role: column.cut(start, stop) for role, column in self.columns.items()}, stop - start, self.done)
+
+    def explain(self, error: Exception) -> Exception:
+        """The error of an update, with the file and the row."""
+        argument = getattr(error, "argument", None)
+        field = self.columns.get(argument or "") or self.columns.get("pred") or self.columns["pred_a"]
+        if isinstance(error, BadSample):
+            place = field.place(error.index[0] if error.index else 0, error.column)
+            return BadInput(f"{place}: {argument} ", *error.explanation())
+        place = f"in or after {field.place(0)}: "
+        if isinstance(error, TypeError):
+            return TypeError(place + str(error))
+        return BadInput(place, *(error.words() if isinstance(error, BadInput) else [str(error)]))
+
+
+def counted_from(name: str, first: int) -> Locate:
+    return lambda row: f"{name}, row {first + row} (from 0)"
+
+
+def side_by_side(left: Iterator[Rows], right: Iterator[Rows], names: tuple[str, str]) -> Iterator[Rows]:
+    """Pairs two sources row by row, however each is cut into batches."""
+    paired = 0
+    a, b = next(left, None), next(right, None)
+    while a and b:
+        rows = min(a.count, b.count)
+        yield Rows(a.cut(0, rows).columns | b.cut(0, rows).columns, rows, a.done)
+        paired += rows
+        a = a.cut(rows, a.count) if rows < a.count else next(left, None)
+        b = b.cut(rows, b.count) if rows < b.count else next(right, None)
+    if a or b:
+        longer, shorter = names if a else names[::-1]
+        raise ValueError(f"{shorter} ends after {paired:,} rows, but {longer} has more")

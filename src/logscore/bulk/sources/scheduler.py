@@ -1,0 +1,43 @@
+"""Merges the summaries of many parts on Dask, so that only summaries travel."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from logscore._extras import require
+from logscore.bulk.summary.base import Summary
+
+S = TypeVar("S", bound=Summary)
+
+FAN_IN = 8
+CONNECT_SECONDS = 10
+
+
+def is_dask(values: object) -> bool:
+    return hasattr(type(values), "__dask_graph__") and hasattr(type(values), "to_delayed")
+
+
+def _merged(*summaries: S) -> S:
+    """Dask may use its arguments again after a worker has died, so they are left as they are."""
+    total = summaries[0].empty_like()
+    for summary in summaries:
+        total.merge(summary)
+    return total
+
+
+def merge_delayed(summaries: list[Any], scheduler: str | None) -> Any:
+    """Compute the delayed summaries and merge them in order: at that address, or else on Dask's current scheduler."""
+    dask = require("dask", "dask")
+    while len(summaries) > 1:
+        summaries = [dask.delayed(_merged)(*summaries[at : at + FAN_IN]) for at in range(0, len(summaries), FAN_IN)]
+    if scheduler is None:
+        return summaries[0].compute()
+    with require("distributed", "dask").Client(scheduler, set_as_default=False, timeout=CONNECT_SECONDS) as client:
+        return client.compute(summaries[0]).result()
+
+
+def merge_parts(task: Callable[[Any], S], parts: Iterable[Any], scheduler: str) -> S:
+    """Run `task(part)` for each part on the Dask scheduler at that address, and merge the summaries there."""
+    delayed = require("dask", "dask").delayed
+    run = delayed(task)
+    merged: S = merge_delayed([run(delayed(part, traverse=False)) for part in parts], scheduler)
+    return merged

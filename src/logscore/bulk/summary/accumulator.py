@@ -1,0 +1,125 @@
+"""What a summary asks of everything that it gathers. Each report figure comes from one accumulator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from logscore.bulk.summary.batch import Batch, Block
+
+Array = NDArray[Any]
+Figures = Callable[[int], dict[str, Any]]  # of a slice: 0 is all the samples, and g + 1 is group g
+
+
+class Form(NamedTuple):
+    """What all the batches of a summary must share."""
+
+    classes: int  # 0: binary
+    labelled: bool
+    grouped: bool
+    clustered: bool
+
+    def __str__(self) -> str:
+        given = zip(("y", "by", "cluster"), self[1:], strict=True)
+        extras = ", ".join(f"{'with' if present else 'without'} {name}" for name, present in given)
+        return f"{f'{self.classes} classes' if self.classes else 'binary predictions'} {extras}"
+
+
+class Layout(NamedTuple):
+    form: Form
+    roles: dict[str, int]  # the per-sample values, and what the tally finds of each
+    worst: int
+
+
+class Scores(NamedTuple):
+    """Flat per-sample values of one block."""
+
+    values: dict[str, Any]  # by the names of the layout's roles
+    fused: tuple[float, float, bool] | None = None  # eps, unit and check, if the tally is to find the loss itself
+
+
+@dataclass
+class Scored:
+    """A block with its scores and its place in the summary. At least one of its samples is kept."""
+
+    batch: Batch
+    block: Block
+    scores: Scores
+    index: int  # of its first sample, as the caller counts
+    serial: int  # of its first sample, in the order of arrival
+    group_count: int
+    codes: Array | None  # sample i is in group `group_of_code[codes[i]]`
+    group_of_code: Array | None
+    threads: int
+
+    def kept(self, values: Array) -> Array:
+        return values if self.block.kept is None else values[self.block.kept]
+
+    @cached_property
+    def weights(self) -> Array | None:
+        """Of the kept samples."""
+        return None if self.block.weights is None else self.kept(self.block.weights)
+
+    @cached_property
+    def groups(self) -> Array | None:
+        """Of the kept samples."""
+        return None if self.codes is None or self.group_of_code is None else self.group_of_code[self.kept(self.codes)]
+
+
+class Placement(NamedTuple):
+    """Where the contents of another summary go in a merge."""
+
+    groups: Array  # for each of its groups
+    group_count: int
+    slots: Array | None  # for each of its classes; None: the same
+    index_shift: int
+    serial_shift: int
+    threads: int
+
+
+class Accumulator(ABC):
+    """`add` and `merge` must not fail once they have changed anything."""
+
+    name: ClassVar[str]  # in a stored state
+
+    @abstractmethod
+    def __init__(self, layout: Layout) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def applies(cls, layout: Layout) -> bool: ...
+
+    def continue_from(self, earlier: Self) -> None:  # noqa: B027
+        """Tells an empty accumulator which one it will be merged into."""
+
+    @abstractmethod
+    def add(self, scored: Scored) -> None: ...
+
+    @abstractmethod
+    def merge(self, other: Self, placement: Placement) -> None: ...
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Plain data: dicts, lists, numbers, arrays and the user's own keys."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any], group_count: int) -> None:
+        """Fills an empty accumulator. The state comes from a file, so it is checked."""
+
+    @abstractmethod
+    def figures(self, group_count: int) -> Figures:
+        """A snapshot. A figure that is named like a field of the result goes into that field."""
+
+
+def stored_column(values: Any, length: int, dtype: DTypeLike = np.float64, below: int | None = None) -> Array:
+    """A checked copy of a column from a stored state. With `below`, it holds indices."""
+    column = np.array(values)
+    if column.shape != (length,) or not np.can_cast(column.dtype, dtype):
+        raise ValueError(f"a column has shape {column.shape} and type {column.dtype}, where {length} values belong")
+    if below is not None and length and not 0 <= column.min() <= column.max() < below:
+        raise ValueError(f"an index is not below {below}")
+    return column.astype(dtype, copy=False)

@@ -1,0 +1,234 @@
+"""What Evaluator and Comparer share: batches go in block by block, all or nothing, and summaries merge."""
+
+import math
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from operator import index as as_index
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logscore import measures
+from logscore._driver import driver
+from logscore._driver.team import default_threads
+from logscore._errors import BadSample
+from logscore._inputs.labels import label_list
+from logscore.bulk.summary import stored, version_0
+from logscore.bulk.summary.accumulator import Form, Layout, Scores
+from logscore.bulk.summary.batch import Batch, Block
+from logscore.bulk.summary.options import Options
+from logscore.bulk.summary.statistics import GroupResults, R, Statistics
+from logscore.bulk.summary.totals import Totals
+
+Array = NDArray[Any]
+
+MOST_WORST = 1_000_000
+SERIAL_SAMPLES = 1 << 15
+BLOCK_SAMPLES = 1 << 18  # so that per-sample values stay in the cache
+LARGEST_BLOCK = 1 << 20
+BLOCK_LABEL_VALUES = 1 << 22  # rows of labels are converted a block at a time
+
+_scratch = threading.local()
+
+
+def scratch(name: str, count: int) -> Array:
+    """Memory that this thread keeps for its blocks, since touching fresh memory costs more than scoring."""
+    arrays: dict[str, Array] = vars(_scratch)
+    if len(arrays.get(name, ())) < count:
+        arrays[name] = np.empty(count)
+    return arrays[name][:count]
+
+
+@contextmanager
+def _uninterrupted(wanted: bool) -> Iterator[None]:
+    """Holds Ctrl-C back for the moment that it takes to change a summary, which it would leave half changed."""
+    handler = wanted and threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT)
+    if not callable(handler):
+        yield
+        return
+    held = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
+
+
+class Summary:
+    PER_SAMPLE: ClassVar[tuple[str, ...]]  # the values that `out` receives, if they are found
+
+    def __init__(
+        self,
+        *,
+        kind: measures.Kind = "probs",
+        labels: Iterable[Any] | None = None,
+        ignore_index: object = None,
+        eps: float | None = None,
+        base: float | None = None,
+        axis: int = -1,
+        check: bool = True,
+        threads: int | None = None,
+        worst: int = 10,
+    ) -> None:
+        """The options are those of `log_loss`. `worst` is how many of the worst samples to list."""
+        measures.log_loss(0, (1.0, 0.0), kind=kind, eps=eps, base=base, threads=threads)  # checks them
+        if not 0 <= as_index(worst) <= MOST_WORST:
+            raise ValueError(f"worst must be from 0 to {MOST_WORST:,}, not {worst!r}")
+        names = None if labels is None else tuple(label_list(labels))
+        self.options = Options(kind, names, ignore_index, eps, base, axis, check, threads, as_index(worst))
+        self._totals: Totals | None = None
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return stored.state_of(self.options, self._totals)
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, tuple):
+            state = version_0.migrated(state, self._roles)
+        if state["version"] > stored.VERSION:
+            raise ValueError(
+                f"this summary was stored by a newer logscore, in format {state['version']}; "
+                f"this one reads formats up to {stored.VERSION}, so upgrade it"
+            )
+        try:
+            Summary.__init__(self, **state["options"])
+            if state["totals"] is not None:
+                self._totals = stored.totals_from(state["totals"], self._layout(Form(**state["totals"]["form"])))
+        except (ValueError, TypeError, KeyError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"this stored summary is damaged: {cause}") from None
+
+    def __copy__(self) -> Self:
+        return self.empty_like().merge(self)
+
+    @property
+    def seen(self) -> int:
+        """Samples given so far, with those that were ignored or had weight 0."""
+        return 0 if self._totals is None else self._totals.seen
+
+    @property
+    def _group_count(self) -> int:
+        return 0 if self._totals is None else len(self._totals.groups)
+
+    def _note_inputs(self, inputs: dict[str, Any]) -> None:
+        """For a source, which knows more about what was read than the batches show."""
+        if self._totals is not None:
+            self._totals.inputs = inputs
+
+    def _place_within(self, shape: tuple[int, ...], corner: tuple[int, ...], whole: tuple[int, ...]) -> None:
+        """For the summary of one chunk of an array, so that its worst samples are counted in the whole."""
+        if self._totals is not None:
+            self._totals.moments.place_within(shape, corner, whole)
+            self._totals.positioned = True
+
+    def empty_like(self, **overrides: Any) -> Self:
+        """A new summary with the same options, except those given."""
+        return type(self)(**vars(self.options) | overrides)
+
+    def merge(self, other: Self) -> Self:
+        """Add the samples of `other`. They follow this summary's own, unless `start` has placed them."""
+        if type(other) is not type(self):
+            raise TypeError(f"only another {type(self).__name__} can be merged, not {type(other).__name__}")
+        # Parts may be read differently and still be scored alike.
+        theirs = replace(other.options, threads=self.options.threads, check=self.options.check, axis=self.options.axis)
+        if theirs != self.options:
+            name = next(name for name, value in vars(self.options).items() if value != getattr(theirs, name))
+            values = f"{getattr(self.options, name)!r} and {getattr(theirs, name)!r}"
+            raise ValueError(f"summaries that differ in {name} cannot be merged: they have {values}")
+        if other is self:
+            raise ValueError("a summary cannot be merged with itself")
+        first, second = sorted((self, other), key=id)
+        with first._lock, second._lock:
+            if other._totals is not None:
+                totals = self._totals_for(other._totals.layout.form)
+                with _uninterrupted(True):
+                    totals.merge(other._totals, self.options.threads or default_threads())
+                    self._totals = totals
+        return self
+
+    def _layout(self, form: Form) -> Layout:
+        return Layout(form, self._roles(self.options.kind, form), self.options.worst)
+
+    def _totals_for(self, form: Form) -> Totals:
+        if self._totals is None:
+            return Totals(self._layout(form))
+        if form != self._totals.layout.form:
+            raise ValueError(f"these samples have {form}, but the earlier ones had {self._totals.layout.form}")
+        return self._totals
+
+    def _update(self, arguments: dict[str, Any], start: int | None, out: dict[str, Array] | None) -> None:
+        if start is not None and not 0 <= as_index(start) < 1 << 62:
+            raise ValueError(f"start must be the index of a sample, not {start!r}")
+        if out is not None and not isinstance(out, MutableMapping):
+            raise TypeError(f"out must be a dict, which receives an array for each value, not {type(out).__name__}")
+        given = {name: value for name, value in arguments.items() if value is not None or name.startswith("pred")}
+        with self._lock:
+            batch = Batch(given, self.options, None if self._totals is None else self._totals.classes)
+            outputs = self._add(batch, start, per_sample=out is not None)
+        if out is not None:
+            out.update({name: values.reshape(batch.given_shape) for name, values in outputs.items()})
+
+    def _add(self, batch: Batch, start: int | None, per_sample: bool) -> dict[str, Array]:
+        totals = self._totals_for(
+            Form(batch.classes, *(each is not None for each in (batch.y, batch.by, batch.cluster)))
+        )
+        threads = 1 if batch.count < SERIAL_SAMPLES else self.options.threads or default_threads()
+        outputs: dict[str, Array] = {}
+        # One block is checked before any of it is added. Several are gathered apart, in case a later one fails.
+        size = self._block_size(batch, per_sample)
+        target = totals.empty_like() if self._totals and batch.count > size else totals
+        first = target.seen if start is None else start
+        for block in batch.blocks(size):
+            try:
+                scores = self._score(batch, block, threads, per_sample)
+            except BadSample as bad:
+                batch.refuse(bad)
+            for name in filter(scores.values.__contains__, self.PER_SAMPLE) if per_sample else ():
+                values = scores.values[name]
+                if name not in outputs:
+                    outputs[name] = np.empty(batch.count, values.dtype)
+                outputs[name][block.start : block.start + len(values)] = values
+            with _uninterrupted(target is self._totals):
+                target.add(batch, block, scores, first, threads)
+                target.positioned |= start is not None
+        if target is not totals:
+            with _uninterrupted(True):
+                totals.merge(target, threads)
+        if batch.count:
+            self._totals = totals
+        return outputs
+
+    def _result(self, make: Callable[[Options, dict[str, Any]], R]) -> R:
+        """`make` turns one slice's figures into its result."""
+        with self._lock:
+            statistics = Statistics(self._totals, self.options.labels)
+        groups = GroupResults(statistics, partial(make, self.options)) if statistics.keys else {}
+        return make(self.options, statistics.figures(0) | {"groups": groups, "inputs": statistics.inputs})
+
+    def _block_size(self, batch: Batch, per_sample: bool) -> int:
+        size = LARGEST_BLOCK if self._totals and batch.count <= LARGEST_BLOCK else BLOCK_SAMPLES
+        return min(size, max(1, BLOCK_LABEL_VALUES // batch.classes)) if batch.y_is_rows else size
+
+    def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
+        options, losses = self.options, scratch(name, math.prod(block.shape))
+        measure = driver.log_loss if batch.classes else driver.binary_log_loss
+        measure.score(
+            block.y, pred, options.kind, "none", block.mask, options.base, -1, None, None, options.eps, options.check,
+            losses.reshape(block.shape), options.threads,
+        )  # fmt: skip
+        return losses
+
+    @staticmethod
+    def _roles(kind: str, form: Form) -> dict[str, int]:
+        raise NotImplementedError
+
+    def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
+        raise NotImplementedError

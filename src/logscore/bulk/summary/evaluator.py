@@ -1,0 +1,93 @@
+"""The running summary of one model's predictions."""
+
+import math
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from logscore.bulk.output.results import Report
+from logscore.bulk.summary.accumulator import Form, Scores
+from logscore.bulk.summary.base import LARGEST_BLOCK, SERIAL_SAMPLES, Summary
+from logscore.bulk.summary.batch import Batch, Block, computable
+from logscore.bulk.summary.options import Options
+from logscore.bulk.summary.statistics import exp, result_from
+from logscore.bulk.summary.tally import Role
+
+LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
+
+
+class Evaluator(Summary):
+    """Takes predictions a batch at a time and gives a `Report`. It can be pickled, and merged with another."""
+
+    __module__ = "logscore"  # the name that a pickle stores
+    PER_SAMPLE = ("log_loss",)
+
+    def update(
+        self,
+        y: Any,
+        pred: Any,
+        *,
+        sample_weight: Any = None,
+        by: Any = None,
+        ids: Any = None,
+        start: int | None = None,
+        out: dict[str, NDArray[Any]] | None = None,
+    ) -> Self:
+        """Add a batch, read as `log_loss` reads it. If it is refused, the summary stays as it was.
+
+        `by` holds each sample's group, and `ids` its name in the list of the worst. `start` is the index of the
+        batch's first sample, by default the number seen so far. `out` receives the per-sample "log_loss".
+        """
+        if y is None:
+            raise TypeError("y is None, but a log loss needs labels")
+        self._update({"y": y, "pred": pred, "sample_weight": sample_weight, "by": by, "ids": ids}, start, out)
+        return self
+
+    def result(self) -> Report:
+        """The report of all the samples so far. More may be added afterwards."""
+        return self._result(_report)
+
+    @staticmethod
+    def _roles(kind: str, form: Form) -> dict[str, int]:
+        if form.classes:
+            return {"log_loss": LOSS}
+        predicted = Role.LOG_ODDS if kind == "logits" else Role.SUMMED
+        return {"log_loss": LOSS, "observed": Role.ZERO_OR_ONE, "predicted": predicted}
+
+    def _scores_in_tally(self, batch: Batch, per_sample: bool) -> bool:
+        is_binary = not batch.classes and self.options.kind != "counts"
+        return is_binary and batch.by is None and not per_sample and batch.count >= SERIAL_SAMPLES
+
+    def _block_size(self, batch: Batch, per_sample: bool) -> int:
+        keeps_all = batch.weights is None and batch.ignored is None
+        if self._scores_in_tally(batch, per_sample):  # nothing is stored for a sample, unless some are left out
+            return LARGEST_BLOCK * (4 if keeps_all else 1)
+        return super()._block_size(batch, per_sample)
+
+    def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
+        options = self.options
+        binary = {} if batch.classes else {"observed": block.y, "predicted": computable(block.preds[0])}
+        if block.kept is None and self._scores_in_tally(batch, per_sample):
+            return Scores({"log_loss": None} | binary, fused=(options.eps or 0, 1 / options.nats, options.check))
+        return Scores({"log_loss": self._losses("a", batch, block, block.preds[0])} | binary)
+
+
+def _report(options: Options, figures: dict[str, Any]) -> Report:
+    estimates = figures["estimates"]
+    loss, entropy, calibration = estimates["log_loss"], figures.get("label_entropy"), None
+    if "observed" in estimates:
+        observed, entropy = estimates["observed"].mean, 0.0
+        if 0 < observed < 1:
+            entropy = -observed * math.log(observed) - (1 - observed) * math.log1p(-observed)
+        calibration = estimates["predicted"].mean / observed if observed else math.nan
+    derived = {
+        "log_loss": loss.mean,
+        "stderr": loss.stderr,
+        "perplexity": exp(loss.mean * options.nats),
+        "normalized_entropy": None if entropy is None else loss.mean * options.nats / entropy if entropy else math.nan,
+        "calibration": calibration,
+        "impossible": loss.infinite,
+        "quantiles": loss.quantiles(),
+        "base": options.base,
+    }
+    return result_from(Report, figures | derived)

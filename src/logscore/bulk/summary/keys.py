@@ -1,0 +1,135 @@
+"""Groups, clusters and classes: from the caller's keys to consecutive numbers, and sums kept by key."""
+
+from collections.abc import Callable
+from itertools import filterfalse, repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logscore._inputs.keys import key_values
+from logscore.bulk.summary.numbering import Numbering, add_by_number
+
+Array = NDArray[Any]
+
+MOST_GROUPS = 5_000_000
+SUM_SCALE = 2.0**-32  # keeps a sum of the largest losses finite
+
+
+def _readable(codes: Array) -> Array:
+    """As a Numbering reads them. The largest unsigned integers wrap round, and stay distinct."""
+    return np.require(codes, codes.dtype if codes.dtype in (np.uint8, np.int32) else np.int64, ["C", "A"])
+
+
+class KeyCache:
+    """Looks each key of a column up once, however often it occurs."""
+
+    def __init__(self, keys: list[Any] | None = None) -> None:
+        self.keys = keys  # that the codes index; None if the codes are the keys
+        self.codes = Numbering()
+        self.found: Array = np.empty(0, np.int32)
+
+    def look_up(self, codes: Array, find: Callable[[list[Any]], Array], threads: int) -> tuple[Array, Array]:
+        """Each sample's place in a table of what `find` gave, and that table."""
+        places = self.codes.number(_readable(codes), threads)
+        if self.codes.size > len(self.found):
+            new = self.codes.keys[len(self.found) :].tolist()
+            found = find(new if self.keys is None else list(map(self.keys.__getitem__, new)))
+            self.found = np.concatenate([self.found, found])
+        return places, self.found
+
+
+class Groups:
+    """Numbers the groups. Of keys that are equal by value, the first to come stands for them all."""
+
+    def __init__(self) -> None:
+        self.keys: list[Any] = []
+        self.numbers: dict[Any, int] = {}  # by each key's value
+        self._integers = KeyCache()
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def keep_first(self, count: int) -> None:
+        while len(self.keys) > count:
+            self.keys.pop()
+            self.numbers.popitem()
+        self._integers = KeyCache()
+
+    def number(self, keys: list[Any]) -> Array:
+        """For keys that a dict tells apart. Refuses them all if they are too many."""
+        values, known = key_values(keys), len(self.numbers)
+        new = named = list(filterfalse(self.numbers.__contains__, values))
+        if values is not keys:
+            first = dict(zip(reversed(values), reversed(keys), strict=True))
+            new = list(dict.fromkeys(new))
+            named = [first[value] for value in new]
+        if known + len(new) > MOST_GROUPS:
+            raise ValueError(f"by has more than {MOST_GROUPS:,} different values, which is the limit for groups")
+        self.numbers.update(zip(new, range(known, known + len(new)), strict=True))
+        self.keys += named
+        if len(new) == len(keys):
+            return np.arange(known, known + len(new), dtype=np.int32)
+        return np.fromiter(map(self.numbers.__getitem__, values), np.int32, len(keys))
+
+    def look_up(self, codes: Array, cache: KeyCache | None, threads: int) -> tuple[Array, Array]:
+        """Each sample's place in a table of group numbers, and that table."""
+        if cache is not None and cache.keys is not None and len(cache.keys) < len(codes):
+            # Once every key has occurred, the codes serve as places.
+            known = np.fromiter(map(self.numbers.get, key_values(cache.keys[:-1]), repeat(-1)), np.int32)
+            places = np.require(codes, np.int32, ["C", "A"]) if len(known) and known.min() >= 0 else None
+            if places is not None and places.view(np.uint32).max() < len(known):  # a null's -1 is the largest
+                return places, known
+        return (cache or self._integers).look_up(codes, self.number, threads)
+
+
+def paired(groups: Array, numbers: Array) -> Array:
+    """One key for a group and a class or cluster within it."""
+    keys = groups.astype(np.int64)
+    keys <<= 32
+    keys |= numbers
+    return keys
+
+
+def unpaired(keys: Array) -> tuple[Array, Array]:
+    return keys >> 32, keys & 0xFFFFFFFF
+
+
+class KeyedSums:
+    """For each integer key, its samples' weight, and their weighted sum of each column times SUM_SCALE."""
+
+    def __init__(self, columns: int) -> None:
+        self.numbering = Numbering()
+        self._sums: Array = np.zeros((0, 1 + columns))
+
+    @property
+    def keys(self) -> Array:
+        return self.numbering.keys
+
+    @property
+    def sums(self) -> Array:
+        return self._sums[: self.numbering.size]
+
+    def _number(self, keys: Array, threads: int) -> Array:
+        numbers = self.numbering.number(_readable(keys), threads)
+        if self.numbering.size > len(self._sums):
+            sums = np.zeros((2 * self.numbering.size, self._sums.shape[1]))
+            sums[: len(self._sums)] = self._sums
+            self._sums = sums
+        return numbers
+
+    def add(self, keys: Array, columns: list[Array], weights: Array | None, threads: int) -> Array:
+        """Returns each key's number."""
+        numbers = self._number(keys, threads)
+        if len(numbers):
+            weights = None if weights is None else np.require(weights, float, ["C", "A"])
+            add_by_number(self._sums, numbers, columns, weights, SUM_SCALE)
+        return numbers
+
+    def absorb(self, keys: Array, sums: Array, threads: int) -> Array:
+        """Returns each key's number."""
+        numbers = self._number(keys, threads)
+        with np.errstate(invalid="ignore", over="ignore"):  # infinities of both signs
+            for own, added in zip(self._sums.T, sums.T, strict=True):
+                np.add.at(own, numbers, added)
+        return numbers

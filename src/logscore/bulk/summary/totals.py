@@ -1,0 +1,87 @@
+"""Everything that a summary remembers: its groups, the names that it has read, and its accumulators."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from logscore.bulk.summary.accumulator import Accumulator, Layout, Placement, Scored, Scores
+from logscore.bulk.summary.batch import Batch, Block
+from logscore.bulk.summary.clusters import Clusters
+from logscore.bulk.summary.keys import Groups
+from logscore.bulk.summary.label_counts import LabelCounts
+from logscore.bulk.summary.moments import Moments
+from logscore.bulk.summary.named_classes import NamedClasses
+
+# Those that can refuse a block come first. Clusters and a fused loss, which are the two, never meet.
+ACCUMULATORS: list[type[Accumulator]] = [Clusters, Moments, LabelCounts]
+
+
+class Totals:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.seen = 0  # samples, with those left out
+        self.positioned = False  # a caller has said where samples are, so merging must not move them
+        self.groups = Groups()
+        self.classes: NamedClasses | None = None
+        self.inputs: dict[str, Any] = {}  # what the first tables were, for the result
+        self.accumulators = {kind.name: kind(layout) for kind in ACCUMULATORS if kind.applies(layout)}
+
+    def empty_like(self) -> "Totals":
+        """For samples that will be merged into these."""
+        totals = Totals(self.layout)
+        for name, accumulator in totals.accumulators.items():
+            accumulator.continue_from(self.accumulators.get(name, accumulator))
+        return totals
+
+    @property
+    def moments(self) -> Moments:
+        moments = self.accumulators[Moments.name]
+        assert isinstance(moments, Moments)
+        return moments
+
+    @contextmanager
+    def _new_groups_undone_on_failure(self) -> Iterator[None]:
+        count = len(self.groups)
+        try:
+            yield
+        except Exception:
+            self.groups.keep_first(count)
+            raise
+
+    def add(self, batch: Batch, block: Block, scores: Scores, start: int, threads: int) -> None:
+        """`start` is the index of the batch's first sample."""
+        if block.kept is None or block.kept.any():
+            with self._new_groups_undone_on_failure():
+                codes = numbers = None
+                if block.by is not None:
+                    codes, cache = block.by
+                    if block.kept is not None:  # a group that only such samples have must not count towards the limits
+                        codes = np.where(block.kept, codes, codes[block.kept.argmax()])
+                    codes, numbers = self.groups.look_up(codes, cache, threads)
+                index, groups = start + block.start, len(self.groups)
+                scored = Scored(batch, block, scores, index, self.seen, groups, codes, numbers, threads)
+                for accumulator in self.accumulators.values():
+                    accumulator.add(scored)
+        if not self.seen:
+            self.inputs = {"columns": columns} if (columns := batch.column_names()) else {}
+        self.classes = self.classes or batch.named_classes
+        self.seen += math.prod(block.shape)
+
+    def merge(self, other: "Totals", threads: int) -> None:
+        slots = self.classes.slots_of(other.classes) if self.classes and other.classes else None
+        if len(other.groups) or not self.layout.form.grouped:  # else no sample of it was kept
+            with self._new_groups_undone_on_failure():
+                groups = self.groups.number(other.groups.keys) if len(other.groups) else np.zeros(1, np.int32)
+                shift = 0 if other.positioned else self.seen
+                placement = Placement(groups, len(self.groups), slots, shift, self.seen, threads)
+                # A figure that an older summary never gathered is not known for the two together.
+                shared = {name: each for name, each in self.accumulators.items() if name in other.accumulators}
+                for name, accumulator in shared.items():
+                    accumulator.merge(other.accumulators[name], placement)
+                self.accumulators = shared
+        self.inputs, self.classes = self.inputs or dict(other.inputs), self.classes or other.classes
+        self.seen += other.seen
+        self.positioned |= other.positioned
