@@ -40,11 +40,14 @@ include "call.pxi"
 include "normal_call.pxi"
 
 
-cdef inline bint has_names(values) except -1:
-    """Whether it may be a frame or a pandas Series."""
+cdef inline bint is_frame(values) except -1:
     if type(values) is ndarray or type(values) is list or values is None:
         return False
-    return hasattr(type(values), "iloc") or hasattr(type(values), "columns") or hasattr(type(values), "column_names")
+    return hasattr(type(values), "columns") or hasattr(type(values), "column_names")
+
+
+cdef inline bint is_pandas(first, second) except -1:
+    return type(first) is not ndarray and hasattr(type(first), "iloc") and hasattr(type(second), "iloc")
 
 
 cdef columns_of(values, order):
@@ -85,7 +88,7 @@ cdef class Measure:
         job.unit, job.eps, job.check = unit_of(base), eps_of(eps), check
         call.labels, call.ignore_index = None if labels is None else _labels.label_list(labels), ignore_index
         cdef object first_order = None, second_order = None
-        if has_names(second) or has_names(first):
+        if is_frame(second) or is_frame(first) or (self.formula > LABEL_LOG_LOSS and is_pandas(first, second)):
             names_classes = call.labels if self.formula == LABEL_LOG_LOSS else None
             given = dict(zip(self.names, (first, second)))
             first, second, orders = paired(given, kind, axis, self.formula > LABEL_LOG_LOSS, names_classes)
@@ -106,8 +109,8 @@ cdef class Measure:
         self.read_kinds(job, kind)
 
         if call.labelled:
-            if job.formula == BINARY_LOG_LOSS and type(second) is not ndarray and lone_name(second) is not None:
-                check_positive("pred", lone_name(second), call.labels)
+            if job.formula == BINARY_LOG_LOSS and type(second) is not ndarray and (name := lone_name(second)):
+                check_positive("pred", name, call.labels)
             call.read_labels()
         elif self.labelled:
             if ignore_index is not None:

@@ -19,7 +19,7 @@ def score_normal(first, first_std, second, second_std, reduction, sample_weight,
     call.job.unit, call.job.check, call.job.classes = unit_of(base), check, 1
     call.names = ("y", "mean", None, "std") if is_loss else ("mean_p", "mean_q", "std_p", "std_q")
     given = (first, second, first_std, second_std)
-    columns = [columns_of(values, None) if has_names(values) else None for values in given]
+    columns = [columns_of(values, None) if is_frame(values) else None for values in given]
     leader = next(filter(None, columns), None)
     cdef list arrays = [None] * 4
     cdef bint all_narrow = True, any_narrow = False, any_wide = False, narrow

@@ -170,5 +170,7 @@ def unjoined(array: NDArray[Any]) -> NDArray[Any] | Pieces:
 
 
 def overlaps(out: NDArray[Any], array: NDArray[Any]) -> bool:
-    chunks = [chunk for column in array.pieces.columns for chunk in column] if isinstance(array, StandIn) else [array]
+    if not isinstance(array, StandIn):
+        return np.shares_memory(out, array)
+    chunks = [chunk for column in array.pieces.columns for chunk in column]
     return any(isinstance(chunk, np.ndarray) and np.shares_memory(out, chunk) for chunk in chunks)

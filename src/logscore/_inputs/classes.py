@@ -224,6 +224,7 @@ def class_orders(
     return {argument: order for argument, order in orders.items() if order != sorted(order)}
 
 
+@lru_cache(64)
 def _spells_alone(name: Any, label: Any) -> bool:
     """With no other column to compare, only `no` or `p_no` says it. A number could be a model's or a fold's."""
     text = folded(name)

@@ -123,9 +123,16 @@ def column_names(values: object) -> list[Any] | None:
     return names.tolist() if hasattr(names, "tolist") else list(names)
 
 
+@lru_cache(256)
+def _may_have_a_name(kind: type) -> bool:
+    is_series = any(_is_subclass(kind, library, ("Series",)) for library in ("pandas", "polars"))
+    return is_series or hasattr(kind, "columns") or hasattr(kind, "column_names")
+
+
 def lone_name(values: object) -> Any:
     """The name of a series or of a frame's only column, or None."""
-    if is_a(values, "pandas", "Series") or is_a(values, "polars", "Series"):
-        return None if values.name == "" else values.name  # type: ignore[attr-defined]
-    names = column_names(values)
-    return names[0] if names and len(names) == 1 else None
+    if not _may_have_a_name(type(values)):  # type: ignore[arg-type]
+        return None
+    if (names := column_names(values)) is not None:
+        return names[0] if len(names) == 1 else None
+    return None if (name := getattr(values, "name", None)) == "" else name

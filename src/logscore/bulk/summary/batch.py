@@ -52,6 +52,8 @@ class Block(NamedTuple):
 
 
 def _numbers(values: Any, name: str) -> Array:
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     with concerning(name):
         array = as_array(values, name)
         is_numeric = array.dtype.kind in "biuf" or "bfloat16" in array.dtype.type.__name__
@@ -86,7 +88,7 @@ class Batch:
     def _read_samples(self, known: NamedClasses | None) -> None:
         names, y = self._pred_names, self._given.get("y")
         with concerning("y"):
-            stored = None if y is None else read(y, "y")
+            stored = y if y is None or type(y) is np.ndarray else read(y, "y")
         scored = {name: self._given[name] for name in ["y"] * (y is not None) + names}
         is_matrix = stored is not None and len(stored.shape) > 1 and stored.shape[-1] > 1
         lined_up = LinedUp(scored, is_matrix, self.options, known)

@@ -113,7 +113,7 @@ def _comparison(options: Options, figures: dict[str, Any]) -> Comparison:
         "kl": kl.mean,
         "kl_stderr": stderrs["kl"],
         "kl_quantiles": kl.quantiles(),
-        "kl_infinite": kl.infinite,
+        "kl_infinite": int(kl.infinite),
         "same_top": estimates["same_top"].mean,
         "base": options.base,
     }
@@ -130,8 +130,8 @@ def _comparison(options: Options, figures: dict[str, Any]) -> Comparison:
             "perplexity_a": exp(a.mean * options.nats),
             "perplexity_b": exp(b.mean * options.nats),
             "perplexity_ratio": exp(difference * options.nats),
-            "impossible_a": a.infinite,
-            "impossible_b": b.infinite,
+            "impossible_a": int(a.infinite),
+            "impossible_b": int(b.infinite),
             "delta_p": {
                 "mean": delta_p.mean,
                 "rms": math.sqrt(estimates["delta_p_squared"].mean),

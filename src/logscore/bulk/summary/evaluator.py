@@ -86,7 +86,7 @@ def _report(options: Options, figures: dict[str, Any]) -> Report:
         "perplexity": exp(loss.mean * options.nats),
         "normalized_entropy": None if entropy is None else loss.mean * options.nats / entropy if entropy else math.nan,
         "calibration": calibration,
-        "impossible": loss.infinite,
+        "impossible": int(loss.infinite),
         "quantiles": loss.quantiles(),
         "base": options.base,
     }

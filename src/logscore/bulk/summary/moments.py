@@ -22,17 +22,8 @@ def column_names(roles: dict[str, int]) -> list[str]:
     return [*HEAD, *sums]
 
 
-def means_and_errors(sums: dict[str, Any], name: str) -> tuple[Any, Any]:
-    """Of a per-sample value, from the columns of one row or of many."""
-    count, total, is_rescaled = sums["count"], sums[f"{name}.total"], sums[f"{name}.infinite"] < 0
-    with np.errstate(all="ignore"):
-        mean = np.where(is_rescaled, total, total / sums["weight"])
-        if (second := sums.get(f"{name}.second")) is None:
-            return mean, mean * np.nan
-        bessel = count / (count - 1)
-        error = np.where(is_rescaled, 4 * np.sqrt(bessel) * second, np.sqrt(bessel * np.maximum(second, 0)))
-    error = np.where(sums[f"{name}.least"] == sums[f"{name}.most"], 0, error)
-    return mean, np.where((count > 1) & np.isfinite(mean), error, np.nan)
+def _sketched(roles: dict[str, int]) -> list[str]:
+    return [name for name, role in roles.items() if int(role) & int(Role.SKETCHED)]
 
 
 class Estimate(NamedTuple):
@@ -40,7 +31,7 @@ class Estimate(NamedTuple):
 
     mean: float
     stderr: float
-    infinite: int
+    infinite: float  # samples
     least: float
     most: float
     sketch: Array | None  # (value, weight) pairs; None if it has none, or if the groups are too many
@@ -55,22 +46,16 @@ class Estimate(NamedTuple):
 
 
 class MomentFigures:
-    """The figures of each slice, and for ranking the slices, arrays of `counts`, `means` and `errors`."""
+    """The figures of each slice, and for ranking the slices, arrays of a few."""
 
     def __init__(self, moments: "Moments", rows: Array, details: list[Any]) -> None:
-        self._details, self._ids, self._weighted = details, dict(moments.ids), moments.weighted
-        self._sums = dict(zip(column_names(moments.roles), rows.T, strict=True))
-        self._sketched = moments.sketched
-        self.counts = self._sums["count"]
-        found = {name: means_and_errors(self._sums, name) for name in moments.roles}
-        self.means, self.errors = ({name: each[at] for name, each in found.items()} for at in range(2))
+        self._rows, self._details, self._ids, self._weighted = rows, details, dict(moments.ids), moments.weighted
+        self.names, self._sketched, self._new_tally = list(moments.roles), moments.sketched, moments.new_tally
+        self.counts = rows[:, HEAD.index("count")]
 
-    def _estimate(self, name: str, number: int, sketch: Array | None) -> Estimate:
-        ends = (self._sums.get(f"{name}.{end}") for end in ("least", "most"))
-        least, most = (math.nan if end is None else float(end[number]) for end in ends)
-        mean, stderr = float(self.means[name][number]), float(self.errors[name][number])
-        infinite = max(0, int(self._sums[f"{name}.infinite"][number]))
-        return Estimate(mean, stderr, infinite, least, most, sketch, self._weighted)
+    def means_and_errors(self, name: str) -> tuple[Array, Array]:
+        found = self._new_tally().estimates(self._rows, self.names.index(name), 1)
+        return found[:, 0, 0], found[:, 0, 1]
 
     def __call__(self, number: int) -> dict[str, Any]:
         sketches, samples = self._details[number] if number < len(self._details) else ([], np.empty(0))
@@ -82,7 +67,11 @@ class MomentFigures:
             else {"index": index, "value": value}
             for value, index, serial in sorted(records, key=lambda sample: (-sample[0], sample[1]))
         ]
-        estimates = {name: self._estimate(name, number, named.get(name)) for name in self.means}
+        (found,) = self._new_tally().estimates(self._rows[number : number + 1], 0, len(self.names)).tolist()
+        estimates = {
+            name: Estimate._make((*each, named.get(name), self._weighted))
+            for name, each in zip(self.names, found, strict=True)
+        }
         return {"count": int(self.counts[number]), "worst": worst, "_sketches": sketches, "estimates": estimates}
 
 
@@ -91,18 +80,15 @@ class Moments(Accumulator):
 
     def __init__(self, layout: Layout) -> None:
         self.roles, self.worst = layout.roles, layout.worst
-        self._new_tally = partial(Tally, tuple(self.roles.values()), self.worst)
-        self.tally = self._new_tally()
+        self.new_tally = partial(Tally, tuple(self.roles.values()), self.worst)
+        self.sketched = _sketched(self.roles)
+        self.tally = self.new_tally()
         self.ids: dict[int, Any] = {}  # of the worst samples, by serial
         self.weighted = False
 
     @classmethod
     def applies(cls, layout: Layout) -> bool:
         return True
-
-    @property
-    def sketched(self) -> list[str]:
-        return [name for name, role in self.roles.items() if role & Role.SKETCHED]
 
     def add(self, scored: Scored) -> None:
         block, fused = scored.block, scored.scores.fused
@@ -141,7 +127,7 @@ class Moments(Accumulator):
         self.weighted |= other.weighted
 
     def _replace_tally(self, rows: Array, details: list[Any]) -> None:
-        self.tally = self._new_tally()
+        self.tally = self.new_tally()
         self.tally.grow(len(rows))
         self.tally.absorb(rows, details, np.arange(len(rows), dtype=np.int32))
 
@@ -173,7 +159,7 @@ class Moments(Accumulator):
     def figures(self, group_count: int) -> MomentFigures:
         rows, details = self.tally.state()
         if group_count:
-            whole = self._new_tally()
+            whole = self.new_tally()
             whole.absorb(rows, details, np.zeros(group_count, np.int32))
             whole_row, whole_detail = whole.state()
             rows = np.concatenate([whole_row, rows])
@@ -185,7 +171,7 @@ class Moments(Accumulator):
 
 def state_of(roles: dict[str, int], rows: Array, details: list[Any]) -> dict[str, Any]:
     """A tally's rows and details, with a name for everything in them."""
-    sketched = [name for name, role in roles.items() if role & Role.SKETCHED]
+    sketched = _sketched(roles)
     return {
         "columns": dict(zip(column_names(roles), np.ascontiguousarray(rows.T), strict=True)),
         "details": [

@@ -49,10 +49,12 @@ class LinedUp:
         self.columns: ClassColumns | None = None
         self._strangers: dict[str, ClassColumns | None] = {}  # predictions whose classes can only be paired by position
         self._has_moved = False  # the columns stood otherwise in the earlier batches
-        found = (
-            (name, class_columns(column_names(each))) for name, each in given.items() if type(each) is not np.ndarray
-        )
-        named = dict(sorted(((name, each) for name, each in found if each), key=lambda item: item[1].is_made_up))
+        named = {}
+        for name, values in given.items():
+            if type(values) is not np.ndarray and (columns := class_columns(column_names(values))):
+                named[name] = columns
+        if len(named) > 1:
+            named = dict(sorted(named.items(), key=lambda item: item[1].is_made_up))
         self._y_can_follow = not y_is_rows or "y" in named  # if the columns are put in another order
         if named and options.axis in (1, -1):
             self._line_up_columns(named)

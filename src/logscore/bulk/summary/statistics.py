@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from logscore._inputs.keys import key_value, key_values
+from logscore._inputs.keys import key_value
 from logscore.bulk.output.results import Ranking, Result
 from logscore.bulk.summary.accumulator import Array
 from logscore.bulk.summary.clusters import ClusterFigures, Clusters
@@ -56,11 +56,12 @@ class Statistics:
     def are_clearly_positive(self, name: str) -> Array:
         """For each slice, whether the 95% interval of a per-sample value's mean is above 0, or the mean is infinite."""
         clusters = self._others.get(Clusters.name)
-        units = clusters if isinstance(clusters, ClusterFigures) else self.moments
-        means, errors = self.moments.means[name], units.errors[name]
+        (means, errors), units = self.moments.means_and_errors(name), self.moments.counts
+        if isinstance(clusters, ClusterFigures):
+            errors, units = clusters.errors[name], clusters.counts
         with np.errstate(all="ignore"):
             near = np.flatnonzero(means > NORMAL * errors)
-            counts, places = np.unique(units.counts[near], return_inverse=True)
+            counts, places = np.unique(units[near], return_inverse=True)
             critical = np.array([critical_value(int(count) - 1) for count in counts])[places]
             positive: Array = means == np.inf
             positive[near] = means[near] > critical * errors[near]
@@ -84,9 +85,11 @@ class GroupResults(Mapping[Any, R]):
     def _keys(self) -> list[Any]:
         keys = [key for key, count in zip(self._statistics.keys, self._counts.tolist(), strict=True) if count]
         named = [key for key in keys if key is not None]
-        for values in (named, key_values(named)):  # keys that cannot be compared stay in order of appearance
-            with suppress(TypeError):
-                named = sorted(named, key=None if values is named else key_value)
+        try:
+            named = sorted(named, key=key_value)
+        except TypeError:
+            with suppress(TypeError):  # keys that cannot be compared stay in order of appearance
+                named = sorted(named)
         return named + [None] * (len(keys) - len(named))
 
     def __iter__(self) -> Iterator[Any]:
@@ -100,9 +103,9 @@ class GroupResults(Mapping[Any, R]):
 
     def ranking(self, limit: int) -> Ranking:
         """All the groups, largest first; or if they are more than `limit`, the worst, worst first."""
-        keys, counts, means = self._statistics.keys, self._counts, self._statistics.moments.means
-        measure = next(name for name in ("difference", "log_loss", "kl") if name in means)
-        values, numbers = means[measure][1:], np.flatnonzero(counts)
+        keys, counts, moments = self._statistics.keys, self._counts, self._statistics.moments
+        measure = next(name for name in ("difference", "log_loss", "kl") if name in moments.names)
+        values, numbers = moments.means_and_errors(measure)[0][1:], np.flatnonzero(counts)
         worse = self._statistics.are_clearly_positive(measure)[1:] & (measure == "difference")
         if len(numbers) <= limit:
             order = np.array(sorted(numbers, key=lambda number: (-counts[number], str(keys[number]))))

@@ -2,7 +2,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport INFINITY, fabs, floor, hypot, log, nextafter, sqrt
+from libc.math cimport INFINITY, NAN, fabs, floor, hypot, log, nextafter, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcmp, memset
@@ -263,6 +263,22 @@ cdef class Tally:
             merge_row(&self.layout, <double*>self.rows.data + <Py_ssize_t>groups[i] * self.layout.width, &rows[i, 0])
         for i in range(len(details)):
             self.add_detail(groups[i], details[i], index_shift, serial_shift)
+
+    def estimates(self, const double[:, ::1] rows, Py_ssize_t first, Py_ssize_t count):
+        """For each row and each of `count` columns: the mean, its standard error, the infinite samples, least, most."""
+        cdef Py_ssize_t row, i
+        cdef const Column* column
+        if rows.shape[1] != self.layout.width or not 0 <= first <= first + count <= self.layout.count:
+            raise ValueError("these rows or columns are not this tally's")
+        found = np.empty((rows.shape[0], count, 5))
+        cdef Estimate* estimates = <Estimate*>cnp.PyArray_DATA(found)
+        for row in range(rows.shape[0]):
+            for i in range(count):
+                column = &self.layout.columns[first + i]
+                estimates[row * count + i] = estimate_of(
+                    <const Head*>&rows[row, 0], <const Moments*>&rows[row, column.offset], column.role
+                )
+        return found
 
     def worst_serials(self, int64_t since):
         """Those from `since` on, of every sample that may be among the worst."""

@@ -1,8 +1,6 @@
 """Everything that a summary remembers: its groups, the names that it has read, and its accumulators."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -42,20 +40,11 @@ class Totals:
         assert isinstance(moments, Moments)
         return moments
 
-    @contextmanager
-    def _new_groups_undone_on_failure(self) -> Iterator[None]:
-        count = len(self.groups)
-        try:
-            yield
-        except Exception:
-            self.groups.keep_first(count)
-            raise
-
     def add(self, batch: Batch, block: Block, scores: Scores, start: int, threads: int) -> None:
         """`start` is the index of the batch's first sample."""
-        if block.kept is None or block.kept.any():
-            with self._new_groups_undone_on_failure():
-                codes = numbers = None
+        groups_before, codes, numbers = len(self.groups), None, None
+        try:
+            if block.kept is None or block.kept.any():
                 if block.by is not None:
                     codes, cache = block.by
                     if block.kept is not None:  # a group that only such samples have must not count towards the limits
@@ -65,6 +54,9 @@ class Totals:
                 scored = Scored(batch, block, scores, index, self.seen, groups, codes, numbers, threads)
                 for accumulator in self.accumulators.values():
                     accumulator.add(scored)
+        except Exception:
+            self.groups.keep_first(groups_before)
+            raise
         if not self.seen:
             self.inputs = {"columns": columns} if (columns := batch.column_names()) else {}
         self.classes = self.classes or batch.named_classes
@@ -73,15 +65,19 @@ class Totals:
     def merge(self, other: "Totals", threads: int) -> None:
         slots = self.classes.slots_of(other.classes) if self.classes and other.classes else None
         if len(other.groups) or not self.layout.form.grouped:  # else no sample of it was kept
-            with self._new_groups_undone_on_failure():
-                groups = self.groups.number(other.groups.keys) if len(other.groups) else np.zeros(1, np.int32)
-                shift = 0 if other.positioned else self.seen
-                placement = Placement(groups, len(self.groups), slots, shift, self.seen, threads)
-                # A figure that an older summary never gathered is not known for the two together.
-                shared = {name: each for name, each in self.accumulators.items() if name in other.accumulators}
+            groups_before = len(self.groups)
+            groups = self.groups.number(other.groups.keys) if len(other.groups) else np.zeros(1, np.int32)
+            shift = 0 if other.positioned else self.seen
+            placement = Placement(groups, len(self.groups), slots, shift, self.seen, threads)
+            # A figure that an older summary never gathered is not known for the two together.
+            shared = {name: each for name, each in self.accumulators.items() if name in other.accumulators}
+            try:
                 for name, accumulator in shared.items():
                     accumulator.merge(other.accumulators[name], placement)
-                self.accumulators = shared
+            except Exception:
+                self.groups.keep_first(groups_before)
+                raise
+            self.accumulators = shared
         self.inputs, self.classes = self.inputs or dict(other.inputs), self.classes or other.classes
         self.seen += other.seen
         self.positioned |= other.positioned

@@ -21,6 +21,13 @@ cdef struct Moments:
     double least
     double most
 
+cdef struct Estimate:
+    double mean
+    double error
+    double infinite
+    double least
+    double most
+
 cdef struct Layout:
     Column columns[MOST_COLUMNS]
     Column weights
@@ -214,3 +221,15 @@ cdef inline void merge_row(const Layout* layout, double* row, const double* othe
     for i in range(layout.count):
         column = &layout.columns[i]
         merge_moments(<Moments*>(row + column.offset), <const Moments*>(other + column.offset), column.role, a, b)
+
+
+cdef Estimate estimate_of(const Head* head, const Moments* moments, int role) noexcept nogil:
+    cdef bint is_plain = moments.infinite != RESCALED
+    cdef double mean = moments.total / head.weight if is_plain else moments.total
+    cdef double bessel = head.count / (head.count - 1), error = NAN
+    if not role & SPREAD:
+        return Estimate(mean, NAN, at_least(moments.infinite, 0), NAN, NAN)
+    if head.count > 1 and fabs(mean) < INFINITY:
+        error = sqrt(bessel * at_least(moments.second, 0)) if is_plain else 4 * sqrt(bessel) * moments.second
+        error = 0 if moments.least == moments.most else error
+    return Estimate(mean, error, at_least(moments.infinite, 0), moments.least, moments.most)
