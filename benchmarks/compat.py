@@ -14,6 +14,7 @@ import sklearn
 from scipy import special, stats
 from scipy.spatial import distance
 from sklearn import metrics
+from tables import table_lines
 
 import logscore
 from logscore import compat
@@ -101,12 +102,9 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="from 100 up")
     parser.add_argument("--only", default="", help="a part of the workloads' names")
     options = parser.parse_args()
-    table = measure(options.sizes, options.only)
-    lines = [
-        f"| Function | Input | {' | '.join(f'{size:,} values' for size in options.sizes)} |",
-        "|---|---|" + "---:|" * len(options.sizes),
-        *(f"| {name} | {' | '.join(table[name])} |" for name in sorted(table, key=lambda name: name.split()[0])),
-    ]
+    cells = measure(options.sizes, options.only)
+    rows = ([name, *cells[name]] for name in sorted(cells, key=lambda name: name.split()[0]))
+    lines = list(table_lines(["Function", "Input", *(f"{size:,} values" for size in options.sizes)], rows, 2))
     print("\n".join(lines))
     if options.write:
         config = logscore.show_config(mode="dicts")

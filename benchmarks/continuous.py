@@ -14,9 +14,9 @@ import numba
 import numpy as np
 from floor import _read, _words, _write
 from machine import cpu_name, use_threads
-from report import _table
 from results import OF_FLOOR, OVER_PEER, verdict
 from scipy import integrate, special, stats
+from tables import table
 
 import logscore
 from logscore import continuous
@@ -206,12 +206,12 @@ def main() -> None:
         "# Continuous distributions",
         f"{cpu_name()}, {config['isa']}, {threads} threads. Written by `python benchmarks/continuous.py --write`.",
         f"## The normal kernels, {options.values:,} samples",
-        _table(
+        table(
             ["Workload", "logscore", "Floor", *PEERS, "Over the fastest peer", "Of the floor", "Target"],
             list(kernel_rows(options.values, threads, options.only)),
         ),
         f"## {PAIRS:,} integrals",
-        _table(
+        table(
             ["Family", "logscore", "Loop over `quad`", "Speed-up", "Target", "One pair", "Error", "Error of `quad`"],
             list(integral_rows(options.only)),
         ),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from machine import cpu_name, use_threads
 from scipy import special
+from tables import table_lines
 
 import logscore as ls
 from logscore.bench.timing import format_time, least_times
@@ -84,22 +85,24 @@ def check(row: Row) -> None:
             raise SystemExit(f"{row.name}: {found} is not {expected}")
 
 
+def measured(row: Row) -> list[str]:
+    check(row)
+    summary, bare = least_times(contenders(row), rounds=4, pause=0).values()
+    verdict = f"{row.target}x, {'met' if summary <= row.target * bare else 'missed'}" if row.target else ""
+    call = "`evaluate`" if len(row.preds) == 1 else "`compare`"
+    return [call, row.name, format_time(summary), format_time(bare), f"{summary / bare:.2f}x", verdict]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--write", action="store_true", help="save the table in the docs")
     options = parser.parse_args()
     threads = use_threads(options.threads)
-    lines = ["| Call | Input | Time | Bare measure | Ratio | Target |", "|---|---|--:|--:|--:|---|"]
-    print(*lines, sep="\n")
-    for row in rows():
-        check(row)
-        summary, bare = least_times(contenders(row), rounds=4, pause=0).values()
-        verdict = f"{row.target}x, {'met' if summary <= row.target * bare else 'missed'}" if row.target else ""
-        call = "`evaluate`" if len(row.preds) == 1 else "`compare`"
-        cells = call, row.name, format_time(summary), format_time(bare), f"{summary / bare:.2f}x", verdict
-        lines.append(f"| {' | '.join(cells)} |")
-        print(lines[-1], flush=True)
+    lines = []
+    for line in table_lines(["Call", "Input", "Time", "Bare measure", "Ratio", "Target"], map(measured, rows()), 2):
+        print(line, flush=True)
+        lines.append(line)
     if options.write:
         machine = f"{cpu_name()}, {threads} threads, {ls.show_config(mode='dicts')['isa']} kernels"
         heading = f"# Reports and comparisons of arrays\n\n{machine}. Made by `python benchmarks/evaluate.py --write`."

@@ -12,7 +12,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,6 +23,7 @@ import polars as pl
 import pyarrow.parquet as pq
 from machine import cpu_name
 from safetensors.numpy import save_file
+from tables import table_lines
 
 import logscore as ls
 from logscore.bench.timing import format_time, least_times
@@ -84,10 +85,6 @@ def link_many(*names: str) -> None:
             os.link(name, link)
 
 
-def table(header: list[str], rows: list[list[str]]) -> list[str]:
-    return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-
-
 def check(found: float, expected: float, tolerance: float = 1e-9) -> None:
     if not math.isclose(found, expected, rel_tol=tolerance):
         raise SystemExit(f"wrong answer: {found}, not {expected}")
@@ -126,12 +123,14 @@ def speed_row(name: str, times: dict[str, float]) -> list[str]:
 SPEED = ["File", "logscore", "Polars", "DuckDB", "Decoding alone", "Lead over the faster", "Time over decoding"]
 
 
-def parquet(by: list[str]) -> list[str]:
-    return table(SPEED, [speed_row(name, contenders(path, pl.scan_parquet, by)) for path, name in WRITERS.items()])
+def parquet(by: list[str]) -> Iterable[str]:
+    return table_lines(
+        SPEED, [speed_row(name, contenders(path, pl.scan_parquet, by)) for path, name in WRITERS.items()]
+    )
 
 
-def csv(rows: int) -> list[str]:
-    return table(SPEED, [speed_row("CSV", contenders("clicks.csv", pl.scan_csv, []))])
+def csv(rows: int) -> Iterable[str]:
+    return table_lines(SPEED, [speed_row("CSV", contenders("clicks.csv", pl.scan_csv, []))])
 
 
 def command(line: str) -> tuple[dict, str, str]:
@@ -141,19 +140,19 @@ def command(line: str) -> tuple[dict, str, str]:
     return json.loads(done.stdout), f"{time.perf_counter() - start:.1f} s", f"{int(done.stderr) * 1024 / 1e6:,.0f} MB"
 
 
-def growth(name: str, line: str) -> list[str]:
+def growth(name: str, line: str) -> Iterable[str]:
     (one, _, small), (many, _, large) = (command(line.format(prefix)) for prefix in ("", "many-"))
     check(many["count"], LINKS * one["count"])
     check(many["log_loss"], one["log_loss"])
-    return table(
+    return table_lines(
         ["Job", "Rows", "Peak", f"Peak at {LINKS} times the rows"], [[name, f"{one['count']:,}", small, large]]
     )
 
 
-def join(rows: int) -> list[str]:
+def join(rows: int) -> Iterable[str]:
     report, seconds, peak = command("score submission.parquet --truth solution.parquet --on id --label click")
     check(report["log_loss"], float(Path("answer").read_text()))
-    return table(["Rows", "Time", "Peak"], [[f"{report['count']:,}", seconds, peak]])
+    return table_lines(["Rows", "Time", "Peak"], [[f"{report['count']:,}", seconds, peak]])
 
 
 def start_up(rows: int) -> list[str]:
@@ -173,7 +172,7 @@ MEMORY = {
         "score {0}logits.safetensors --truth {0}tokens.npy --kind logits",
     ),
 }
-PARTS: dict[str, tuple[str, Callable[[int], list[str]]]] = {
+PARTS: dict[str, tuple[str, Callable[[int], Iterable[str]]]] = {
     "make": ("", make),
     "make-others": ("", make_others),
     "parquet": ("Parquet", lambda rows: parquet([])),

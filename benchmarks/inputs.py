@@ -17,6 +17,7 @@ import polars as pl
 import pyarrow as pa
 import torch
 from machine import cpu_name
+from tables import table_lines
 
 import logscore as ls
 from logscore.bench.timing import format_time, least_times
@@ -117,8 +118,7 @@ GROUPS = {
 }
 
 
-def table(values: int, only: str | None) -> Iterator[str]:
-    yield "| Workload | Held as | Time | Bare arrays | Ratio |\n|---|---|---|---|---|"
+def rows(values: int, only: str | None) -> Iterator[list[str]]:
     for make in GROUPS[only] if only else [make for makers in GROUPS.values() for make in makers]:
         workload, bare, calls = make(np.random.default_rng(0), values)
         expected = bare()
@@ -128,7 +128,7 @@ def table(values: int, only: str | None) -> Iterator[str]:
         times = least_times({"bare": bare, **calls}, pause=0.005, budget=0.25)
         for name in calls:
             cells = format_time(times[name]), format_time(times["bare"]), f"{times[name] / times['bare']:.2f}"
-            yield f"| {workload} | {name} | {' | '.join(cells)} |"
+            yield [workload, name, *cells]
 
 
 def main() -> None:
@@ -138,7 +138,9 @@ def main() -> None:
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
     lines = []
-    for line in table(options.values, options.only):
+    for line in table_lines(
+        ["Workload", "Held as", "Time", "Bare arrays", "Ratio"], rows(options.values, options.only), 2
+    ):
         print(line, flush=True)
         lines.append(line)
     if options.write:

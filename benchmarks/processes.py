@@ -1,6 +1,6 @@
 """What logscore does to its process: the time to import it, the delay of Ctrl-C, and growth with the input's size.
 
-    python scripts/run.py peers benchmarks/processes.py [--write]
+python scripts/run.py peers benchmarks/processes.py [--write]
 """
 
 import argparse
@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from machine import cpu_name
+from tables import table
 
 import logscore
 from logscore.bench.case import Case
@@ -41,9 +42,10 @@ def interrupt_lines() -> list[str]:
         "Milliseconds from the signal to `KeyboardInterrupt`; the longer of one run on 1 thread and one on 2. logscore",
         'looks for signals every 40 ms. "Careful" calls take the scalar path for values at the edge of the range.',
         "",
-        "| Call | Delay | In a forked child |",
-        "|---|--:|--:|",
-        *(f"| {name} | {plain[name] * 1e3:.0f} | {forked[name] * 1e3:.0f} |" for name in plain),
+        table(
+            ["Call", "Delay", "In a forked child"],
+            ([name, f"{plain[name] * 1e3:.0f}", f"{forked[name] * 1e3:.0f}"] for name in plain),
+        ),
     ]
 
 
@@ -71,13 +73,12 @@ def growth_lines() -> list[str]:
         "less the output. Per-sample calls reuse their output through `out=`, which leaves out the operating system's",
         "time to supply fresh pages. On a virtual machine, that can grow much faster than the size.",
         "",
-        "| Workload | 20 million values, ms | 200 million, ms | Ratio | Memory, MB |",
-        "|---|--:|--:|--:|--:|",
     ]
+    rows = []
     for workload in WORKLOADS:
         (small, _), (large, memory) = (seconds_and_megabytes(Case(workload, size)) for size in SIZES)
-        lines.append(f"| {workload} | {small * 1e3:.1f} | {large * 1e3:.1f} | {large / small:.1f} | {memory:.1f} |")
-    return lines
+        rows.append([str(workload), *(f"{each:.1f}" for each in (small * 1e3, large * 1e3, large / small, memory))])
+    return [*lines, table(["Workload", "20 million values, ms", "200 million, ms", "Ratio", "Memory, MB"], rows)]
 
 
 def main() -> None:

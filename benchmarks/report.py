@@ -7,6 +7,7 @@ from pathlib import Path
 from machine import cpu_name
 from peers import PACKAGES, PEERS
 from results import OF_FLOOR, OVER_PEER, SMALL_OVER_NUMPY, Result, geometric_means, verdict
+from tables import table
 
 import logscore
 from logscore.bench.timing import format_time
@@ -50,11 +51,6 @@ def peer_cells(result: Result) -> dict[str, str]:
     return {peer: format_time(time) for peer, time in result.peers.items()} | dict.fromkeys(result.wrong, "wrong")
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    rule = ["---"] + ["---:"] * (len(header) - 1)
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-
-
 def _draw_chart(results: list[Result], title: str, path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
@@ -93,10 +89,10 @@ def write_page(results: list[Result], threads: int, values: int, folder: Path) -
         "\n".join(f"- {line}" for line in geometric_means(results)),
         f"![Times of logscore, the fastest peer, NumPy and the floor]({chart.name})",
         "## Against the targets",
-        _table(list(COLUMNS), [summary_cells(result) for result in results]),
+        table(list(COLUMNS), [summary_cells(result) for result in results]),
         "## Every peer",
         'A blank means that the peer was not timed on the workload; "wrong" that its answer failed the check.',
-        _table(
+        table(
             ["Workload", *PEERS],
             [[result.name, *(peer_cells(result).get(peer, "") for peer in PEERS)] for result in results],
         ),

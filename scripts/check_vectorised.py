@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent.parent / "src/logscore/_kernels"
-HOT = re.compile(r"float\d\d_(\w+_pass|\w*binary_log_loss|binary_kl_divergence|pool_\w+|normal_\w+)\b")
+HOT = re.compile(r"float\d\d_(\w+_pass|(?:clipped_)?binary_log_loss|binary_kl_divergence|multiply_\w+|normal_\w+)\b")
 X86 = r"v?(?:add|sub|mul|div|min|max|fn?m(?:add|sub)\d+)"
 ARM = r"f(?:add|sub|mul|div|mla|mls|madd|msub|cmgt)"
 SCALAR = re.compile(rf"\t(?:{X86}s[sd] |{ARM}\t[sd]\d)")

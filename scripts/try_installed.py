@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 import logscore as ls
-from logscore._driver import driver
+from logscore._driver import dispatch
 
 config = ls.show_config(mode="dicts")
 extras = "all" in sys.argv
 assert Path(ls.__file__).is_relative_to(sysconfig.get_path("platlib")), f"{ls.__file__} is not an installed copy"
-assert config["isa"] == ("baseline", "avx2", "avx512")[driver.instruction_level()], config
+assert config["isa"] == dispatch.CPU_ISAS[-1], config
 assert not config["openmp"].startswith("none"), config
 
 rng = np.random.default_rng(0)

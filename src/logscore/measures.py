@@ -1,19 +1,81 @@
-"""The public measures. docs/reference.md describes the options that they share."""
+"""The public measures."""
 
 import math
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from logscore._driver import driver
+from logscore._docstrings import with_shared_parameters
+from logscore._driver.driver import Measure
 
 Kind = Literal["probs", "logits", "counts"]
 Kinds = Kind | tuple[Kind, Kind]
 BinaryKind = Literal["probs", "logits"]
+BinaryKinds = BinaryKind | tuple[BinaryKind, BinaryKind]
+Total = Literal["mean", "sum"]
 Reduction = Literal["mean", "sum", "none"]
 
+LOG_LOSS = Measure("log_loss", "y", "pred")
+BINARY_LOG_LOSS = Measure("binary_log_loss", "y", "pred")
+ENTROPY = Measure("entropy", None, "p")
+CROSS_ENTROPY = Measure("cross_entropy", "p", "q")
+KL_DIVERGENCE = Measure("kl_divergence", "p", "q")
+JS_DIVERGENCE = Measure("js_divergence", "p", "q")
+BINARY_KL_DIVERGENCE = Measure("binary_kl_divergence", "p", "q")
 
+
+# For the overloads, which tell a type checker what each `reduction` returns.
+class CommonOptions(TypedDict, total=False):
+    sample_weight: ArrayLike | None
+    base: float | None
+    check: bool
+    threads: int | None
+
+
+class _Labelled(CommonOptions, total=False):
+    labels: Iterable[Any] | None
+    ignore_index: object
+    eps: float | None
+
+
+class _LogLoss(_Labelled, total=False):
+    kind: Kind
+    axis: int
+
+
+class _BinaryLogLoss(_Labelled, total=False):
+    kind: BinaryKind
+
+
+class _OneRow(CommonOptions, total=False):
+    kind: Kind
+    axis: int
+
+
+class _TwoRows(CommonOptions, total=False):
+    kind: Kinds
+    axis: int
+    eps: float | None
+
+
+class _TwoElements(CommonOptions, total=False):
+    kind: BinaryKinds
+    eps: float | None
+
+
+@overload
+def log_loss(
+    y: ArrayLike,
+    pred: ArrayLike,
+    *,
+    reduction: Literal["none"],
+    out: NDArray[Any] | None = ...,
+    **options: Unpack[_LogLoss],
+) -> NDArray[Any]: ...
+@overload
+def log_loss(y: ArrayLike, pred: ArrayLike, *, reduction: Total = ..., **options: Unpack[_LogLoss]) -> float: ...
+@with_shared_parameters
 def log_loss(
     y: ArrayLike,
     pred: ArrayLike,
@@ -32,17 +94,33 @@ def log_loss(
 ) -> Any:
     """Log loss, -log pred[y], binary or categorical.
 
-    A `pred` of shape (n,) or (n, 1) is the probability or logit of label 1, and `y` is 0, 1 or between them.
-    A `pred` of shape (..., K) has one entry per class, and `y` holds a label per sample, or one-hot or soft rows.
-    `labels` names the classes in the order of `pred`. Samples labelled `ignore_index` are left out.
+    Parameters
+    ----------
+    y : array_like
+        A label for each sample, or one-hot or soft rows. A binary label is 0, 1 or a probability between them.
+    pred : array_like
+        Of shape (n,) or (n, 1), the probability or logit of label 1. Of shape (..., K), one entry for each class.
+        A frame's columns are matched with the labels by name, as in `.pred_yes` or `p3`.
+    {shared}
 
-    Returns a float, or one value per sample with reduction="none".
+    Returns
+    -------
+    float or ndarray
+        An array in the samples' shape if reduction="none".
+
+    Examples
+    --------
+    >>> round(log_loss([1, 0], [0.9, 0.2]), 4)
+    0.1643
+    >>> log_loss(["cat"], [[0.75, 0.25]], labels=["dog", "cat"], base=2, reduction="none")
+    array([2.])
     """
-    return driver.log_loss.score(
+    return LOG_LOSS.score(
         y, pred, kind, reduction, sample_weight, base, axis, labels, ignore_index, eps, check, out, threads
     )
 
 
+@with_shared_parameters
 def perplexity(
     y: ArrayLike,
     pred: ArrayLike,
@@ -57,14 +135,47 @@ def perplexity(
     check: bool = True,
     threads: int | None = None,
 ) -> float:
-    """exp of the mean `log_loss`. It is the same in every `base`."""
-    mean = driver.log_loss.score(
+    """exp of the mean `log_loss`. It is the same in every `base`.
+
+    Parameters
+    ----------
+    y, pred : array_like
+        The labels and the predictions, as for `log_loss`.
+    {shared}
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(perplexity([2, -100], [[0, 0, 0], [1, 2, 3]], kind="logits", ignore_index=-100), 4)
+    3.0
+    """
+    mean = LOG_LOSS.score(
         y, pred, kind, "mean", sample_weight, base, axis, labels, ignore_index, eps, check, None, threads
     )
-    nats = mean if base is None else mean * math.log(base)
-    return math.inf if nats > 709.782712893384 else math.exp(nats)
+    return exp_or_inf(mean if base is None else mean * math.log(base))
 
 
+def exp_or_inf(x: float) -> float:
+    return math.inf if x > 709.782712893384 else math.exp(x)
+
+
+@overload
+def binary_log_loss(
+    y: ArrayLike,
+    pred: ArrayLike,
+    *,
+    reduction: Literal["none"],
+    out: NDArray[Any] | None = ...,
+    **options: Unpack[_BinaryLogLoss],
+) -> NDArray[Any]: ...
+@overload
+def binary_log_loss(
+    y: ArrayLike, pred: ArrayLike, *, reduction: Total = ..., **options: Unpack[_BinaryLogLoss]
+) -> float: ...
+@with_shared_parameters
 def binary_log_loss(
     y: ArrayLike,
     pred: ArrayLike,
@@ -80,12 +191,38 @@ def binary_log_loss(
     out: NDArray[Any] | None = None,
     threads: int | None = None,
 ) -> Any:
-    """-y log(pred) - (1 - y) log(1 - pred), element by element, for any shape (multilabel, masks)."""
-    return driver.binary_log_loss.score(
+    """-y log(pred) - (1 - y) log(1 - pred), element by element, for any shape (multilabel, masks).
+
+    Parameters
+    ----------
+    y : array_like
+        0, 1 or a probability between them.
+    pred : array_like
+        The probability or logit of 1. Every element is a sample.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array in the samples' shape if reduction="none".
+
+    Examples
+    --------
+    >>> binary_log_loss([[1, 0]], [[0.5, 0.75]], base=2, reduction="none")
+    array([[1., 2.]])
+    """
+    return BINARY_LOG_LOSS.score(
         y, pred, kind, reduction, sample_weight, base, -1, labels, ignore_index, eps, check, out, threads
     )
 
 
+@overload
+def entropy(
+    p: ArrayLike, *, reduction: Literal["none"], out: NDArray[Any] | None = ..., **options: Unpack[_OneRow]
+) -> NDArray[Any]: ...
+@overload
+def entropy(p: ArrayLike, *, reduction: Total = ..., **options: Unpack[_OneRow]) -> float: ...
+@with_shared_parameters
 def entropy(
     p: ArrayLike,
     *,
@@ -98,12 +235,39 @@ def entropy(
     out: NDArray[Any] | None = None,
     threads: int | None = None,
 ) -> Any:
-    """H[p] = -sum p log p over `axis`."""
-    return driver.entropy.score(
-        None, p, kind, reduction, sample_weight, base, axis, None, None, None, check, out, threads
-    )
+    """Entropy, H[p] = -sum p log p.
+
+    Parameters
+    ----------
+    p : array_like
+        Distributions along `axis`.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array in the samples' shape if reduction="none".
+
+    Examples
+    --------
+    >>> round(entropy([5, 5, 10], kind="counts", base=2), 4)
+    1.5
+    """
+    return ENTROPY.score(None, p, kind, reduction, sample_weight, base, axis, None, None, None, check, out, threads)
 
 
+@overload
+def cross_entropy(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    reduction: Literal["none"],
+    out: NDArray[Any] | None = ...,
+    **options: Unpack[_TwoRows],
+) -> NDArray[Any]: ...
+@overload
+def cross_entropy(p: ArrayLike, q: ArrayLike, *, reduction: Total = ..., **options: Unpack[_TwoRows]) -> float: ...
+@with_shared_parameters
 def cross_entropy(
     p: ArrayLike,
     q: ArrayLike,
@@ -118,15 +282,46 @@ def cross_entropy(
     out: NDArray[Any] | None = None,
     threads: int | None = None,
 ) -> Any:
-    """H[p, q] = -sum p log q over `axis`.
+    """Cross-entropy, H[p, q] = -sum p log q.
 
     For logits, give `kind` as a pair: ("probs", "logits") or ("logits", "logits").
+
+    Parameters
+    ----------
+    p, q : array_like
+        Distributions along `axis`. Their other axes broadcast. Frames and pandas Series are matched by name.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array in the samples' shape if reduction="none".
+
+    Examples
+    --------
+    >>> round(cross_entropy([0.5, 0.5], [0.0, 0.0], kind=("probs", "logits")), 4)
+    0.6931
     """
-    return driver.cross_entropy.score(
-        p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads
-    )
+    if kind == "logits":
+        raise ValueError(
+            'kind="logits" is ambiguous in cross_entropy: pass the pair kind=("probs", "logits") '
+            'if only q holds logits, or kind=("logits", "logits") if both do'
+        )
+    return CROSS_ENTROPY.score(p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads)
 
 
+@overload
+def kl_divergence(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    reduction: Literal["none"],
+    out: NDArray[Any] | None = ...,
+    **options: Unpack[_TwoRows],
+) -> NDArray[Any]: ...
+@overload
+def kl_divergence(p: ArrayLike, q: ArrayLike, *, reduction: Total = ..., **options: Unpack[_TwoRows]) -> float: ...
+@with_shared_parameters
 def kl_divergence(
     p: ArrayLike,
     q: ArrayLike,
@@ -141,12 +336,39 @@ def kl_divergence(
     out: NDArray[Any] | None = None,
     threads: int | None = None,
 ) -> Any:
-    """KL(p || q) = sum p log(p / q) over `axis`. Never negative, and accurate for nearly equal rows."""
-    return driver.kl_divergence.score(
-        p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads
-    )
+    """KL(p || q) = sum p log(p / q). Never negative, and accurate for nearly equal rows.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Distributions along `axis`. Their other axes broadcast. Frames and pandas Series are matched by name.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array in the samples' shape if reduction="none".
+
+    Examples
+    --------
+    >>> kl_divergence([[1.0, 0.0], [0.5, 0.5]], [0.5, 0.5], base=2, reduction="none")
+    array([1., 0.])
+    """
+    return KL_DIVERGENCE.score(p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads)
 
 
+@overload
+def js_divergence(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    reduction: Literal["none"],
+    out: NDArray[Any] | None = ...,
+    **options: Unpack[_TwoRows],
+) -> NDArray[Any]: ...
+@overload
+def js_divergence(p: ArrayLike, q: ArrayLike, *, reduction: Total = ..., **options: Unpack[_TwoRows]) -> float: ...
+@with_shared_parameters
 def js_divergence(
     p: ArrayLike,
     q: ArrayLike,
@@ -161,17 +383,46 @@ def js_divergence(
     out: NDArray[Any] | None = None,
     threads: int | None = None,
 ) -> Any:
-    """Jensen-Shannon divergence (not its square root): the mean KL of p and q from their midpoint."""
-    return driver.js_divergence.score(
-        p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads
-    )
+    """Jensen-Shannon divergence (not its square root): the mean KL of p and q from their midpoint.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Distributions along `axis`. Their other axes broadcast. Frames and pandas Series are matched by name.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array in the samples' shape if reduction="none".
+
+    Examples
+    --------
+    >>> round(js_divergence([1.0, 0.0], [0.0, 1.0], base=2), 4)
+    1.0
+    """
+    return JS_DIVERGENCE.score(p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads)
 
 
+@overload
 def binary_kl_divergence(
     p: ArrayLike,
     q: ArrayLike,
     *,
-    kind: BinaryKind | tuple[BinaryKind, BinaryKind] = "probs",
+    reduction: Literal["none"],
+    out: NDArray[Any] | None = ...,
+    **options: Unpack[_TwoElements],
+) -> NDArray[Any]: ...
+@overload
+def binary_kl_divergence(
+    p: ArrayLike, q: ArrayLike, *, reduction: Total = ..., **options: Unpack[_TwoElements]
+) -> float: ...
+@with_shared_parameters
+def binary_kl_divergence(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    kind: BinaryKinds = "probs",
     reduction: Reduction = "mean",
     sample_weight: ArrayLike | None = None,
     base: float | None = None,
@@ -180,7 +431,24 @@ def binary_kl_divergence(
     out: NDArray[Any] | None = None,
     threads: int | None = None,
 ) -> Any:
-    """KL(p || q) between Bernoulli distributions, element by element."""
-    return driver.binary_kl_divergence.score(
+    """KL(p || q) between Bernoulli distributions, element by element.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Probabilities or log-odds. Every element is a sample.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array in the samples' shape if reduction="none".
+
+    Examples
+    --------
+    >>> round(binary_kl_divergence([0.9], [0.5]), 4)
+    0.3681
+    """
+    return BINARY_KL_DIVERGENCE.score(
         p, q, kind, reduction, sample_weight, base, -1, None, None, eps, check, out, threads
     )

@@ -110,3 +110,9 @@ def test_two_models_share_one_kind(y):
 def test_an_option_that_cannot_act(call):
     with pytest.raises(ValueError, match="ignore_index=|labels= has no effect"):
         call()
+
+
+@pytest.mark.parametrize("labels", [None, ["no", "yes"]])
+def test_two_models_under_text_labels(labels):
+    message, options = advice(ls.evaluate, np.where(Y, "yes", "no"), pd.DataFrame({"old": P, "new": P}), labels=labels)
+    assert "just one as pred=" in message and not options

@@ -34,6 +34,7 @@ def frame(names, rows=ROWS):
         (["pred.2", "pred.1"], 2, 1),
         (["X1", "X0"], 1, 0),
         (["p2", "p1"], "2", "1"),
+        (["probTrue", "probFalse"], True, False),
         ([" Prob Dog", "prob CAT "], "dog ", "Cat"),
         (["p_Iris-virginica", "p_Iris-setosa"], "Iris-virginica", "Iris-setosa"),
         (["p_>50K", "p_<=50K"], ">50K", "<=50K"),
@@ -59,7 +60,13 @@ def test_otherwise_integers_are_positions(score, names):
 
 @scorers
 @pytest.mark.parametrize(
-    ("names", "y"), [(["p1", "p2"], [0, 1, 0]), (["p_yes", "p_no"], [1, 0, 1]), (["a", "b"], ["x", "y", "x"])]
+    ("names", "y"),
+    [
+        (["p1", "p2"], [0, 1, 0]),
+        (["p_yes", "p_no"], [1, 0, 1]),
+        (["T", "F"], [True, False, True]),
+        (["a", "b"], ["x", "y", "x"]),
+    ],
 )
 def test_a_label_that_no_column_spells_needs_labels(score, names, y):
     with pytest.raises(ValueError, match="sample 0 is the unknown label.*spells it.*labels="):
@@ -165,3 +172,37 @@ def test_batches_whose_classes_differ_or_cannot_be_told():
     with pytest.raises(ValueError, match="another order than before"):
         running.update([0, 1, 0], frame(["b", "a"]))
     assert running.seen == 3
+
+
+def test_labels_that_name_columns_by_position_do_so_for_two_models_too():
+    y, pred = ["yes", "no", "yes"], frame(["p1", "p0"])
+    assert ls.compare(y, pred, pred, labels=["yes", "no"]).log_loss_a == approx(LOSS, rel=1e-12)
+
+
+@pytest.mark.parametrize("other", [ROWS, frame(["V1", "V2"]), frame(["a", "b"])])
+def test_numbered_columns_out_of_order_are_not_paired_by_position(other):
+    for call in (lambda pred: ls.compare(None, pred, other), lambda pred: ls.evaluate(other, pred)):
+        with pytest.raises(ValueError, match="cannot be matched with the columns"):
+            call(frame(["p1", "p0"]))
+        assert call(frame(["p0", "p1"])).count == 3
+
+
+def test_categories_keep_the_words_that_they_share():
+    def kl(first, second):
+        return ls.kl_divergence(pd.Series([8, 2], first), pd.Series([8, 2, 0][: len(second)], second), kind="counts")
+
+    with pytest.raises(ValueError, match="'ios 16' in p and 'android 16' in q may be one class or two"):
+        kl(["ios 16", "ios 17"], ["android 16", "android 17"])
+    assert kl(*(pd.to_datetime([f"{year}-01-01", f"{year}-02-01"]) for year in (2023, 2024))) == np.inf
+    assert kl(["p_a", "p_b"], ["a", "b"]) == kl([1.0, 2.5], ["1.0", "2.5", "x"]) == 0
+    assert kl(pd.MultiIndex.from_tuples([("a",), ("b",)]), ["a", "b", "c"]) == 0
+
+
+def test_value_counts_in_a_comparison():
+    old, new = (pd.Series(list(letters)).value_counts(normalize=True) for letters in ("aaab", "abbb"))
+    with pytest.raises(ValueError, match="two distributions or binary predictions"):
+        ls.compare(None, old, new)
+    prior = pd.Series([1, 1, 0]).value_counts(normalize=True)
+    with pytest.raises(ValueError, match="pred_a has its classes out of order.*sort its index"):
+        ls.compare([1, 1, 0], prior, ROWS)
+    assert ls.compare([1, 1, 0], prior.sort_index(), ROWS).log_loss_a == approx(stats.entropy([2, 1]))

@@ -92,3 +92,23 @@ def test_a_label_is_not_cut_to_32_bits(label, label_type, classes):
     for ignore_index in (None, -100):
         with pytest.raises(ValueError, match="at sample 777"):
             ls.log_loss(y, pred, ignore_index=ignore_index)
+
+
+def takes_a_shortcut(y, pred, **options):
+    """Weights of 1 rule the shortcuts out and change nothing else. A shortcut soon shows in the last bits."""
+    parts = [slice(start, start + 1024) for start in range(0, 1900, 50)]
+    totals = [[ls.log_loss(y[part], pred[part], sample_weight=w, **options) for part in parts] for w in (None, 1)]
+    return totals[0] != totals[1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["probs", "logits"])
+def test_the_shortcuts_are_taken_where_they_should_be(rng, kind, dtype):
+    pred = rng.random(COUNT).astype(dtype)
+    for label_type in LABEL_TYPES:
+        assert takes_a_shortcut(rng.integers(2, size=COUNT).astype(label_type), pred, kind=kind)
+    assert takes_a_shortcut(rng.choice([0, 1, -100], COUNT), pred, kind=kind, ignore_index=-100)
+    assert not takes_a_shortcut(rng.random(COUNT), pred, kind=kind)
+    for classes in (2, 3, 10, 32, 48, 49):
+        y, pred = rng.integers(classes, size=COUNT), rows(rng.standard_normal((COUNT, classes)), kind, dtype)
+        assert takes_a_shortcut(y, pred, kind=kind) == (classes <= 48)

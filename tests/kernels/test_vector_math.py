@@ -5,9 +5,16 @@ import numpy as np
 import pytest
 from samples import full_floats
 
-from logscore._driver import driver
+from logscore._driver import dispatch
 
 BOUNDS = {"log": 4, "log1p": 4, "exp": 2, "expm1": 4}
+
+
+def vector_math(name, x):
+    x = np.ascontiguousarray(x)
+    results = np.empty_like(x)
+    dispatch.vector_math(name, x.view(np.uint8), results.view(np.uint8), x.dtype == np.float32)
+    return results
 
 
 def floats_between(rng, low, high, dtype, size):
@@ -50,7 +57,7 @@ def errors_in_ulps(name, x, actual):
 @pytest.mark.parametrize("name", BOUNDS)
 def test_error_in_ulps(rng, name, dtype):
     x = domain(rng, name, dtype, 200_000 if dtype == np.float32 else 2000)
-    errors = errors_in_ulps(name, x, driver.vector_math(name, x))
+    errors = errors_in_ulps(name, x, vector_math(name, x))
     worst = errors.argmax()
     assert errors[worst] <= BOUNDS[name], f"{name}({x[worst]!r})"
 
@@ -69,5 +76,5 @@ def test_error_in_ulps(rng, name, dtype):
     ],
 )
 def test_exact_points(name, x, expected, dtype):
-    actual = driver.vector_math(name, np.full(37, x, dtype))
+    actual = vector_math(name, np.full(37, x, dtype))
     np.testing.assert_array_equal(actual, np.full(37, expected, dtype), strict=True)

@@ -7,7 +7,7 @@ import pytest
 from fresh import printed, python
 
 import logscore as ls
-from logscore._driver import driver
+from logscore._driver import dispatch
 
 CONFIG = ls.show_config(mode="dicts")
 HAS_OPENMP = not CONFIG["openmp"].startswith("none")
@@ -41,7 +41,7 @@ def test_unusable_instruction_set_is_an_import_error(isa):
 def test_the_cpu_is_read_as_linux_reads_it():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     needs = [{"avx2", "fma", "bmi1", "bmi2"}, {f"avx512{part}" for part in ("f", "bw", "cd", "dq", "vl")}]
-    assert driver.instruction_level() == sum(need <= flags for need in needs)
+    assert len(dispatch.CPU_ISAS) - 1 == sum(need <= flags for need in needs)
 
 
 def test_omp_num_threads_sets_the_default():

@@ -47,12 +47,14 @@ def table_of(request):
         ("y,old_0,old_1,new_0,new_1\n1,.1,.9,.2,.8\n", "'new_0' breaks the pattern"),
         ("y,.pred_class,.pred_a,.pred_b\na,b,.1,.9\n", "'.pred_class' holds text"),
         ("y,cat,dog,fold\ncat,.1,.9,2\n", "'fold' holds integers"),
+        ("y,Class_1,Class_2,confidence\nClass_1,.7,.3,.7\n", "'confidence' breaks the pattern"),
         ("y,V2,V1\n0,.1,.9\n", "read by position, but do not stand in the order of their numbers"),
     ],
 )
 def test_a_column_that_is_not_like_the_others(table_of, text, message):
-    with pytest.raises(ValueError, match=f"{message}.*pred="):
-        ls.evaluate("y", data=table_of(text), kind="logits")
+    for kind in ("probs", "counts", "logits"):
+        with pytest.raises(ValueError, match=f"{message}.*pred="):
+            ls.evaluate("y", data=table_of(text), kind=kind)
 
 
 @pytest.mark.parametrize(
@@ -60,6 +62,10 @@ def test_a_column_that_is_not_like_the_others(table_of, text, message):
     [
         "y,red fox,red panda,dog\nred fox,.5,.25,.25\n",
         "y,B52,B747,kite\nB52,.5,.25,.25\n",
+        "y,V2,V1\nV2,.5,.5\n",
+        "y,X,Y,Z\nX,.5,.25,.25\n",
+        "y,home_win,draw,away_win\n0,.5,.25,.25\n",
+        "y,p_a,p_b,p_c\n1,.5,.5,0\n",
         "y,en,id\nid,.5,.5\n",
         "y,cat,dog,rare\ncat,.5,.5,0\n",
         "y,p0,p1,p2\n1,.5,.5,0\n",
@@ -123,7 +129,7 @@ forms = pytest.mark.parametrize(("first", "second"), [("csv", "csv"), ("parquet"
 
 
 @forms
-@pytest.mark.parametrize("column", ["filename", "user"])
+@pytest.mark.parametrize("column", ["filename", "user", "click"])
 def test_a_second_model_in_another_order(first, second, column):
     table = TABLE.assign(filename="img" + TABLE.id)[[column, "p"]]
     pair = [saved(table, "a", first), saved(table[::-1], "b", second)]
@@ -138,15 +144,16 @@ def test_a_second_model_in_another_order(first, second, column):
 def test_a_saved_index_shows_a_shuffle(first, second):
     save = partial(saved, index=True)
     truth, pred = save(TABLE[["click"]], "t", first), TABLE[["p"]]
-    with pytest.raises(ValueError, match="not in the same order.*on="):
-        ls.evaluate("click", data=save(pred.sample(frac=1, random_state=0), "p", second), truth=truth)
+    for moved in (pred.sample(frac=1, random_state=0), pred[::-1]):
+        with pytest.raises(ValueError, match="not in the same order.*on="):
+            ls.evaluate("click", data=save(moved, "p", second), truth=truth)
     assert ls.evaluate("click", data=save(pred.set_axis(pred.index * 3), "p", second), truth=truth).log_loss == LOSS
 
 
 @forms
 def test_columns_that_differ_for_good_reasons(first, second):
     a = TABLE[["id", "click", "p"]].assign(model="a", run_id=1, guess=TABLE.click, rank=range(200))
-    b = a.assign(model="b", run_id=2, guess=TABLE.click[::-1].to_numpy())
+    b = a.assign(model="b", run_id=2, guess=TABLE.click.iloc[[*range(19, -1, -1), *range(20, 200)]].to_numpy())
     assert ls.compare("click", "p", "p", data=[saved(a, "a", first), saved(b, "b", second)]).log_loss_b == LOSS
     pair = [saved(a, "a", first), saved(b.assign(rank=range(199, -1, -1)), "b", second)]
     with pytest.raises(ValueError, match="'rank'.*ids="):
@@ -205,3 +212,21 @@ def test_a_result_says_what_it_read():
     assert all(
         len(line) < 160 and line.isprintable() for line in str(ls.compare([1], wide, wide, kind="logits")).split("\n")
     )
+
+
+@pytest.mark.parametrize("levels", [["id"], ["country", "id"]])
+def test_a_named_index_is_a_column_where_it_is_asked_for(levels):
+    data, truth = TABLE.set_index(levels)[["p"]][::-1], TABLE[["id", "click"]]
+    with pytest.raises(ValueError, match="not in the same order.*on="):
+        ls.evaluate("click", data=data, truth=truth)
+    assert ls.evaluate("click", data=data, truth=truth, on="id").log_loss == LOSS
+
+
+def test_columns_named_by_truth_values():
+    data = pd.DataFrame({"y": [True], True: [0.75], False: [0.25]})
+    assert ls.evaluate("y", data=data).log_loss == approx(-np.log(0.75))
+
+
+def test_truth_values_as_text_in_one_file_and_parsed_in_the_other():
+    table = TABLE[["p"]].assign(y=TABLE.click.astype(bool).astype(str))
+    assert ls.compare("y", "p", "p", data=[saved(table, "a", "csv"), saved(table, "b", "parquet")]).log_loss_b == LOSS

@@ -188,6 +188,7 @@ def test_ctrl_c_waits_until_the_summary_is_whole(monkeypatch):
         (lambda: ls.evaluate(["a", "c"], [0.5] * 2, labels=["a", "b"]), BadSample, "sample 1 is the unknown label 'c'"),
         (lambda: ls.evaluate([-100], [[0.5] * 2]), BadSample, "ignore_index=-100"),
         (lambda: ls.compare([1, 1], [0.5, 2], [-1, 0.5]), BadSample, "pred_b at sample 0"),
+        (lambda: ls.compare([0] * 3, [0.5, 0.5], [[1, 0], [1, 0], [1, 1]]), BadSample, "pred_b at sample 2 sums to 2"),
         (lambda: ls.compare(None, [0.5, 0.5], [0.5, 2]), BadSample, "pred_b at sample 1"),
         (lambda: ls.compare(None, [[0.5, 0.5], [1, 1]], [[0.5, 0.5]] * 2), BadSample, "pred_a at sample 1 sums to 2"),
         (lambda: ls.compare(None, [0.5], [0.5], sample_weight=[-1]), BadSample, "sample_weight at sample 0"),

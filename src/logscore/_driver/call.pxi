@@ -1,4 +1,11 @@
-# One call of a measure: from its arguments to a Job, and from the Job's tally to a result or an error.
+# One call of a measure: from its arguments to a Job, and from the Job's total to a result or an error.
+# Needs shapes, operands, label_coding, staging, schedule, options.
+
+# The three that log_loss chooses among by the shapes of its arguments.
+cdef Formula LOG_LOSS = formula_named("log_loss")
+cdef Formula BINARY_LOG_LOSS = formula_named("binary_log_loss")
+cdef Formula CROSS_ENTROPY = formula_named("cross_entropy")
+
 
 @cython.final
 cdef class Call:
@@ -42,8 +49,10 @@ cdef class Call:
     cdef int read_rows(self, axis) except -1:
         """Both arguments, or the only one, have a class axis."""
         cdef int ndim = self.second.ndim if self.first is None else max(self.first.ndim, self.second.ndim)
-        cdef int first_axis = -1 if self.first is None else class_axis_of(self.first, axis, ndim, self.names[0])
-        cdef int second_axis = class_axis_of(self.second, axis, ndim, self.names[1])
+        cdef int first_axis = -1
+        if self.first is not None:
+            first_axis = class_axis_of(self.first.ndim, self.first.shape, axis, ndim, self.names[0])
+        cdef int second_axis = class_axis_of(self.second.ndim, self.second.shape, axis, ndim, self.names[1])
         self.job.classes = self.second.shape[second_axis]
         self.set_axes(first_axis, second_axis)
         if self.first is not None and self.first.shape[first_axis] != self.job.classes:
@@ -53,39 +62,27 @@ cdef class Call:
     cdef int read_log_loss(self, axis) except -1:
         """Tell binary predictions, labels and one-hot rows apart by their shapes."""
         cdef cnp.ndarray y = self.first, pred = self.second
-        cdef bint y_is_column = y.ndim == 2 and y.shape[1] == 1
-        if pred.ndim == 0 or (pred.ndim == 1 and (y.ndim == 1 or y_is_column)):
-            if pred.ndim:
-                class_axis_of(pred, axis, 1, "pred")
-            self.job.formula = BINARY_LOG_LOSS
-            return self.set_axes(1 if y_is_column else -1, -1)
-        cdef int pred_axis = class_axis_of(pred, axis, max(pred.ndim, y.ndim), "pred"), y_axis = -1
-        if y.ndim >= pred.ndim:
-            y_axis = class_axis_of(y, axis, y.ndim, "y")
-            if y.shape[y_axis] != 1:
-                self.job.formula, self.labelled = CROSS_ENTROPY, False
-                return self.read_rows(axis)
-        if pred.shape[pred_axis] == 1:
+        cdef Axes axes = axes_of_log_loss(y.ndim, y.shape, pred.ndim, pred.shape, axis)
+        if axes.y >= 0 and y.shape[axes.y] != 1:
+            self.job.formula, self.labelled = CROSS_ENTROPY, False
+            return self.read_rows(axis)
+        if axes.pred < 0 or pred.shape[axes.pred] == 1:
             self.job.formula = BINARY_LOG_LOSS
         else:
-            self.job.classes = pred.shape[pred_axis]
-        return self.set_axes(y_axis, pred_axis)
+            self.job.classes = pred.shape[axes.pred]
+        return self.set_axes(axes.y, axes.pred)
 
     cdef int read_normals(self) except -1:
-        cdef View* views[4]
-        cdef int whole, other
+        cdef View* views[MOST_ARGUMENTS]
+        cdef Shape shapes[MOST_ARGUMENTS]
+        cdef int i
         views[0], views[1] = &self.second_view, &self.first_view
         views[2], views[3] = &self.second_std_view, &self.first_std_view
-        for other, array in enumerate((self.second, self.first, self.second_std, self.first_std)):
-            set_view(views[other], array, -1)
-        for whole in range(4):
-            self.samples = views[whole].samples
-            for other in range(4):
-                if not expands_to(&views[other].samples, &views[whole].samples):
-                    break
-                broadcast(&views[other].samples, &self.samples, &self.samples)
-            else:
-                return 0
+        for i, array in enumerate((self.second, self.first, self.second_std, self.first_std)):
+            set_view(views[i], array, -1)
+            shapes[i] = views[i].samples
+        if broadcast_all(shapes, MOST_ARGUMENTS, &self.samples):
+            return 0
         raise faults.shape_mismatch(self.arguments(), "one must have every sample, and the others broadcast to it")
 
     cdef void replace_labels(self, cnp.ndarray y) noexcept:
@@ -95,7 +92,7 @@ cdef class Call:
     cdef int read_labels(self) except -1:
         if self.job.classes > 2147483647:
             raise ValueError(f"pred has {self.job.classes} classes, but labels can name at most 2**31 - 1")
-        self.by_name = self.labels is None and self.columns is not None and self.job.formula == LABEL_LOG_LOSS
+        self.by_name = self.labels is None and self.columns is not None and self.job.formula.row == LOG_LOSS.row
         ignore_index = self.ignore_index
         if ignore_index is not None:
             _labels.check_can_be_ignored(ignore_index, self.first)
@@ -155,7 +152,7 @@ cdef class Call:
         self.staging.add(&self.job, operand, columns, width // len(columns), coding)
         return coding is not None
 
-    cdef int run(self, const Kernel* kernel, int threads, Tally* tally) except -1:
+    cdef int run(self, const Kernel* kernel, int threads, Total* found) except -1:
         cdef Job* job = &self.job
         self.staging, job.has_ignored = None, job.has_ignored and self.coding is None
         cdef bint coded = self.describe_input(&job.labels if self.labelled else &job.p, &self.first_view)
@@ -168,7 +165,7 @@ cdef class Call:
             job.labels.dtype = OPAQUE
             if job.table.slots == NULL and job.classes <= 16:
                 threads = 1  # more would only queue for the GIL
-        run_job(kernel, job, self.staging, threads, tally)
+        run_job(kernel, job, self.staging, threads, found)
         if self.coding is not None and self.coding.error is not None:
             raise self.coding.error
         return 0
@@ -178,31 +175,31 @@ cdef class Call:
         if self.weights is not None:
             weights = cures.Argument("sample_weight", "weights", self.weights, self.weights_view.class_axis)
             arguments.insert(0, weights)
-        cdef bint binary = self.job.formula < LABEL_LOG_LOSS
+        cdef bint binary = not self.job.formula.reads_rows
         index = tuple([int(position) for position in np.unravel_index(sample, tuple_of(&self.samples))])
         codes = None if self.coding is None else self.coding.codes
         columns = self.columns if self.by_name else None
         labelling = cures.Labelling(self.job.classes, binary, self.labels, columns, self.ignore_index, codes)
         return faults.bad_sample(arguments, index, labelling)
 
-    cdef double mean(self, const Kernel* kernel, int threads, Tally tally) except? -1:
-        cdef double total = value_of(tally.total), weight = value_of(tally.weight)
+    cdef double mean(self, const Kernel* kernel, int threads, Total found) except? -1:
+        cdef double total = value_of(found.total), weight = value_of(found.weight)
         if weight == 0:
             raise ValueError("the mean is over no samples: there are none, or all are ignored or have weight 0")
-        if weight == INFINITY or not (fabs(total) < INFINITY or (total == INFINITY and tally.infinite)):
+        if weight == INFINITY or not (fabs(total) < INFINITY or (total == INFINITY and found.infinite)):
             self.job.weight_scale = ldexp(1, -64 - (ilogb(weight) if 1 < weight < INFINITY else 950 * (weight > 1)))
             self.job.weight_scale = max(self.job.weight_scale, ldexp(1, -1074))
         elif 0 < weight < 1e-6:  # products with such weights may have underflowed
             self.job.weight_scale = ldexp(1, min(-ilogb(weight), 1023))
         else:
             return total / weight
-        self.run(kernel, threads, &tally)
-        return value_of(tally.total) / value_of(tally.weight)
+        self.run(kernel, threads, &found)
+        return value_of(found.total) / value_of(found.weight)
 
     cdef result(self, reduction, out, int threads, bint narrow_kernel, bint narrow):
         cdef int axis
-        cdef Tally tally
-        cdef const Kernel* kernel = kernels[not narrow_kernel]
+        cdef Total found
+        cdef const Kernel* kernel = kernel_for(narrow_kernel)
         self.job.samples, self.job.weight_scale = 1, 1
         for axis in range(self.samples.ndim):
             self.job.samples *= self.samples.lengths[axis]
@@ -223,39 +220,26 @@ cdef class Call:
         elif out is not None:
             raise ValueError('out is only for reduction="none"')
 
-        if self.job.formula == COMPARISON:
+        if self.job.formula.has_by_products:
             out = [out]
             for axis in range(BY_PRODUCTS):
                 out.append(new_output(&self.samples, self.order, cnp.NPY_DOUBLE, moved))
                 self.job.by_products[axis] = <double*>(<cnp.ndarray>out[axis + 1]).data
 
-        self.run(kernel, threads, &tally)
-        if tally.first_bad >= 0 and self.by_name and dtype_of(self.first) == OPAQUE:
+        self.run(kernel, threads, &found)
+        if found.first_bad >= 0 and self.by_name and dtype_of(self.first) == OPAQUE:
             # A label may be spelled in a way that was not foreseen.
             self.code_by_name(factorize(_chunks.unjoined(self.first), "y")[1])
-            self.run(kernel, threads, &tally)
-        if tally.first_bad >= 0:
+            self.run(kernel, threads, &found)
+        if found.first_bad >= 0:
             if moved:  # the first in index order, not in memory
                 for axis in range(self.samples.ndim):
                     self.order[axis] = axis
-                self.run(kernel, threads, &tally)
-            raise self.bad_sample(tally.first_bad)
+                self.run(kernel, threads, &found)
+            raise self.bad_sample(found.first_bad)
         if out is not None:
             return out
-        return self.job.unit * (self.mean(kernel, threads, tally) if reduction == "mean" else value_of(tally.total))
-
-
-cdef int class_axis_of(cnp.ndarray array, axis, int ndim, str name) except -1:
-    """`axis` counts the `ndim` axes of the larger argument. A single row's only axis is its class axis."""
-    cdef Py_ssize_t index = PyNumber_Index(axis)
-    cdef Py_ssize_t own = (index + ndim if index < 0 else index) - (ndim - array.ndim)
-    if array.ndim == 1 and -ndim <= index < ndim:
-        own = 0
-    if not 0 <= own < array.ndim:
-        raise np.exceptions.AxisError(index, array.ndim, name)
-    if array.shape[own] == 0:
-        raise ValueError(f"{name} has no classes: its shape is {(<object>array).shape}")
-    return own
+        return self.job.unit * (self.mean(kernel, threads, found) if reduction == "mean" else value_of(found.total))
 
 
 cdef new_output(const Shape* samples, const int* order, int dtype, bint moved):

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._driver import driver
+from logscore._driver.driver import Measure
 from logscore._errors import BadSample
 
 Array = NDArray[Any]
+
+COMPARISON = Measure("comparison", "pred_a", "pred_b")  # for each sample, gives the KL and then each by-product
+LOG_LOSS = Measure("log_loss", "y", "pred")
 
 
 class RowComparison(NamedTuple):
@@ -33,18 +36,15 @@ def compare_rows(
     threads: int | None = None,
 ) -> RowComparison:
     """Per-sample values in nats. Where the boolean `wanted` is False, a sample is not read and its values are 0."""
-    kl, same_top, *log_totals = driver.comparison.score(
-        pred_a, pred_b, kind, "none", wanted, None, axis, None, None, eps, check, None, threads
-    )
+    options: dict[str, Any] = {"kind": kind, "axis": axis, "eps": eps, "check": check, "threads": threads}
+    kl, same_top, *log_totals = COMPARISON.score(pred_a, pred_b, reduction="none", sample_weight=wanted, **options)
     same_top = same_top > 0 if wanted is None else (same_top > 0) & wanted
     if y is None:
         return RowComparison(None, None, kl, same_top)
 
     def log_loss(name: str, pred: Array, weights: Array | None) -> Array:
         try:
-            losses: Array = driver.log_loss.score(
-                y, pred, kind, "none", weights, None, axis, labels, None, eps, check, None, threads
-            )
+            losses: Array = LOG_LOSS.score(y, pred, reduction="none", sample_weight=weights, labels=labels, **options)
         except BadSample as bad:
             raise bad.replace(argument=name if bad.argument == "pred" else bad.argument) from None
         return losses

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from logscore._driver.dispatch import ROW_SUM_TOLERANCE
 from logscore._errors import Option, Words
 from logscore._inputs.categories import is_null
 from logscore._inputs.chunks import keys_of, whole
 from logscore._inputs.classes import ClassColumns
 from logscore._inputs.tensors import widen
 
-TOLERANCE = 0.0200005  # of a row of probabilities' sum
+TOLERANCE = ROW_SUM_TOLERANCE + 5e-7  # within the kernels' own slack, so that what they refuse is found here too
 ROUNDING = 1e-4
 SURVEYED = 100_000  # values
 LARGEST_LIKELY_LOGIT = 50
 PADDING = -100  # PyTorch's mark for a token to leave out, which is nobody's class
+ONE_COLUMN = ("if each column is a prediction of its own, give just one as ", Option("pred"))
 
 
 class Argument(NamedTuple):
@@ -83,6 +85,8 @@ def for_label(label: Any, y: Argument, labelling: Labelling) -> Words:
         name: Words = (Option("labels"), f" can name other classes, but no more than {labelling.classes}")
     elif labelling.columns is not None and not labelling.columns.is_default_index:
         name = ("if the columns stand for other labels, name those in their order with ", Option("labels"))
+        if len(seen) <= 2 and not labelling.columns.are_numbers:
+            name += ("; ", *ONE_COLUMN)
     elif len(seen) == labelling.classes <= 10 and all(isinstance(each, int | float) and each % 1 == 0 for each in seen):
         name = ("if the classes are these, in rising order, pass ", Option("labels", sorted(map(int, seen))))
     elif labelling.binary:
@@ -113,7 +117,7 @@ def for_probability(value: float, argument: Argument, scored: list[Argument]) ->
     least, most = argument.extremes()
     least, most = min(least, value), max(most, value)
     if most <= 0:
-        return ("if these are log-probabilities, take their exp: only log-odds are of the kind logits",)
+        return ("if these are log-probabilities, take their exp; only if they are log-odds, set the kind to logits",)
     if least >= -ROUNDING and most <= 1 + ROUNDING:
         return ("if that is rounding, clip the values to 0 and 1",)
     logits = ("pass ", _kind("logits", argument, scored), " for log-odds")
@@ -125,14 +129,16 @@ def for_probability(value: float, argument: Argument, scored: list[Argument]) ->
 
 
 def _or_one_column(cure: Words, argument: Argument, scored: list[Argument], are_probabilities: bool) -> Words:
-    """Under labels of 0 and 1, the columns may be several binary models and no classes at all."""
-    if scored[0].role != "labels" or not scored[0].distinct() <= {0, 1, -1, PADDING}:
+    """Under two labels, the columns may be several binary models and no classes at all."""
+    labels = scored[0].distinct() - {-1, PADDING} if scored[0].role == "labels" else None
+    if labels is None or len(labels) > 2:
         return cure
-    one = ("if each column is a prediction of its own, give just one as ", Option("pred"))
     columns = argument.columns and ClassColumns(argument.columns)
+    if columns and any(isinstance(label, str) and columns.spelled_at(label) is not None for label in labels):
+        return cure
     if columns and are_probabilities and not (columns.are_numbers or columns.is_made_up):
-        return one
-    return (*one, "; otherwise ", *cure)
+        return ONE_COLUMN
+    return (*ONE_COLUMN, "; otherwise ", *cure)
 
 
 def for_negative(row: NDArray[np.float64], argument: Argument, scored: list[Argument]) -> Words:

@@ -4,36 +4,27 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 class Measure:
+    def __init__(self, formula: str, first_name: str | None, second_name: str) -> None: ...
     def score(
         self,
         first: ArrayLike | None,
         second: ArrayLike,
-        kind: str | tuple[str, str],
-        reduction: str,
-        sample_weight: ArrayLike | None,
-        base: float | None,
-        axis: int,
-        labels: Iterable[Any] | None,
-        ignore_index: object,
-        eps: float | None,
-        check: bool,
-        out: NDArray[Any] | None,
-        threads: int | None,
+        kind: str | tuple[str, str] = ...,
+        reduction: str = ...,
+        sample_weight: ArrayLike | None = ...,
+        base: float | None = ...,
+        axis: int = ...,
+        labels: Iterable[Any] | None = ...,
+        ignore_index: object = ...,
+        eps: float | None = ...,
+        check: bool = ...,
+        out: NDArray[Any] | None = ...,
+        threads: int | None = ...,
     ) -> Any: ...
 
-log_loss: Measure
-binary_log_loss: Measure
-entropy: Measure
-cross_entropy: Measure
-kl_divergence: Measure
-js_divergence: Measure
-binary_kl_divergence: Measure
-comparison: Measure
-
-def instruction_level() -> int: ...
-def use_kernels(float32: object, float64: object) -> None: ...
-def openmp_runtime() -> str | None: ...
-def vector_math(name: str, x: NDArray[Any]) -> NDArray[Any]: ...
+def log_loss_axes(y: tuple[int, ...], pred: tuple[int, ...], axis: int) -> tuple[int | None, int | None]: ...
+def class_axis(shape: tuple[int, ...], axis: int, most_ndim: int, name: str) -> int: ...
+def whole_shape(shapes: list[tuple[int, ...]]) -> tuple[int, ...] | None: ...
 
 NO_STD: object
 

@@ -1,4 +1,5 @@
 # Prepares the lookup of labels that are not class indices.
+# Needs text_table.
 
 cdef void find_objects(
     PyObject* context, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes

@@ -1,4 +1,9 @@
 # Calls of the normal distributions' formulas, which have three or four arguments and no classes.
+# Needs operands, options, call.
+
+cdef Formula NORMAL_LOG_LOSS = formula_named("normal_log_loss")
+cdef Formula NORMAL_KL = formula_named("normal_kl_divergence")
+
 
 cdef bint is_python_number(values) noexcept:
     return type(values) is float or type(values) is int

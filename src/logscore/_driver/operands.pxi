@@ -1,8 +1,5 @@
-# Describes arrays to the kernels, and broadcasts their sample axes.
-
-cdef struct Shape:
-    int ndim
-    cnp.npy_intp lengths[MAX_DIMS]
+# Reads arguments as arrays, and describes those to the kernels.
+# Needs shapes.
 
 cdef struct View:
     PyObject* array  # NULL: not given
@@ -13,6 +10,21 @@ cdef struct View:
 
 cdef inline bint is_stand_in(array) noexcept:
     return type(array) is not ndarray and array is not None
+
+
+cdef inline bint is_frame(values) except -1:
+    if type(values) is ndarray or type(values) is list or values is None:
+        return False
+    return hasattr(type(values), "columns") or hasattr(type(values), "column_names")
+
+
+cdef inline bint is_pandas(first, second) except -1:
+    return type(first) is not ndarray and hasattr(type(first), "iloc") and hasattr(type(second), "iloc")
+
+
+cdef columns_of(values, order):
+    columns = class_columns(column_names(values))
+    return columns and reordered(columns, order)
 
 
 cdef inline cnp.ndarray as_array(values, str name, order=None):
@@ -62,32 +74,6 @@ cdef void set_view(View* view, cnp.ndarray array, int class_axis) noexcept:
             view.samples.lengths[view.samples.ndim] = array.shape[axis]
             view.strides[view.samples.ndim] = array.strides[axis]
             view.samples.ndim += 1
-
-
-cdef tuple tuple_of(const Shape* shape):
-    return tuple([shape.lengths[axis] for axis in range(shape.ndim)])
-
-
-cdef inline Py_ssize_t length_from_end(const Shape* shape, int back) noexcept:
-    return shape.lengths[shape.ndim - 1 - back] if back < shape.ndim else 1
-
-
-cdef bint expands_to(const Shape* shape, const Shape* whole) noexcept:
-    cdef int back
-    for back in range(shape.ndim):
-        if length_from_end(shape, back) != 1 and length_from_end(shape, back) != length_from_end(whole, back):
-            return False
-    return True
-
-
-cdef bint broadcast(const Shape* a, const Shape* b, Shape* result) noexcept:
-    """Fails unless one of the two already has every sample."""
-    cdef const Shape* whole = b if expands_to(a, b) else a
-    cdef int back, ndim = max(a.ndim, b.ndim)
-    for back in range(ndim):  # from the end, so that the result may overwrite either
-        result.lengths[ndim - 1 - back] = length_from_end(whole, back)
-    result.ndim = ndim
-    return whole == b or expands_to(b, a)
 
 
 cdef inline Py_ssize_t stride_along(const View* view, const Shape* samples, int axis) noexcept:

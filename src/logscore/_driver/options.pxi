@@ -1,4 +1,5 @@
 # Checks the options that every measure shares.
+# Needs shapes.
 
 cdef tuple KIND_NAMES = ("probs", "logits", "counts")
 

@@ -1,6 +1,7 @@
 # Lets the kernels read an array that lies in pieces. Before each task its thread points the operand at the chunk that
 # holds the task's samples, or else copies them into a buffer that stays in the cache. The tasks are those of a whole
 # array, so chunks cannot change a result.
+# Needs operands, text_table, label_coding.
 
 cdef enum:
     MOST_STAGED = 5  # arguments of one call

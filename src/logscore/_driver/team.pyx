@@ -57,23 +57,23 @@ cdef struct Team:
     Py_ssize_t taken
     Py_ssize_t finished
 
-cdef struct Deputy:
-    # After a fork, libgomp would wait for ever for the forking thread's old team. A new thread gets a new one.
+cdef struct Starter:
+    # A thread that starts teams in a forked child, where libgomp would wait for ever for the first thread's old team.
     Lock start
     Lock done
     Team* team
-    Deputy* next_idle
+    Starter* next_idle
 
 cdef bint IS_LIBGOMP = OPENMP_RUNTIME.decode() == "libgomp"  # LLVM's library looks after forks itself
 cdef bint has_run_threads = False
 cdef int threads_at_import = omp_get_max_threads()
 cdef bint forked = system.is_forked()
-cdef Deputy* idle_deputies = NULL  # more than one only if a signal's handler calls logscore
+cdef Starter* idle_starters = NULL  # more than one only if a signal's handler calls logscore
 
 
 def note_fork():
-    global forked, idle_deputies
-    forked, idle_deputies = True, NULL
+    global forked, idle_starters
+    forked, idle_starters = True, NULL
 
 
 def end_idle_threads():
@@ -180,33 +180,33 @@ cdef void await_others(Team* team) noexcept nogil:
 
 
 cdef void serve(void* context) noexcept nogil:
-    cdef Deputy* deputy = <Deputy*>context
-    while PyThread_acquire_lock(deputy.start, True):
-        run_team(deputy.team)
-        PyThread_release_lock(deputy.done)
+    cdef Starter* starter = <Starter*>context
+    while PyThread_acquire_lock(starter.start, True):
+        run_team(starter.team)
+        PyThread_release_lock(starter.done)
 
 
-cdef Deputy* new_deputy() except NULL:
+cdef Starter* new_starter() except NULL:
     """Lives as long as the process."""
-    cdef Deputy* deputy = <Deputy*>malloc(sizeof(Deputy))
-    if deputy != NULL:
-        deputy[0] = Deputy(PyThread_allocate_lock(), PyThread_allocate_lock(), NULL, NULL)
-    if deputy == NULL or deputy.start == NULL or deputy.done == NULL:
+    cdef Starter* starter = <Starter*>malloc(sizeof(Starter))
+    if starter != NULL:
+        starter[0] = Starter(PyThread_allocate_lock(), PyThread_allocate_lock(), NULL, NULL)
+    if starter == NULL or starter.start == NULL or starter.done == NULL:
         raise MemoryError()
-    PyThread_acquire_lock(deputy.start, True)
-    PyThread_acquire_lock(deputy.done, True)
-    if PyThread_start_new_thread(serve, deputy) == PYTHREAD_INVALID_THREAD_ID:
+    PyThread_acquire_lock(starter.start, True)
+    PyThread_acquire_lock(starter.done, True)
+    if PyThread_start_new_thread(serve, starter) == PYTHREAD_INVALID_THREAD_ID:
         raise RuntimeError("this process cannot start another thread; pass threads=1")
-    return deputy
+    return starter
 
 
 cdef int delegate(Team* team) except -1:
-    global idle_deputies
-    cdef Deputy* deputy = idle_deputies if idle_deputies != NULL else new_deputy()
-    idle_deputies, deputy.team = deputy.next_idle, team
+    global idle_starters
+    cdef Starter* starter = idle_starters if idle_starters != NULL else new_starter()
+    idle_starters, starter.team = starter.next_idle, team
     with nogil:
-        PyThread_release_lock(deputy.start)
-        while PyThread_acquire_lock_timed(deputy.done, 10000, False) != PY_LOCK_ACQUIRED:
+        PyThread_release_lock(starter.start)
+        while PyThread_acquire_lock_timed(starter.done, 10000, False) != PY_LOCK_ACQUIRED:
             is_stopped(team.watch)
-    idle_deputies, deputy.next_idle = deputy, idle_deputies
+    idle_starters, starter.next_idle = starter, idle_starters
     return 0

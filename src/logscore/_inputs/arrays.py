@@ -1,4 +1,4 @@
-"""Turns what callers hold into NumPy arrays, in place wherever its memory allows. docs/inputs.md says where."""
+"""Turns what callers hold into NumPy arrays, in place wherever its memory allows."""
 
 import sys
 from typing import Any

@@ -61,7 +61,7 @@ cdef int code_items(
     cdef const Entry* slot
     for i in range(count):
         if not likely(table.bits <= CACHED_BITS) and i + AHEAD < count:
-            ask_for(table.slots + home_of(table, entry_of(source + (i + AHEAD) * stride, size, 1, False)))
+            prefetch_slot(table.slots + home_of(table, entry_of(source + (i + AHEAD) * stride, size, 1, False)))
         key = entry_of(source + i * stride, size, 1, False)
         slot = slot_of(table, key)
         if slot.shape:

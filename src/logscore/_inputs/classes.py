@@ -15,11 +15,12 @@ from typing import Any
 from logscore._errors import BadInput, Option, listing
 from logscore._inputs.keys import key_value
 
-# A number, a run of letters, or one other character. After a letter or a digit, a minus sign is a hyphen.
-WORD = re.compile(r"(?:(?<![^\W_])[-+])?\d+(?:\.\d+)?|[^\W\d_]+|.", re.DOTALL)
+# A number, a run of letters up to a camelCase capital, or one other character. A minus sign after a letter is a hyphen.
+WORD = re.compile(r"(?:(?<![^\W_])[-+])?\d+(?:\.\d+)?|[^\W\d_]+?(?:(?<=[a-z])(?=[A-Z])|(?![^\W\d_]))|.", re.DOTALL)
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 TRUTHS = {"false": 0, "true": 1}
-ANSWERS = ("no", "yes")  # people number these either way round
+# A negative class and a positive one, which people number either way round.
+ANSWERS = [("no", "yes"), ("n", "y"), ("f", "t"), ("neg", "pos"), ("negative", "positive")]
 # What R, Polars, DuckDB, Spark, PyArrow, MATLAB and pandas call columns that have no names.
 MADE_UP = re.compile(r"(v|x|var)[1-9]\d*|(column_?|field_|_c|f|unnamed: )\d+")
 
@@ -89,7 +90,7 @@ class ClassColumns:
     @cached_property
     def are_positions(self) -> bool:
         """Whether an integer label is its column's position, because no name says otherwise."""
-        is_yes_first = len(self.names) == 2 and tuple(map(folded, reversed(self.spellings[-1]))) == ANSWERS
+        is_yes_first = len(self.names) == 2 and tuple(map(folded, reversed(self.spellings[-1]))) in ANSWERS
         return not is_yes_first and all(number == place for number, place in self._numbers.items())
 
     @property
@@ -150,18 +151,25 @@ class ClassColumns:
         """The columns by their numbers, if they all spell one."""
         return [self._numbers[number] for number in sorted(self._numbers)] if self.are_numbers else None
 
-    def _keys(self) -> Iterator[dict[Any, int]]:
-        yield self._values
-        yield from self._tables
-        yield self.integer_labels if self.is_default_index else self._numbers
+    @property
+    def are_numbers_out_of_order(self) -> bool:
+        """Then pairing them by position and by number would differ."""
+        return self.rising_order not in (None, list(range(len(self.names))))
 
-    def order_in(self, other: "ClassColumns") -> list[int] | None:
-        """Where each column is in `other`, if the two spell the same classes."""
+    def _keys(self, whole: bool = False) -> Iterator[dict[Any, int]]:
+        """`whole` leaves out the spellings that drop shared words."""
+        yield self._values
+        yield from self._tables[: 2 if whole else None]
+        if not whole or len(self.spellings) == 1:
+            yield self.integer_labels if self.is_default_index else self._numbers
+
+    def order_in(self, other: "ClassColumns", whole: bool = False) -> list[int] | None:
+        """Where each column is in `other`, if the two spell the same classes. `whole`: by this side's whole names."""
         count = len(self.names)
         if self.names == other.names:
             return list(range(count))
         theirs = {frozenset(keys): keys for keys in reversed(list(other._keys())) if len(keys) == len(other.names)}
-        for keys in self._keys():
+        for keys in self._keys(whole):
             if len(keys) == count and (places := theirs.get(frozenset(keys))):
                 return [places[key] for key in sorted(keys, key=keys.__getitem__)]
         return None
@@ -225,21 +233,18 @@ def class_orders(
 
 
 @lru_cache(64)
-def _spells_alone(name: Any, label: Any) -> bool:
-    """With no other column to compare, only `no` or `p_no` says it. A number could be a model's or a fold's."""
-    text = folded(name)
-    last_word = re.fullmatch(r"[\W_]*[^\W_]+[\W_]+(.+?)[\W_]*", text)
-    spellings = [each for each in (text, last_word and last_word[1]) if each and not NUMBER.fullmatch(each)]
-    if isinstance(label, str):
-        return folded(label) in spellings
-    return label in (0, 1) and not {str(bool(label)).lower(), ANSWERS[int(label)]}.isdisjoint(spellings)
+def _letters_spelled_alone(name: Any, label: Any) -> int:
+    """With no other column to compare, only a name's last words say it. A number could be a model's or a fold's."""
+    words = [folded(label)] if isinstance(label, str) else {0: ["false", "no"], 1: ["true", "yes"]}.get(label, [])
+    endings = (re.search(rf"(?<![^\W_]){re.escape(word)}[\W_]*$", folded(name)) for word in words)
+    return max((len(ending[0]) for ending in endings if ending and not NUMBER.match(ending[0])), default=0)
 
 
 def positive_beside(name: Any, others: Iterable[Any], labels: Sequence[Any] | None) -> Any:
     """The column that spells the positive class, where `name` beside it spells the negative. Otherwise None."""
     for other in others:
         pair = ClassColumns([name, other])
-        for classes in [(0, 1), (-1, 1), ANSWERS] if labels is None else [labels]:
+        for classes in [(0, 1), (-1, 1), *ANSWERS] if labels is None else [labels]:
             if not pair.is_made_up and list(map(pair.spelled_at, classes)) == [0, 1]:
                 return other
     return None
@@ -250,11 +255,11 @@ def check_positive(argument: str, name: Any, labels: Sequence[Any] | None, posit
     both = [0, 1] if labels is None else list(labels)
     if len(both) != 2:
         return
-    if positive is not None or (_spells_alone(name, both[0]) and not _spells_alone(name, both[1])):
+    if positive is not None or _letters_spelled_alone(name, both[0]) > _letters_spelled_alone(name, both[1]):
         other = ("the other class's column",) if positive is None else (Option(argument, positive),)
         raise BadInput(
             f"the column {name!r} spells the negative class, but a lone column is read as the positive one; pass ",
             *other,
-            ", or ",
+            ", or " if argument == "pred" else ", or if both models give that class, ",
             Option("labels", both[::-1]),
         )

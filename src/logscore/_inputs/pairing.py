@@ -8,7 +8,7 @@ import numpy as np
 from logscore._errors import listing
 from logscore._inputs.arrays import as_array
 from logscore._inputs.categories import is_null
-from logscore._inputs.classes import ClassColumns, class_columns, class_orders, folded, matching_order
+from logscore._inputs.classes import ClassColumns, class_columns, class_orders, folded, matching_order, number_in
 from logscore._inputs.frames import column_names, is_a
 from logscore._inputs.keys import key_value
 
@@ -21,9 +21,24 @@ def _is_default(index: Any) -> bool:
     return is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
 
 
-def _categories(index: Any, fold: bool) -> list[Any]:
-    keys = [None if not isinstance(key, tuple) and is_null(key) else key_value(key) for key in index.tolist()]
-    return [folded(key) if isinstance(key, str | int) else key for key in keys] if fold else keys
+def _category(key: Any, fold: bool) -> Any:
+    if isinstance(key, tuple):  # a frame's value_counts() has these, even for one column
+        return _category(key[0], fold) if len(key) == 1 else tuple(_category(part, fold) for part in key)
+    if fold and isinstance(key, str):
+        return folded(key) if (number := number_in(key.strip())) is None else number
+    return None if is_null(key) else key_value(key)
+
+
+def _spelled_alike(indexes: Sequence[Any], arguments: Sequence[str]) -> list[int] | None:
+    """The order of the second, where one index has the other's classes with words added, as a frame's columns may."""
+    first, second = (ClassColumns(index.tolist()) for index in indexes)
+    order = first.order_in(second) if {str} in [set(map(type, each.names)) for each in (first, second)] else None
+    if order and not (first.order_in(second, whole=True) or second.order_in(first, whole=True)):
+        raise ValueError(
+            f"{first.names[0]!r} in {arguments[0]} and {second.names[order[0]]!r} in {arguments[1]} may be one class "
+            "or two; give both the same index, with 0 for a category that one lacks"
+        )
+    return order
 
 
 def _places_in_union(indexes: Sequence[Any], arguments: Sequence[str]) -> list[Any]:
@@ -36,18 +51,18 @@ def _places_in_union(indexes: Sequence[Any], arguments: Sequence[str]) -> list[A
     if len(first) == len(second):
         order = second.get_indexer(first) if first.dtype == second.dtype and first.nlevels == second.nlevels else [-1]
         if np.min(order) < 0:
-            order = ClassColumns(first.tolist()).order_in(ClassColumns(second.tolist()))
+            order = _spelled_alike(indexes, arguments)
         if order is not None:
             return [np.arange(len(first)), np.asarray(order)]
-    if any(map(_is_default, indexes)):
+    keys = [[_category(key, True) for key in index.tolist()] for index in indexes]
+    if any(len(set(each)) < len(each) for each in keys):  # letter case tells two categories apart
+        keys = [[_category(key, False) for key in index.tolist()] for index in indexes]
+    if any(map(_is_default, indexes)) and set(keys[0]) != set(keys[1]):
         default, named = arguments if _is_default(first) else arguments[::-1]
         raise ValueError(
             f"{named} names its classes in its index, but {default} has a default index; give both the same index, "
             "or pass both as arrays if the classes stand in the same order"
         )
-    keys = [_categories(index, True) for index in indexes]
-    if any(len(set(each)) < len(each) for each in keys):  # letter case tells two categories apart
-        keys = [_categories(index, False) for index in indexes]
     tables = [{key: place for place, key in enumerate(each)} for each in keys]
     union = tables[0] | tables[1]
     return [np.array([table.get(key, -1) for key in union]) for table in tables]
@@ -62,6 +77,11 @@ def _gathered(values: Any, places: Any, argument: str, kind: object) -> Any:
     return np.concatenate([array.astype(np.float64) if array.dtype.kind in "biu" else array, absent])[places]
 
 
+def may_name_classes(values: Any) -> bool:
+    """Whether it is a pandas Series with an index of its own."""
+    return is_a(values, "pandas", "Series") and not _is_default(values.index)
+
+
 def by_index(first: Any, second: Any, arguments: Sequence[str], kinds: Sequence[object]) -> tuple[Any, Any]:
     """For pandas objects whose index is the class axis."""
     indexes = first.index, second.index
@@ -74,7 +94,7 @@ def by_index(first: Any, second: Any, arguments: Sequence[str], kinds: Sequence[
 
 def row_like(columns: ClassColumns, row: Any, arguments: Sequence[str], kind: object) -> Any:
     """A Series that serves as one row beside a frame, in the order of that frame's columns."""
-    if _is_default(row.index):
+    if not may_name_classes(row):
         return row
     own = ClassColumns(row.index.tolist())
     places = list(map(columns.spelled_at, own.names))

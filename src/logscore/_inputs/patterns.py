@@ -8,7 +8,7 @@ from logscore._inputs.classes import WORD, ClassColumns, folded, number_in
 
 def _words(name: Any) -> tuple[str | None, ...]:
     """Without punctuation, and with None for any number or truth value."""
-    words = (word for word in WORD.findall(folded(name)) if word[-1].isalnum())
+    words = (word for word in map(folded, WORD.findall(str(name))) if word[-1:].isalnum())
     return tuple(word if number_in(word) is None else None for word in words)
 
 

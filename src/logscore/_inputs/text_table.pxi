@@ -14,10 +14,10 @@ cdef extern from "Python.h":
 
 cdef extern from *:
     bint likely(bint) noexcept nogil
-    void ask_for "__builtin_prefetch"(const void*) noexcept nogil
+    void prefetch_slot "__builtin_prefetch"(const void*) noexcept nogil
 
 cdef enum:
-    CACHED_BITS = 14  # a larger table's slots are asked for AHEAD rows before they are needed
+    CACHED_BITS = 14  # a larger table's slots are prefetched AHEAD rows before they are needed
     AHEAD = 24
     RECENT = 256  # objects whose code is kept by their address
     MOST_REMEMBERED = 16384  # objects whose code is kept by their bytes
@@ -183,7 +183,7 @@ cdef inline Py_ssize_t find_as(
     cdef const Entry* slot
     for i in range(count):
         if not likely(table.bits <= CACHED_BITS) and texts.missing == NULL and i + AHEAD < count:
-            ask_for(table.slots + home_of(&table, text_at(&texts, index_size, start + i + AHEAD)))
+            prefetch_slot(table.slots + home_of(&table, text_at(&texts, index_size, start + i + AHEAD)))
         if not likely(texts.missing == NULL or not texts.missing[start + i]):
             codes[i] = null
             continue
@@ -263,7 +263,7 @@ cdef int find_objects_in(
     memset(recent, 255, sizeof(recent))
     for i in range(count):
         memcpy(&item, source + min(i + AHEAD, count - 1) * stride, sizeof(item))
-        ask_for(item)
+        prefetch_slot(item)
         memcpy(&item, source + i * stride, sizeof(item))
         place = <size_t>item * 0x9e3779b97f4a7c15ULL >> 56
         if recent[place] != item:

@@ -15,6 +15,7 @@ cdef extern from "shims.h" nogil:
     Py_ssize_t shared_add "logscore_shared_add"(Py_ssize_t* place, Py_ssize_t value)  # returns the old value
     unsigned enter_ieee_mode "logscore_enter_ieee_mode"()  # returns what restore_mode needs
     void restore_mode "logscore_restore_mode"(unsigned mode)
+    const double SUM_TOLERANCE "0.02"  # by which a row of probabilities may miss 1
     const bint HAS_FMA "LOGSCORE_HAS_FMA"
     const bint HAS_F16C "LOGSCORE_HAS_F16C"
     void widen_eight "logscore_widen_eight"(const void* halves, float* values)  # only with HAS_F16C
@@ -24,22 +25,12 @@ cdef extern from "shims.h" nogil:
 cdef enum:
     MAX_DIMS = 64
 
-cdef enum Formula:
-    BINARY_LOG_LOSS
-    BINARY_KL
-    CLIPPED_BINARY
-    NORMAL_LOG_LOSS
-    NORMAL_KL
-    # The rest read rows.
-    LABEL_LOG_LOSS
-    ENTROPY
-    CROSS_ENTROPY
-    KL
-    JS
-    CLIPPED_LABELS
-    CLIPPED_INDICATORS
-    COMPARISON  # KL and its by-products
-    FORMULAS
+cdef struct Formula:
+    # What the driver knows of a row of the table in formulas/table.pxi.
+    int row  # -1: there is no such formula
+    bint reads_rows  # else it works element by element
+    bint takes_labels
+    bint has_by_products
 
 cdef enum:
     SAME_TOP  # 1 where both rows put the same class first
@@ -132,7 +123,7 @@ cdef struct Job:
     double weight_scale  # a power of two that keeps a mean's sums in range
     # Set by Kernel.plan.
     bint across  # lanes run across rows, not along them
-    Py_ssize_t batch_size
+    Py_ssize_t window_size
     Py_ssize_t segments
     # Set by the driver.
     int segment_threads  # above 1, threads share each row in place of taking rows
@@ -145,7 +136,7 @@ cdef struct Sum:
     double high
     double low
 
-cdef struct Tally:
+cdef struct Total:
     Sum total
     Sum weight
     bint infinite  # a sample's own value is infinite, so an infinite total is no overflow
@@ -167,8 +158,9 @@ cdef enum:
 
 cdef struct Kernel:
     Py_ssize_t workspace_size
+    Formula (*formula_named)(const char* name) noexcept nogil
     void (*plan)(Job* job) noexcept nogil
-    void (*score)(const Job* job, int thread, Py_ssize_t start, Py_ssize_t stop, Tally* tally) noexcept nogil
+    void (*score)(const Job* job, int thread, Py_ssize_t start, Py_ssize_t stop, Total* result) noexcept nogil
     void (*apply_math)(MathFunction function, const void* source, Py_ssize_t count, void* results) noexcept nogil
     void (*apply_convex)(
         ConvexFunction function, const void* x, const void* y, Py_ssize_t count, void* values

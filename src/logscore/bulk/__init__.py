@@ -1,4 +1,4 @@
-"""Evaluates and compares prediction sets of any size. docs/evaluation.md is the manual."""
+"""Evaluates and compares prediction sets of any size."""
 
 from logscore.bulk.api import compare, evaluate
 from logscore.bulk.output.results import Comparison, Report

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from logscore._docstrings import with_shared_parameters
 from logscore._errors import BadInput, Option
 from logscore.bulk.output.results import Comparison, Report
 from logscore.bulk.sources.scheduler import S, is_dask
@@ -49,6 +50,7 @@ def _outputs(per_sample: object) -> AbstractContextManager[object]:
     return all_or_nothing()
 
 
+@with_shared_parameters
 def evaluate(
     y: Any,
     pred: Any = None,
@@ -73,11 +75,25 @@ def evaluate(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> Report:
-    """The log loss with its standard error, calibration, quantiles and worst samples, overall and `by` group.
+    """The log loss with its standard error, calibration, quantiles and worst samples, overall and by group.
 
-    `y`, `pred`, `sample_weight`, `by` and `ids` are arrays (Dask's too), or the names of columns in `data`: a path,
-    glob, folder or data frame. `truth` is a second table that holds `y`, joined `on` a column. The other options are
-    those of `log_loss`; docs/evaluation.md describes them all.
+    Parameters
+    ----------
+    y, pred : array_like, Dask collection, or column names
+        The labels and the predictions, as for `log_loss`. With `data`, a name or a list of names for each; without
+        `pred`, the predictions are all the columns that have no other role.
+    {shared}
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> report = evaluate([1, 0, 1], [0.9, 0.2, 0.6], by=["fr", "fr", "jp"])
+    >>> round(report.log_loss, 4), report.groups["fr"].count, report.worst[0]["index"]
+    (0.2798, 2, 2)
+    >>> evaluate("click", "p", by="country", data="preds/")  # doctest: +SKIP
     """
     summary = Evaluator(
         kind=kind, labels=labels, ignore_index=ignore_index, eps=eps, base=base, axis=axis, check=check,
@@ -89,6 +105,7 @@ def evaluate(
         return _summarise(summary, arguments, data, scheduler, progress, **files).result()
 
 
+@with_shared_parameters
 def compare(
     y: Any,
     pred_a: Any = None,
@@ -109,8 +126,25 @@ def compare(
 ) -> Comparison:
     """Model b against model a: the paired difference in log loss with its 95% interval, the KL, and the agreement.
 
-    Samples with the same `cluster` count as one independent unit. With y=None only the divergence is found.
-    The other arguments and `options` are those of `evaluate`.
+    Parameters
+    ----------
+    y : array_like, Dask collection, column names or None
+        The labels. With None, only the divergence is found.
+    pred_a, pred_b : array_like, Dask collection, or column names
+        The two models' predictions. With two paths as `data` and one name for both, each model has its own files.
+    {shared}
+    **options
+        `kind`, `labels`, `ignore_index`, `eps`, `base`, `axis`, `check`, `threads` and `worst`, as for `evaluate`.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> result = compare([1, 0, 1], [0.9, 0.2, 0.6], [0.8, 0.3, 0.5])
+    >>> round(result.difference, 4), result.interval[0] > 0
+    (0.1445, True)
     """
     arguments = {"y": y, "pred_a": pred_a, "pred_b": pred_b, "sample_weight": sample_weight}
     arguments |= {"by": by, "cluster": cluster, "ids": ids}

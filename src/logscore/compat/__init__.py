@@ -1,6 +1,6 @@
 """Drop-in replacements for functions of scikit-learn and SciPy, and metrics for XGBoost and LightGBM.
 
-They keep upstream's signatures and conventions. docs/switching.md sets them beside the native interface.
+They keep upstream's signatures and conventions. Unusual input is handed to the function that is replaced.
 """
 
 from contextlib import suppress

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from logscore._driver import driver
+from logscore._driver.driver import Measure
 from logscore._inputs.chunks import whole
 from logscore.compat._upstream import REFUSALS, Unusual, real_array, upstream
+from logscore.measures import ENTROPY, JS_DIVERGENCE, KL_DIVERGENCE
 
 Axis = int | tuple[int, ...] | None
 NAN_POLICIES = ("propagate", "omit", "raise")
@@ -32,9 +33,9 @@ def _kept_shape(shape: tuple[int, ...], axis: Axis) -> list[int]:
     return list(kept)
 
 
-def _per_row(measure: driver.Measure, p: NDArray[Any] | None, q: NDArray[Any], base: float | None) -> NDArray[Any]:
+def _per_row(measure: Measure, p: NDArray[Any] | None, q: NDArray[Any], base: float | None) -> NDArray[Any]:
     """NaN for a bad row."""
-    values: NDArray[Any] = measure.score(p, q, "counts", "none", None, base, -1, None, None, None, False, None, None)
+    values: NDArray[Any] = measure.score(p, q, kind="counts", reduction="none", base=base, check=False)
     return values
 
 
@@ -51,7 +52,25 @@ def entropy(
     nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Any:
-    """As scipy.stats.entropy: the entropy of `pk`, or KL(pk || qk), after each is divided by its sum along `axis`."""
+    """As scipy.stats.entropy: the entropy of `pk`, or KL(pk || qk).
+
+    Parameters
+    ----------
+    pk, qk : array_like
+        Each is divided by its sum along `axis`.
+    base : float, optional
+        Of the logarithm.
+    axis : int, tuple of int or None, default 0
+        The classes' axes.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+    keepdims : bool, default False
+        Leave those axes in the result, with length 1.
+
+    Examples
+    --------
+    >>> round(float(entropy([1, 1], base=2)), 4)
+    1.0
+    """
     try:
         if nan_policy not in NAN_POLICIES:
             raise Unusual(f"nan_policy is {nan_policy!r}")
@@ -60,9 +79,9 @@ def entropy(
             arrays = list(np.broadcast_arrays(*map(whole, arrays)))
         rows = [_as_rows(array, axis) for array in arrays]
         if qk is None:
-            values = _per_row(driver.entropy, None, rows[0], base)
+            values = _per_row(ENTROPY, None, rows[0], base)
         else:
-            values = _per_row(driver.kl_divergence, rows[0], rows[1], base)
+            values = _per_row(KL_DIVERGENCE, rows[0], rows[1], base)
     except REFUSALS as error:
         cause = error
     else:
@@ -91,13 +110,30 @@ def _broadcast_samples(p: NDArray[Any], q: NDArray[Any], axis: Axis) -> tuple[ND
 def jensenshannon(
     p: ArrayLike, q: ArrayLike, base: float | None = None, *, axis: Axis = 0, keepdims: bool = False
 ) -> Any:
-    """As scipy.spatial.distance.jensenshannon: the square root of the Jensen-Shannon divergence along `axis`."""
+    """As scipy.spatial.distance.jensenshannon: the square root of the Jensen-Shannon divergence.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Each is divided by its sum along `axis`.
+    base : float, optional
+        Of the logarithm.
+    axis : int, tuple of int or None, default 0
+        The classes' axes.
+    keepdims : bool, default False
+        Leave those axes in the result, with length 1.
+
+    Examples
+    --------
+    >>> round(float(jensenshannon([1, 0], [0, 1], base=2)), 4)
+    1.0
+    """
     try:
         first, second = real_array(p, "p"), real_array(q, "q")
         if first.shape != second.shape:
             first, second = _broadcast_samples(first, second, axis)
         p_rows, q_rows = _as_rows(first, axis), _as_rows(second, axis)
-        values = _per_row(driver.js_divergence, p_rows, q_rows, base)
+        values = _per_row(JS_DIVERGENCE, p_rows, q_rows, base)
     except REFUSALS as error:
         cause = error
     else:

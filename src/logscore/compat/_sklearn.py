@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from logscore._driver.driver import Measure
 from logscore._inputs.chunks import whole
-from logscore.compat import _clipped as clipped
 from logscore.compat._classes import class_totals, find_classes, given_classes, read_target
 from logscore.compat._upstream import REFUSALS, Unusual, real_array, unavailable, upstream
 
+OF_BINARY = Measure("clipped_binary", "y", "pred")
+OF_LABELS = Measure("clipped_labels", "y", "pred")  # y must be broadcast to the shape of pred
+OF_INDICATORS = Measure("clipped_indicators", "p", "q")
 EPSILONS = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52}
 ROUNDING = 8 * EPSILONS["d"]
 
@@ -58,7 +61,7 @@ def _score(
     weights = _read_weights(sample_weight, len(pred))
     given = None if labels is None else given_classes(labels)
 
-    measure, target, classes, lookup = clipped.of_indicators, y, None, None
+    measure, target, classes, lookup = OF_INDICATORS, y, None, None
     if y.ndim == 1:
         count = 2 if pred.ndim == 1 else pred.shape[1]
         classes = find_classes(y, keys, count, given)
@@ -66,13 +69,15 @@ def _score(
             raise Unusual(f"y_proba is for {count} classes, but {len(classes)} were found or given in labels")
         if classes != list(range(count)):
             lookup = classes
-        measure = clipped.of_binary
+        measure = OF_BINARY
         if pred.ndim == 2:
-            measure, target = clipped.of_labels, np.broadcast_to(y[:, None], pred.shape)
+            measure, target = OF_LABELS, np.broadcast_to(y[:, None], pred.shape)
 
     eps = EPSILONS.get(pred.dtype.char, EPSILONS["d"])
     for kind in ("probs", "counts")[: pred.ndim]:  # rows of "counts" need not sum to 1
-        loss = measure.score(target, pred, kind, reduction, weights, None, -1, lookup, None, eps, False, None, None)
+        loss = measure.score(
+            target, pred, kind=kind, reduction=reduction, sample_weight=weights, labels=lookup, eps=eps, check=False
+        )
         if math.isfinite(loss) and loss != 0:
             break
     else:
@@ -116,10 +121,26 @@ def log_loss(
     labels: ArrayLike | None = None,
     y_pred: ArrayLike = "deprecated",
 ) -> float:
-    """As sklearn.metrics.log_loss.
+    """As sklearn.metrics.log_loss: probabilities are clipped at their type's epsilon, and rows are not rescaled.
 
-    The columns of `y_proba` belong to the sorted labels. Probabilities are clipped to [eps, 1 - eps] for the epsilon
-    of their type, and rows are not rescaled.
+    Parameters
+    ----------
+    y_true : array_like
+        Labels, or rows of indicators.
+    y_proba : array_like
+        The probability of the greater label, or a column for each of the sorted labels.
+    normalize : bool, default True
+        False gives the sum in place of the mean.
+    sample_weight : array_like, optional
+    labels : array_like, optional
+        Every class, if `y_true` may lack some.
+    y_pred : array_like
+        The old name of `y_proba`.
+
+    Examples
+    --------
+    >>> round(log_loss(["spam", "ham"], [[0.1, 0.9], [0.8, 0.2]]), 4)
+    0.1643
     """
     try:
         if not isinstance(normalize, bool | np.bool_):
@@ -153,7 +174,18 @@ def d2_log_loss_score(
     labels: ArrayLike | None = None,
     y_pred: ArrayLike = "deprecated",
 ) -> float:
-    """As sklearn.metrics.d2_log_loss_score: 1 - `log_loss` / that of always predicting the labels' frequencies."""
+    """As sklearn.metrics.d2_log_loss_score: 1 - `log_loss` / that of always predicting the labels' frequencies.
+
+    Parameters
+    ----------
+    y_true, y_proba, sample_weight, labels, y_pred
+        As for `log_loss`.
+
+    Examples
+    --------
+    >>> round(d2_log_loss_score([1, 0], [0.9, 0.2]), 4)
+    0.763
+    """
     try:
         scored = _score(y_true, _predictions(y_proba, y_pred), sample_weight, labels, "sum", fewest=2)
         score = 1 - scored.loss / _null_loss(scored)

@@ -1,12 +1,10 @@
 """entr, rel_entr and kl_div as NumPy ufuncs: strides, overlap and threads around formulas/convex.pxi."""
 cimport numpy as cnp
-from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport uint32_t, uint64_t
 
-from logscore._kernels.job cimport *
+from logscore._driver.dispatch cimport kernel_for
 from logscore._driver.team cimport default_threads, run_tasks
-
-from logscore._driver import config
+from logscore._kernels.job cimport *
 
 cdef extern from "<fenv.h>" nogil:
     const int FE_DIVBYZERO, FE_INVALID, FE_OVERFLOW, FE_UNDERFLOW
@@ -135,9 +133,7 @@ inner_loops[0] = inner_loops[1] = <cnp.PyUFuncGenericFunction>inner_loop
 cdef new_ufunc(ConvexFunction function, int inputs, const char* name, const char* doc):
     cdef int index = function, wide, i
     for wide in range(2):
-        loops[index][wide] = Loop(
-            <const Kernel*>PyCapsule_GetPointer(config.KERNELS[wide], "logscore.kernel"), function, 4 << wide
-        )
+        loops[index][wide] = Loop(kernel_for(not wide), function, 4 << wide)
         loop_data[index][wide] = &loops[index][wide]
         for i in range(inputs + 1):
             types[index][wide * (inputs + 1) + i] = cnp.NPY_DOUBLE if wide else cnp.NPY_FLOAT

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from logscore._docstrings import with_shared_parameters
 from logscore.continuous._estimates import TOLERANCE, Cause, Estimate, estimate
 from logscore.continuous._integrands import Measure
 from logscore.continuous._nearly_equal import extrapolate, same_family, same_parameters, shape_rounding
@@ -32,25 +33,77 @@ class AccuracyError(ValueError):
     """A result could not be had to 1e-8 relative."""
 
 
+@with_shared_parameters
 def entropy(p: Any, *, base: float | None = None) -> float | Array:
-    """H[p] = -E[log p] of a univariate scipy.stats distribution: the differential entropy, if it is continuous.
+    """H[p] = -E[log p]: the differential entropy, if the distribution is continuous.
 
-    Array parameters give an array. The result is right to 1e-8 relative, or an `AccuracyError` says why not.
+    Parameters
+    ----------
+    p : scipy.stats distribution
+        Univariate and frozen.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array if the parameters are. It is right to 1e-8 relative, or an `AccuracyError` says why not.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> round(entropy(stats.uniform(0, 8), base=2), 4)
+    3.0
     """
     return _measure(Measure.ENTROPY, base, p=p)
 
 
+@with_shared_parameters
 def cross_entropy(p: Any, q: Any, *, base: float | None = None) -> float | Array:
-    """H[p, q] = -E[log q] under p, for two univariate scipy.stats distributions, both continuous or both discrete.
+    """H[p, q] = -E[log q] under p.
 
-    Array parameters broadcast. The result is right to 1e-8 relative, or an `AccuracyError` says why not. It is `inf`
-    if p has mass outside the support of q, or if the integral diverges.
+    Parameters
+    ----------
+    p, q : scipy.stats distribution
+        Univariate and frozen; both continuous or both discrete. Array parameters broadcast.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array if the parameters are. It is right to 1e-8 relative, or an `AccuracyError` says why not.
+        It is inf if p has mass outside the support of q, or if the integral diverges.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> round(cross_entropy(stats.uniform(), stats.expon()), 4)
+    0.5
     """
     return _measure(Measure.CROSS_ENTROPY, base, p=p, q=q)
 
 
+@with_shared_parameters
 def kl_divergence(p: Any, q: Any, *, base: float | None = None) -> float | Array:
-    """KL(p || q) = E[log(p / q)] under p, which is never negative. Otherwise like `cross_entropy`."""
+    """KL(p || q) = E[log(p / q)] under p, which is never negative.
+
+    Parameters
+    ----------
+    p, q : scipy.stats distribution
+        Univariate and frozen; both continuous or both discrete. Array parameters broadcast.
+    {shared}
+
+    Returns
+    -------
+    float or ndarray
+        An array if the parameters are. It is right to 1e-8 relative, or an `AccuracyError` says why not.
+        It is inf if p has mass outside the support of q, or if the integral diverges.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> round(kl_divergence(stats.norm(2), stats.norm()), 4)
+    2.0
+    """
     return _measure(Measure.KL_DIVERGENCE, base, p=p, q=q)
 
 

@@ -1,4 +1,5 @@
 # Turns labels of any type into class indices, IGNORED or UNKNOWN.
+# Needs loading.
 from libc.stdint cimport INT32_MIN
 
 from logscore._kernels.label_table cimport slot_for

@@ -5,10 +5,6 @@ cdef enum:
     PIECE = 256  # values gathered before they are converted
     STREAMED_BLOCK = 65536  # bytes
 
-ctypedef fused target:
-    float
-    double
-
 ctypedef fused item:
     uint8_t
     uint16_t
@@ -195,10 +191,10 @@ cdef void load_line(
             done += piece
 
 
-cdef inline void ask_in_streams(const char* address, size_t block) noexcept nogil:
-    """For a reader that is at `address`, ask for a line of the next block, taking its four quarters in turn.
+cdef inline void prefetch_in_streams(const char* address, size_t block) noexcept nogil:
+    """For a reader that is at `address`, prefetch a line of the next block, taking its four quarters in turn.
 
-    Memory serves four streams up to half as fast again as one. A `block` of 1 asks for `address` itself.
+    Memory serves four streams up to half as fast again as one. A `block` of 1 prefetches `address` itself.
     """
     cdef size_t place = (<size_t>address >> 6) * (STREAMED_BLOCK // 4 + 16) & (block - 1)
     prefetch(<const char*>((<size_t>address | (block - 1)) + 1 + place))

@@ -1,26 +1,20 @@
-# Runs a pass over every class of a batch, and leaves each row's results in batch.sums.
+# Runs a pass over every class of a window, and leaves each row's results in window.sums.
+# Needs loading, window, tiles, row_loop.
+# Writes sums, totals and partials.
 from cython.parallel cimport prange
 
 cdef enum PassRole:
     SIDE_PASS
-    MAIN_PASS  # a formula's slowest, which asks for the next batch so that memory arrives while it computes
+    MAIN_PASS  # a formula's slowest, which prefetches the next window so that memory arrives while it computes
     ONLY_PASS  # a main pass with none before it, made with run_gathering
 
 cdef struct Sweep:
-    const Batch* batch
+    const Window* window
     Pass run
     const Operand* p
     const Operand* q
     bint read_ahead
     bint gathers
-
-
-cdef inline target combine(int slot, target a, target b) noexcept nogil:
-    if slot == LEAST:
-        return b if b < a else a
-    if slot == MOST:
-        return b if b > a else a
-    return a + b
 
 
 cdef inline double identity(int slot) noexcept nogil:
@@ -93,89 +87,89 @@ cdef void carry(int slot, const real* folded, Py_ssize_t bundles, Py_ssize_t row
         carry_as(FIRST, folded, bundles, rows, totals)
 
 
-cdef void load_strips(
-    Strips* strips, const Sweep* sweep, Batch* scratch, Py_ssize_t first_class, Py_ssize_t classes
+cdef void load_tiles(
+    RowLoop* loop, const Sweep* sweep, Window* scratch, Py_ssize_t first_class, Py_ssize_t classes
 ) noexcept nogil:
-    cdef const Batch* batch = sweep.batch
-    cdef const Job* job = batch.job
-    strips.gathers = sweep.gathers and can_gather(batch, sweep.p) and can_gather(batch, sweep.q)
-    if strips.gathers:
-        aim_gather(&strips.p, batch, sweep.p)
-        aim_gather(&strips.q, batch, sweep.q)
+    cdef const Window* window = sweep.window
+    cdef const Job* job = window.job
+    loop.gathers = sweep.gathers and can_gather(window, sweep.p) and can_gather(window, sweep.q)
+    if loop.gathers:
+        plan_gather(&loop.p, window, sweep.p)
+        plan_gather(&loop.q, window, sweep.q)
     else:
-        strips.p = load_tile(batch, sweep.p, first_class, classes, scratch)[0]
-        strips.q = load_tile(batch, sweep.q, first_class, classes, scratch)[0]
+        loop.p = load_tile(window, sweep.p, first_class, classes, scratch)[0]
+        loop.q = load_tile(window, sweep.q, first_class, classes, scratch)[0]
     if sweep.gathers and not job.across:
-        aim_close_ahead(&strips.p, sweep.p, job.classes)
-        aim_close_ahead(&strips.q, sweep.q, job.classes)
-    strips.p.ahead_block = STREAMED_BLOCK if sweep.gathers and is_one_stream(job, sweep.p) else 1
+        plan_close_prefetch(&loop.p, sweep.p, job.classes)
+        plan_close_prefetch(&loop.q, sweep.q, job.classes)
+    loop.p.ahead_block = STREAMED_BLOCK if sweep.gathers and is_one_stream(job, sweep.p) else 1
     if not sweep.read_ahead:
-        strips.p.ahead, strips.p.ahead_line, strips.p.ahead_step = <const char*>strips, 0, 0
+        loop.p.ahead, loop.p.ahead_line, loop.p.ahead_step = <const char*>loop, 0, 0
     if not sweep.read_ahead or sweep.p == sweep.q:
-        strips.q.ahead, strips.q.ahead_line, strips.q.ahead_step = <const char*>strips, 0, 0
+        loop.q.ahead, loop.q.ahead_line, loop.q.ahead_step = <const char*>loop, 0, 0
     if sweep.read_ahead and job.labels.data != NULL and job.classes <= NARROW:
-        # Short rows' labels are a stream worth asking for too.
-        strips.q.ahead_line = LANES * job.labels.strides[0]
-        strips.q.ahead_step = strips.q.ahead_line // classes
-        strips.q.ahead = address_of(&job.labels, batch.start) + batch.count * job.labels.strides[0]
-    strips.across, strips.continues = job.across, False
-    strips.variant = (P_LOGITS if sweep.p.kind == LOGITS else 0) | (Q_LOGITS if sweep.q.kind == LOGITS else 0)
-    strips.rows = &batch.rows
-    strips.pending = NULL
-    if not batch.all_pending:
-        strips.pending = <int32_t*>batch.pending
+        # Short rows' labels are a stream worth prefetching too.
+        loop.q.ahead_line = LANES * job.labels.strides[0]
+        loop.q.ahead_step = loop.q.ahead_line // classes
+        loop.q.ahead = address_of(&job.labels, window.start) + window.count * job.labels.strides[0]
+    loop.across, loop.continues = job.across, False
+    loop.variant = (P_LOGITS if sweep.p.kind == LOGITS else 0) | (Q_LOGITS if sweep.q.kind == LOGITS else 0)
+    loop.rows = &window.rows
+    loop.pending = NULL
+    if not window.all_pending:
+        loop.pending = <int32_t*>window.pending
     if job.across:
-        strips.lines, strips.steps, strips.tail = whole_lanes(batch.count) // LANES, classes, 0
+        loop.lines, loop.steps, loop.tail = whole_lanes(window.count) // LANES, classes, 0
     else:
-        strips.lines, strips.steps, strips.tail = batch.count, classes // LANES, classes % LANES
+        loop.lines, loop.steps, loop.tail = window.count, classes // LANES, classes % LANES
 
 
-cdef inline void aim_at_next_lane(
-    Tile* tile, const Batch* batch, const Operand* operand, Py_ssize_t first_class, Py_ssize_t lane
+cdef inline void plan_lane_prefetch(
+    Tile* tile, const Window* window, const Operand* operand, Py_ssize_t first_class, Py_ssize_t lane
 ) noexcept nogil:
-    """A batch of long rows outgrows the cache, so every pass asks for the columns that it will need next."""
-    cdef bint in_place = operand.data <= <const char*>tile.data < operand.end
+    """A window of long rows outgrows the cache, so every pass prefetches the columns that it will need next."""
+    cdef bint in_place = is_in_place(tile, operand)
     cdef Py_ssize_t column = first_class + (lane + CHUNK if not in_place else lane + 1 if lane + 1 < LANES else CHUNK)
-    tile.ahead = address_of(operand, batch.start) + column * operand.class_stride
-    if column >= batch.job.classes:
-        tile.ahead += batch.count * operand.strides[0] - (first_class + CHUNK) * operand.class_stride
+    tile.ahead = address_of(operand, window.start) + column * operand.class_stride
+    if column >= window.job.classes:
+        tile.ahead += window.count * operand.strides[0] - (first_class + CHUNK) * operand.class_stride
     tile.ahead_line, tile.ahead_step = LANES * operand.strides[0], LANES * operand.class_stride
 
 
 cdef int sweep_chunk_across(
-    const Sweep* sweep, Strips* strips, Py_ssize_t first_class, Py_ssize_t classes, Py_ssize_t step
+    const Sweep* sweep, RowLoop* loop, Py_ssize_t first_class, Py_ssize_t classes, Py_ssize_t step
 ) noexcept nogil:
     """Take the classes that each lane would take along the row, and leave their partials `step` apart."""
-    cdef Py_ssize_t lane, p_pitch = strips.p.pitch, q_pitch = strips.q.pitch
+    cdef Py_ssize_t lane, p_pitch = loop.p.pitch, q_pitch = loop.q.pitch
     cdef int slot, slots = 0
-    strips.p.pitch, strips.q.pitch = p_pitch * LANES, q_pitch * LANES
+    loop.p.pitch, loop.q.pitch = p_pitch * LANES, q_pitch * LANES
     for lane in range(LANES):
-        aim_at_next_lane(&strips.p, sweep.batch, sweep.p, first_class, lane)
-        aim_at_next_lane(&strips.q, sweep.batch, sweep.q, first_class, lane)
-        strips.steps = (classes - lane + LANES - 1) // LANES
-        slots = sweep.run(strips)
-        strips.p.data += p_pitch
-        strips.q.data += q_pitch
+        plan_lane_prefetch(&loop.p, sweep.window, sweep.p, first_class, lane)
+        plan_lane_prefetch(&loop.q, sweep.window, sweep.q, first_class, lane)
+        loop.steps = (classes - lane + LANES - 1) // LANES
+        slots = sweep.run(loop)
+        loop.p.data += p_pitch
+        loop.q.data += q_pitch
         for slot in range(SLOTS):
-            strips.partials[slot] += step
+            loop.partials[slot] += step
     return slots
 
 
 cdef int sweep_bundles(
-    const Sweep* sweep, Batch* scratch, Py_ssize_t first_class, Py_ssize_t classes, real (*folded)[PITCH]
+    const Sweep* sweep, Window* scratch, Py_ssize_t first_class, Py_ssize_t classes, real (*folded)[PITCH]
 ) noexcept nogil:
     """For rows longer than NARROW: one bundle across them, or a segment along. Leaves a value per row and bundle."""
-    cdef Strips strips
-    cdef bint across = sweep.batch.job.across
-    cdef Py_ssize_t rows = sweep.batch.count, step = whole_lanes(rows) | LANES if across else 1, done = 0, width
+    cdef RowLoop loop
+    cdef bint across = sweep.window.job.across
+    cdef Py_ssize_t rows = sweep.window.count, step = whole_lanes(rows) | LANES if across else 1, done = 0, width
     cdef int slot, slots = 0
     while done < classes:
         width = min(CHUNK, classes - done) if across else classes
-        load_strips(&strips, sweep, scratch, first_class + done, width)
-        strips.continues = done > 0
+        load_tiles(&loop, sweep, scratch, first_class + done, width)
+        loop.continues = done > 0
         for slot in range(SLOTS):
-            strips.partials[slot] = scratch.partials[slot]
-        slots = sweep_chunk_across(sweep, &strips, first_class + done, width, step) if across else sweep.run(&strips)
+            loop.partials[slot] = scratch.partials[slot]
+        slots = sweep_chunk_across(sweep, &loop, first_class + done, width, step) if across else sweep.run(&loop)
         done += width
     for slot in range(SLOTS):
         if slots & (1 << slot):
@@ -183,10 +177,10 @@ cdef int sweep_bundles(
     return slots
 
 
-cdef int sweep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment) noexcept nogil:
+cdef int sweep_segment(const Sweep* sweep, Window* scratch, Py_ssize_t segment) noexcept nogil:
     """Leaves each row's results in scratch.totals."""
-    cdef const Job* job = sweep.batch.job
-    cdef Py_ssize_t rows = sweep.batch.count, bundles = (job.classes + BUNDLE - 1) // BUNDLE, row, classes
+    cdef const Job* job = sweep.window.job
+    cdef Py_ssize_t rows = sweep.window.count, bundles = (job.classes + BUNDLE - 1) // BUNDLE, row, classes
     cdef Py_ssize_t start = bundles * segment // job.segments * BUNDLE
     cdef Py_ssize_t stop = min(bundles * (segment + 1) // job.segments * BUNDLE, job.classes)
     cdef int slot, slots = 0
@@ -203,10 +197,10 @@ cdef int sweep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment) n
     return slots
 
 
-cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
+cdef void sweep_segments(const Sweep* sweep, Window* window) noexcept nogil:
     """Segments are added up in their own order, whichever thread took them."""
-    cdef const Job* job = batch.job
-    cdef Py_ssize_t rows = batch.count, size = SLOTS * rows, first = 0, wave, i, row
+    cdef const Job* job = window.job
+    cdef Py_ssize_t rows = window.count, size = SLOTS * rows, first = 0, wave, i, row
     cdef double results[4 * SLOTS * TILE_ROWS]
     cdef Sum totals[SLOTS * TILE_ROWS]
     cdef int slot, slots = 0
@@ -217,10 +211,10 @@ cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
         wave = min(job.segments - first, 4 * TILE_ROWS // rows)
         if job.segment_threads > 1:
             for i in prange(wave, num_threads=job.segment_threads, schedule="static"):
-                slots |= keep_segment(sweep, batch_of(job, omp_get_thread_num()), first + i, results + i * size)
+                slots |= keep_segment(sweep, window_of(job, omp_get_thread_num()), first + i, results + i * size)
         else:
             for i in range(wave):
-                slots = keep_segment(sweep, batch, first + i, results + i * size)
+                slots = keep_segment(sweep, window, first + i, results + i * size)
         for i in range(wave):
             for row in range(LEAST * rows):
                 add_to(totals + row, results[i * size + row])
@@ -231,13 +225,13 @@ cdef void sweep_segments(const Sweep* sweep, Batch* batch) noexcept nogil:
     for slot in range(SLOTS):
         if slots & (1 << slot):
             for row in range(rows):
-                batch.sums[slot][row] = <real>value_of(totals[slot * rows + row])
+                window.sums[slot][row] = <real>value_of(totals[slot * rows + row])
 
 
-cdef int keep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment, double* results) noexcept nogil:
-    cdef Py_ssize_t rows = sweep.batch.count, row
+cdef int keep_segment(const Sweep* sweep, Window* scratch, Py_ssize_t segment, double* results) noexcept nogil:
+    cdef Py_ssize_t rows = sweep.window.count, row
     cdef unsigned mode = enter_ieee_mode()
-    cdef int slot, slots = 0 if is_stopped(sweep.batch.job.watch) else sweep_segment(sweep, scratch, segment)
+    cdef int slot, slots = 0 if is_stopped(sweep.window.job.watch) else sweep_segment(sweep, scratch, segment)
     restore_mode(mode)
     for slot in range(SLOTS):
         for row in range(rows):
@@ -245,27 +239,27 @@ cdef int keep_segment(const Sweep* sweep, Batch* scratch, Py_ssize_t segment, do
     return slots
 
 
-cdef void sweep_rows(Batch* batch, Pass run, const Operand* p, const Operand* q, PassRole role) noexcept nogil:
-    cdef const Job* job = batch.job
-    cdef Sweep sweep = Sweep(batch, run, p, q, role != SIDE_PASS, role == ONLY_PASS)
-    cdef Strips strips
+cdef void sweep_rows(Window* window, Pass run, const Operand* p, const Operand* q, PassRole role) noexcept nogil:
+    cdef const Job* job = window.job
+    cdef Sweep sweep = Sweep(window, run, p, q, role != SIDE_PASS, role == ONLY_PASS)
+    cdef RowLoop loop
     cdef Py_ssize_t row
     cdef int slot, slots
     if job.classes <= NARROW:
-        load_strips(&strips, &sweep, batch, 0, job.classes)
+        load_tiles(&loop, &sweep, window, 0, job.classes)
         for slot in range(SLOTS):
-            strips.partials[slot] = batch.sums[slot]
-        run(&strips)
+            loop.partials[slot] = window.sums[slot]
+        run(&loop)
     elif job.classes <= BUNDLE:
-        sweep_bundles(&sweep, batch, 0, job.classes, batch.sums)
+        sweep_bundles(&sweep, window, 0, job.classes, window.sums)
     elif job.segments == 1:
-        slots = sweep_segment(&sweep, batch, 0)
+        slots = sweep_segment(&sweep, window, 0)
         for slot in range(SLOTS):
             if slots & (1 << slot):
-                for row in range(batch.count):
-                    batch.sums[slot][row] = <real>batch.totals[slot][row]
+                for row in range(window.count):
+                    window.sums[slot][row] = <real>window.totals[slot][row]
     else:
-        sweep_segments(&sweep, batch)
+        sweep_segments(&sweep, window)
 
 
 cdef inline bint runs_across(const Operand* operand) noexcept nogil:
@@ -279,11 +273,11 @@ cdef void plan(Job* job) noexcept nogil:
     cdef Py_ssize_t classes = job.classes
     job.segments = (classes + SEGMENT - 1) // SEGMENT
     job.across = classes <= NARROW or runs_across(&job.p) or runs_across(&job.q)
-    if job.formula < LABEL_LOG_LOSS:
-        job.batch_size = BATCH
+    if not job.formula.reads_rows:
+        job.window_size = WINDOW
     elif classes <= NARROW:
-        job.batch_size = min(BATCH, (2048 // classes + 15) // 16 * 16)
+        job.window_size = min(WINDOW, (2048 // classes + 15) // 16 * 16)
     elif job.across:
-        job.batch_size = min(TILE_ROWS, max(64, whole_lanes(job.samples // 8)))
+        job.window_size = min(TILE_ROWS, max(64, whole_lanes(job.samples // 8)))
     else:
-        job.batch_size = min(64, max(1, SEGMENT // classes))
+        job.window_size = min(64, max(1, SEGMENT // classes))

@@ -1,4 +1,6 @@
 # Presents a block of rows as a tile: in place where it is ready as it is, else in scratch memory.
+# Needs loading, window.
+# Writes stores, loaded and staging.
 
 cdef enum:
     PACKET = LANES // 4  # 16 bytes, the most that one cheap move can gather
@@ -26,7 +28,7 @@ cdef void transpose(
     const real* source, Py_ssize_t step, Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch,
     const char* ahead, Py_ssize_t ahead_size,
 ) noexcept nogil:
-    """values[line * pitch + i] = source[i * step + line], asking meanwhile for the memory `ahead`."""
+    """values[line * pitch + i] = source[i * step + line], prefetching the memory `ahead`."""
     cdef Py_ssize_t line, group, square, i, done = 0, groups = (lines + PACKET - 1) // PACKET, ahead_step
     if lines == step == 2:
         for i in range(length):
@@ -86,7 +88,7 @@ cdef void load_block(
         transpose(staging, step, lines, length, values, pitch, ahead, length * stride // 2)
 
 
-cdef inline void aim_ahead(
+cdef inline void plan_prefetch(
     Tile* tile, const Job* job, const Operand* operand, const char* source, Py_ssize_t rows, Py_ssize_t classes
 ) noexcept nogil:
     cdef Py_ssize_t row_stride = operand.strides[0], class_stride = operand.class_stride
@@ -99,15 +101,18 @@ cdef inline void aim_ahead(
         tile.ahead_line, tile.ahead_step = LANES * row_stride, class_stride
     else:
         tile.ahead_line = LANES * row_stride
-        if classes > 3 and class_stride == operand.itemsize:  # transposing asks for the first half
+        if classes > 3 and class_stride == operand.itemsize:  # transposing prefetches the first half
             tile.ahead, tile.ahead_line = tile.ahead + rows * row_stride // 2, tile.ahead_line // 2
         tile.ahead_step = tile.ahead_line // classes
 
 
-cdef inline void aim_close_ahead(Tile* tile, const Operand* operand, Py_ssize_t classes) noexcept nogil:
+cdef inline bint is_in_place(const Tile* tile, const Operand* operand) noexcept nogil:
+    return operand.data <= <const char*>tile.data < operand.end
+
+
+cdef inline void plan_close_prefetch(Tile* tile, const Operand* operand, Py_ssize_t classes) noexcept nogil:
     """A single pass over rows that follow one another in place needs no more than their next few lines."""
-    cdef bint in_place = operand.data <= <const char*>tile.data < operand.end
-    if in_place and operand.strides[0] == classes * operand.itemsize:
+    if is_in_place(tile, operand) and operand.strides[0] == classes * operand.itemsize:
         tile.ahead = <const char*>tile.data + 2048
 
 
@@ -117,43 +122,43 @@ cdef inline bint is_one_stream(const Job* job, const Operand* operand) noexcept 
     return operand.class_stride == operand.itemsize and 0 <= gap <= 64
 
 
-cdef inline bint can_gather(const Batch* batch, const Operand* operand) noexcept nogil:
+cdef inline bint can_gather(const Window* window, const Operand* operand) noexcept nogil:
     """Whether a pass is better off picking its lanes out of short rows itself. For float32, transposing is cheaper."""
     return (
-        LANES == 8 and 3 < batch.job.classes <= NARROW and batch.count % LANES == 0
+        LANES == 8 and 3 < window.job.classes <= NARROW and window.count % LANES == 0
         and is_real(operand) and operand.ndim == 1 and operand.class_stride == sizeof(real)
     )
 
 
-cdef inline void aim_gather(Tile* tile, const Batch* batch, const Operand* operand) noexcept nogil:
-    cdef const char* source = address_of(operand, batch.start)
+cdef inline void plan_gather(Tile* tile, const Window* window, const Operand* operand) noexcept nogil:
+    cdef const char* source = address_of(operand, window.start)
     cdef Py_ssize_t stride = operand.strides[0]
     tile.data, tile.pitch, tile.lane_step = <const real*>source, 1, stride // <Py_ssize_t>sizeof(real)
-    tile.ahead, tile.ahead_line = source + batch.count * stride, LANES * stride
-    tile.ahead_step = tile.ahead_line // batch.job.classes
+    tile.ahead, tile.ahead_line = source + window.count * stride, LANES * stride
+    tile.ahead_step = tile.ahead_line // window.job.classes
 
 
 cdef const Tile* load_tile(
-    const Batch* batch, const Operand* operand, Py_ssize_t first_class, Py_ssize_t classes, Batch* scratch
+    const Window* window, const Operand* operand, Py_ssize_t first_class, Py_ssize_t classes, Window* scratch
 ) noexcept nogil:
     """Every line of the tile is readable up to a whole number of LANES."""
-    cdef TileStore* store = scratch.stores + (operand == &batch.job.q)
+    cdef TileStore* store = scratch.stores + (operand == &window.job.q)
     cdef Tile* tile = &store.tile
-    cdef real* values = scratch.loaded[operand == &batch.job.q]
-    if store.start == batch.start and store.first_class == first_class and store.classes == classes:
+    cdef real* values = scratch.loaded[operand == &window.job.q]
+    if store.start == window.start and store.first_class == first_class and store.classes == classes:
         return tile
-    if store.start != batch.start:
+    if store.start != window.start:
         store.converted = 0
-    store.start, store.first_class, store.classes = batch.start, first_class, classes
+    store.start, store.first_class, store.classes = window.start, first_class, classes
 
-    cdef const Job* job = batch.job
-    cdef Py_ssize_t rows = batch.count, offset = first_class * operand.class_stride
+    cdef const Job* job = window.job
+    cdef Py_ssize_t rows = window.count, offset = first_class * operand.class_stride
     cdef Py_ssize_t lines = classes if job.across else rows, length = rows if job.across else classes
     cdef Py_ssize_t line_stride = operand.class_stride if job.across else operand.strides[0]
     cdef Py_ssize_t stride = operand.strides[0] if job.across else operand.class_stride
-    cdef Run run = first_run(operand, batch.start, rows)
+    cdef Run run = first_run(operand, window.start, rows)
     cdef const char* source = run.address + offset
-    aim_ahead(tile, job, operand, source, rows, classes)
+    plan_prefetch(tile, job, operand, source, rows, classes)
     tile.lane_step = 1
 
     cdef Py_ssize_t reach = max(0, (lines - 1) * line_stride) + whole_lanes(length) * <Py_ssize_t>sizeof(real)
@@ -178,5 +183,5 @@ cdef const Tile* load_tile(
         else:
             load_block(operand, run.address + offset, line_stride, stride, run.count, classes,
                        values + run.done * tile.pitch, tile.pitch, scratch.staging)
-        run = next_run(operand, batch.start, rows, run)
+        run = next_run(operand, window.start, rows, run)
     return tile

@@ -1,4 +1,7 @@
-# Binary log loss, of labels that are 0 or 1 and of soft ones.
+# Binary log loss, -y log q - (1 - y) log(1 - q), of labels that are 0 or 1 and of soft ones. From a logit z, the loss
+# of an outcome is log1p(exp(-|z|)), plus |z| if the logit is against it.
+# Needs loading, window, row_loop, element_loop.
+# Writes codes and wide_scratch.
 
 cdef inline real unless_improbable(real probability, real value) noexcept nogil:
     return pick(mul_add(-probability, probability, probability) >= ZERO, value, UNSETTLED)
@@ -47,41 +50,41 @@ cdef inline real finish_soft(Held held, real cap, int logits) noexcept nogil:
     return pick(held.c > ZERO, held.c * held.a, ZERO) + pick(held.d > ZERO, held.d * loss, ZERO)
 
 
-cdef bint admit_soft_labels(Batch* batch, const target* labels) noexcept nogil:
+cdef bint admit_soft_labels(Window* window, const target* labels) noexcept nogil:
     """Give labels between 0 and 1 a valid code. Returns whether there were any."""
     cdef Py_ssize_t i
     cdef int32_t soft, found = 0, misfits = 0
-    for i in range(batch.count):
+    for i in range(window.count):
         soft = (labels[i] > 0) & (labels[i] < 1)
-        batch.codes[i] = 0 if soft else batch.codes[i]
+        window.codes[i] = 0 if soft else window.codes[i]
         found |= soft
-        misfits |= batch.codes[i]
-    batch.all_classes = misfits >= 0
+        misfits |= window.codes[i]
+    window.all_classes = misfits >= 0
     return found
 
 
 cdef inline void run_losses(
-    Batch* batch, Elements inputs, Element begin, FinishElement finish, int fields
+    Window* window, Elements inputs, Element begin, FinishElement finish, int fields
 ) noexcept nogil:
-    if batch.job.q.kind == LOGITS:
-        run_elements(batch, inputs, begin, finish, fields, Q_LOGITS, &batch.job.labels, &batch.job.q)
+    if window.job.q.kind == LOGITS:
+        run_elements(window, inputs, begin, finish, fields, Q_LOGITS, &window.job.labels, &window.job.q)
     else:
-        run_elements(batch, inputs, begin, finish, fields, 0, &batch.job.labels, &batch.job.q)
+        run_elements(window, inputs, begin, finish, fields, 0, &window.job.labels, &window.job.q)
 
 
-cdef void binary_log_loss(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
+cdef void binary_log_loss(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
     cdef Elements inputs
-    inputs.q, inputs.codes, inputs.limit = load_elements(batch, &job.q), &batch.codes[0], loss_cap(job)
-    cdef bint maybe_soft = not batch.all_classes and job.labels.dtype <= LONG_DOUBLE
+    inputs.q, inputs.codes, inputs.limit = load_elements(window, &job.q), &window.codes[0], loss_cap(job)
+    cdef bint maybe_soft = not window.all_classes and job.labels.dtype <= LONG_DOUBLE
     if maybe_soft and sizeof(real) == 4 and job.labels.itemsize > 4:  # a label near 0 or 1 would not survive rounding
-        inputs.soft_labels = load_samples(&job.labels, batch.start, batch.count, &batch.soft_labels[0])
-        if admit_soft_labels(batch, inputs.soft_labels):
-            run_losses(batch, inputs, begin_wide_soft, finish_soft, 4)
+        inputs.soft_labels = load_samples(&job.labels, window.start, window.count, &window.wide_scratch[0])
+        if admit_soft_labels(window, inputs.soft_labels):
+            run_losses(window, inputs, begin_wide_soft, finish_soft, 4)
             return
     elif maybe_soft:
-        inputs.p = load_elements(batch, &job.labels)
-        if admit_soft_labels(batch, inputs.p):
-            run_losses(batch, inputs, begin_soft, finish_soft, 4)
+        inputs.p = load_elements(window, &job.labels)
+        if admit_soft_labels(window, inputs.p):
+            run_losses(window, inputs, begin_soft, finish_soft, 4)
             return
-    run_losses(batch, inputs, begin_hard, finish_outcome, 2)
+    run_losses(window, inputs, begin_hard, finish_outcome, 2)

@@ -1,4 +1,5 @@
-# KL of Bernoulli distributions.
+# KL of Bernoulli distributions: f(p, q) + f(1 - p, 1 - q), where f(p, q) = p log(p / q) - p + q is never negative.
+# Needs window, row_loop, element_loop, pairs, divergence, binary.
 
 cdef struct Bernoulli:
     # Times SCALE.
@@ -99,26 +100,26 @@ cdef inline real finish_logit_kl(Held held, real _limit, int _variant) noexcept 
     return mul_add(s * (s * s), atanh_series(s * s, 1), rest) + held.d
 
 
-cdef inline void run_bernoulli_kl(Batch* batch, Elements inputs, int variant) noexcept nogil:
-    cdef const Job* job = batch.job
+cdef inline void run_bernoulli_kl(Window* window, Elements inputs, int variant) noexcept nogil:
+    cdef const Job* job = window.job
     if job.eps > 0:
-        run_elements(batch, inputs, begin_bernoulli_kl, finish_bernoulli_kl, 4, variant | CLIPPED, &job.p, &job.q)
+        run_elements(window, inputs, begin_bernoulli_kl, finish_bernoulli_kl, 4, variant | CLIPPED, &job.p, &job.q)
     elif variant == BOTH_LOGITS:
-        run_elements(batch, inputs, begin_logit_kl, finish_logit_kl, 4, 0, &job.p, &job.q)
+        run_elements(window, inputs, begin_logit_kl, finish_logit_kl, 4, 0, &job.p, &job.q)
     else:
-        run_elements(batch, inputs, begin_bernoulli_kl, finish_bernoulli_kl, 4, variant, &job.p, &job.q)
+        run_elements(window, inputs, begin_bernoulli_kl, finish_bernoulli_kl, 4, variant, &job.p, &job.q)
 
 
-cdef void binary_kl_divergence(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
+cdef void binary_kl_divergence(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
     cdef Elements inputs
-    inputs.p, inputs.q = load_elements(batch, &job.p), load_elements(batch, &job.q)
+    inputs.p, inputs.q = load_elements(window, &job.p), load_elements(window, &job.q)
     inputs.limit = <real>(job.eps * SCALE)
     if both_logits(job):
-        run_bernoulli_kl(batch, inputs, BOTH_LOGITS)
+        run_bernoulli_kl(window, inputs, BOTH_LOGITS)
     elif job.p.kind == LOGITS:
-        run_bernoulli_kl(batch, inputs, P_LOGITS)
+        run_bernoulli_kl(window, inputs, P_LOGITS)
     elif job.q.kind == LOGITS:
-        run_bernoulli_kl(batch, inputs, Q_LOGITS)
+        run_bernoulli_kl(window, inputs, Q_LOGITS)
     else:
-        run_bernoulli_kl(batch, inputs, 0)
+        run_bernoulli_kl(window, inputs, 0)

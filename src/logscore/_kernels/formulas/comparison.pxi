@@ -1,7 +1,10 @@
-# KL, with what else a comparison of two models needs from rows that are in the cache anyway.
+# KL, with what else a comparison of two models needs from rows that are in the cache anyway: whether their largest
+# classes agree, and each row's log sum exp, from which the log losses follow.
+# Needs loading, window, tiles, rows, divergence, kl.
+# Writes job.by_products, scratch and wide_scratch.
 
 cdef inline Py_ssize_t position_of(real top, const real* values, Py_ssize_t count) noexcept nogil:
-    """The first, or `count`."""
+    """The index of the first value that equals `top`, or `count` if none does."""
     cdef Py_ssize_t start = 0, i
     cdef word found
     while start + 8 * LANES <= count:
@@ -17,59 +20,63 @@ cdef inline Py_ssize_t position_of(real top, const real* values, Py_ssize_t coun
     return start + first
 
 
-cdef void find_top_classes(Batch* batch, const Operand* operand, const real* tops, double* classes) noexcept nogil:
+cdef void find_top_classes(Window* window, const Operand* operand, const real* tops, double* classes) noexcept nogil:
     """The first class that holds its row's top, as argmax chooses."""
-    cdef const Job* job = batch.job
-    cdef Py_ssize_t start = 0, missing = batch.count, width, row, i
+    cdef const Job* job = window.job
+    cdef Py_ssize_t start = 0, missing = window.count, width, row, i
     cdef const Tile* tile
     cdef real within[PITCH]
-    for row in range(batch.count):
+    for row in range(window.count):
         classes[row] = -1
     while missing and start < job.classes and not is_stopped(job.watch):
         width = min(job.classes - start, CHUNK if job.across else SEGMENT)
-        tile = load_tile(batch, operand, start, width, batch)
+        tile = load_tile(window, operand, start, width, window)
         if job.across:
-            fill(within, whole_lanes(batch.count), <real>width)
+            fill(within, whole_lanes(window.count), <real>width)
             for i in range(width - 1, -1, -1):
-                for row in range(whole_lanes(batch.count)):
+                for row in range(whole_lanes(window.count)):
                     within[row] = pick(tile.data[i * tile.pitch + row] == tops[row], <real>i, within[row])
         else:
-            for row in range(batch.count):
+            for row in range(window.count):
                 within[row] = <real>position_of(tops[row], tile.data + row * tile.pitch, width)
-        for row in range(batch.count):
+        for row in range(window.count):
             missing -= (classes[row] < 0) & (within[row] < width)
             classes[row] = start + <double>within[row] if (classes[row] < 0) & (within[row] < width) else classes[row]
         start += width
 
 
-cdef void keep_log_totals(Batch* batch) noexcept nogil:
+cdef void keep_log_totals(Window* window) noexcept nogil:
     """From the first pass over two rows of logits, in which p was raised to a negligible fraction of q."""
-    cdef double* p_logs = batch.job.by_products[P_LOG_TOTAL] + batch.start
-    cdef double* q_logs = batch.job.by_products[Q_LOG_TOTAL] + batch.start
+    cdef double* p_logs = window.job.by_products[P_LOG_TOTAL] + window.start
+    cdef double* q_logs = window.job.by_products[Q_LOG_TOTAL] + window.start
     cdef Py_ssize_t i
     cdef real p, q
-    for i in range(batch.count):
-        p, q = batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i]
-        p_logs[i] = batch.rows.p_norm[i] + <double>pick(q < <real>32 * p, log_ratio(p, SCALE), UNSETTLED)
-        q_logs[i] = batch.rows.q_norm[i] + <double>log_ratio(q, SCALE)
+    for i in range(window.count):
+        p, q = window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i]
+        p_logs[i] = window.rows.p_norm[i] + <double>pick(q < <real>32 * p, log_ratio(p, SCALE), UNSETTLED)
+        q_logs[i] = window.rows.q_norm[i] + <double>log_ratio(q, SCALE)
 
 
-cdef void compare_rows(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
-    cdef double* agreement = job.by_products[SAME_TOP] + batch.start
+cdef void compare_rows(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
+    cdef double* agreement = job.by_products[SAME_TOP] + window.start
+    cdef double* p_classes = agreement
+    cdef double* q_classes = window.wide_scratch
+    cdef real* p_tops = window.rows.p_norm  # the norm of a row of logits is its largest
+    cdef real* q_tops = window.rows.q_norm
     cdef Py_ssize_t i
     if is_by_logits(job):
-        begin_kl_of_logits(batch)
-        keep_log_totals(batch)
-        finish_kl_of_logits(batch)
+        begin_kl_of_logits(window)
+        keep_log_totals(window)
+        finish_kl_of_logits(window)
     else:
-        kl_divergence(batch)
-        for i in range(batch.count):
-            job.by_products[P_LOG_TOTAL][batch.start + i] = job.by_products[Q_LOG_TOTAL][batch.start + i] = UNSETTLED
-        batch.all_pending = True
-        find_tops(batch, &job.p, batch.rows.p_norm)
-        find_tops(batch, &job.q, batch.rows.q_norm)
-    find_top_classes(batch, &job.p, batch.rows.p_norm, agreement)
-    find_top_classes(batch, &job.q, batch.rows.q_norm, batch.soft_labels)
-    for i in range(batch.count):
-        agreement[i] = agreement[i] == batch.soft_labels[i]
+        kl_divergence(window)
+        for i in range(window.count):
+            job.by_products[P_LOG_TOTAL][window.start + i] = job.by_products[Q_LOG_TOTAL][window.start + i] = UNSETTLED
+        window.all_pending, p_tops, q_tops = True, window.scratch[0], window.scratch[1]
+        find_tops(window, &job.p, p_tops)
+        find_tops(window, &job.q, q_tops)
+    find_top_classes(window, &job.p, p_tops, p_classes)
+    find_top_classes(window, &job.q, q_tops, q_classes)
+    for i in range(window.count):
+        agreement[i] = p_classes[i] == q_classes[i]

@@ -1,4 +1,7 @@
-# SciPy's entr, rel_entr and kl_div, element by element, for the ufuncs. entr(x) is -rel_entr(x, 1).
+# SciPy's ufuncs: rel_entr(x, y) = x log(x / y), kl_div(x, y) = rel_entr(x, y) - x + y, and entr(x) = -rel_entr(x, 1).
+# Needs window.
+from libc.math cimport M_LN2, frexp, ldexp
+
 
 cdef inline real lifted(real x) noexcept nogil:
     """Times a power of two that leaves no subnormal."""

@@ -1,8 +1,29 @@
-# Cross-entropy, and the terms that entropy shares. -log q is split into two parts that are never negative, so nothing
-# cancels: the class's gap to q's largest, and the log_share of that largest.
+# Cross-entropy, -sum p log q, and the terms that entropy shares. With t the largest class of q,
+#     -log q[i] = log(q[t] / q[i]) - log q[t]:
+# the class's gap to the top, and the top's own loss. Neither is negative, so nothing cancels.
+# Needs loading, window, row_loop, sweep, careful, rows.
+# Writes the norms, rows.pivot, rows.shift and rows.limit.
+
+cdef enum:
+    P_WEIGHT = FIRST
+    WEIGHTED_GAPS = SECOND
+    BELOW_TOP = THIRD  # the weight of q's classes other than its largest
+    AT_TOP = FOURTH  # and of those that are tied with it
+
+# The one pass over stored probabilities. A class *leads* if it has over half of q, and the others are the *rest*.
+cdef enum:
+    Q_SUM = FIRST
+    Q_REST = SECOND
+    P_REST = THIRD
+    WEIGHTED_LOGS = FOURTH  # of the rest
+    P_LEAD = MOST
+
 
 cdef inline Terms with_share_of_q(Terms terms, real b, Row row, bint logits) noexcept nogil:
-    """Sums what log_share needs: the classes other than q's largest, and those that are tied with it."""
+    """Sums what log_share needs: the classes other than q's largest, and those that are tied with it.
+
+    For logits, the weight's power of two and the rest of its exponent are held.
+    """
     cdef Exponential parts = split_weight(b - row.q_norm, SCALE_BITS)
     cdef real weight = parts.power if logits else b * row.q_norm
     cdef real other = pick(b == row.pivot, ZERO, weight)
@@ -29,7 +50,7 @@ cdef inline Terms cross_entropy_term(real a, real b, Row row, int variant) noexc
     cdef Terms terms = no_terms()
     if not variant & Q_LOGITS:
         gap = pick(b * row.q_norm == ZERO, INF, gap)
-    gap = at_most(gap + row.centre, row.limit)
+    gap = at_most(gap + row.shift, row.limit)
     terms.first, terms.second, terms.least = p, pick(p > ZERO, p * gap, ZERO), a
     if variant & P_LOGITS:
         widest = pick(is_out_of_reach(row.p_norm - a), at_least(row.p_norm - a, LARGEST), WIDEST_GAP)
@@ -39,28 +60,28 @@ cdef inline Terms cross_entropy_term(real a, real b, Row row, int variant) noexc
     return with_share_of_q(terms, b, row, variant & Q_LOGITS)
 
 
-cdef int cross_entropy_pass(const Strips* strips) noexcept nogil:
+cdef int cross_entropy_pass(const RowLoop* loop) noexcept nogil:
     cdef int slots = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST | HOLDS_TWO
-    return run_for_kinds(strips, cross_entropy_term, finish_share_of_q, slots)
+    return run_for_kinds(loop, cross_entropy_term, finish_share_of_q, slots)
 
 
-cdef void find_pivots(Batch* batch) noexcept nogil:
-    cdef Py_ssize_t count = whole_lanes(batch.count)
-    survey_q(batch)
-    if is_trusted(batch.job, &batch.job.q):
-        fill(batch.rows.pivot, count, ONE)
+cdef void find_pivots(Window* window) noexcept nogil:
+    cdef Py_ssize_t count = whole_lanes(window.count)
+    survey_q(window)
+    if is_trusted(window.job, &window.job.q):
+        fill(window.rows.pivot, count, ONE)
 
 
-cdef inline real pivot_weight(const Batch* batch, bint logits, Py_ssize_t i) noexcept nogil:
-    return pick(logits, SCALE, batch.rows.pivot[i] * batch.rows.q_norm[i])
+cdef inline real pivot_weight(const Window* window, bint logits, Py_ssize_t i) noexcept nogil:
+    return pick(logits, SCALE, window.rows.pivot[i] * window.rows.q_norm[i])
 
 
-cdef inline Terms stored_surprise_term(real a, real b, Row _row, int same) noexcept nogil:
+cdef inline Terms stored_log_term(real a, real b, Row _row, int same) noexcept nogil:
     """At most one class of a valid row leads. Its logarithm could cancel that of the total, so it is left out."""
     cdef bint leads = b > <real>0.52
     cdef real p_lead = pick(leads, a, ZERO), q_rest = pick(leads, ZERO, b)
     cdef Held held = begin_log_of_sum(as_stored(b), -ZERO, SCALE)
-    held.c = q_rest if same else a - p_lead  # a NaN must reach a sum
+    held.c = q_rest if same else a - p_lead  # the logarithm's weight, through which a NaN reaches a sum
     if same:
         return Terms(b, q_rest, -ZERO, -ZERO, b, ZERO, held)
     return Terms(b, q_rest, held.c, -ZERO, suspicion(a, as_stored(b)), p_lead, held)
@@ -71,60 +92,79 @@ cdef inline Terms finish_weighted_log(Held held, Terms sums, int _variant) noexc
     return sums
 
 
-cdef int stored_surprise_pass(const Strips* strips) noexcept nogil:
+cdef int stored_cross_entropy_pass(const RowLoop* loop) noexcept nogil:
     cdef int slots = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST | USES_MOST | HOLDS_THREE
-    return run_gathering(strips, stored_surprise_term, finish_weighted_log, False, slots)
+    return run_gathering(loop, stored_log_term, finish_weighted_log, False, slots)
 
 
-cdef inline void finish_stored_surprises(Batch* batch, bint same) noexcept nogil:
+cdef inline void finish_stored_logs(Window* window, bint same) noexcept nogil:
     """Checks and scores probabilities from that one pass. `same` is for entropy."""
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef real q, q_rest, q_lead, p_rest, p_lead
     for i in range(count):
-        p_rest = batch.sums[SECOND if same else THIRD][i]
-        batch.values[i] = mul_add(p_rest, log_ratio(batch.sums[FIRST][i], ONE), ZERO - batch.sums[FOURTH][i])
+        p_rest = window.sums[Q_REST if same else P_REST][i]
+        window.values[i] = mul_add(p_rest, log_ratio(window.sums[Q_SUM][i], ONE), ZERO - window.sums[WEIGHTED_LOGS][i])
     for i in range(count):
-        q, q_rest = batch.sums[FIRST][i], batch.sums[SECOND][i]
-        p_lead, p_rest = q - q_rest if same else batch.sums[MOST][i], q_rest if same else batch.sums[THIRD][i]
+        q, q_rest = window.sums[Q_SUM][i], window.sums[Q_REST][i]
+        p_lead, p_rest = q - q_rest if same else window.sums[P_LEAD][i], q_rest if same else window.sums[P_REST][i]
         q_lead = at_least(q - q_rest, HALF)
-        batch.values[i] = mul_add(p_lead, log_of_sum(q_lead, q_rest, q_lead), batch.values[i]) / (p_lead + p_rest)
-        batch.flaws[i] += flaw_in_probs(ZERO, q) + (ZERO if same else flaw_in_probs(ZERO, p_lead + p_rest))
+        window.values[i] = mul_add(p_lead, log_of_sum(q_lead, q_rest, q_lead), window.values[i]) / (p_lead + p_rest)
+        window.flaws[i] += flaw_in_probs(ZERO, q) + (ZERO if same else flaw_in_probs(ZERO, p_lead + p_rest))
     if not same:
-        examine_suspects(batch, batch.values)
+        examine_suspects(window, window.values)
     for i in range(count):
-        batch.flaws[i] += flaw_unless(batch.sums[LEAST][i] >= ZERO)
+        window.flaws[i] += flaw_unless(window.sums[LEAST][i] >= ZERO)
 
 
-cdef void cross_entropy(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
+cdef void cross_entropy(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
     if is_as_stored(job) and job.check:
-        sweep_rows(batch, stored_surprise_pass, &job.p, &job.q, ONLY_PASS)
-        finish_stored_surprises(batch, False)
+        sweep_rows(window, stored_cross_entropy_pass, &job.p, &job.q, ONLY_PASS)
+        finish_stored_logs(window, False)
         return
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef bint p_trusted = is_trusted(job, &job.p), q_logits = job.q.kind == LOGITS
     cdef bint adds_share = not is_trusted(job, &job.q)
     cdef real others, share
     if job.p.kind == PROBS:
-        fill(batch.rows.p_norm, count, SCALE)
+        fill(window.rows.p_norm, count, SCALE)
     else:
-        survey(batch, &job.p, batch.rows.p_norm)
-    find_pivots(batch)
-    fill(batch.rows.limit, count, loss_cap(job))
+        survey(window, &job.p, window.rows.p_norm)
+    find_pivots(window)
+    fill(window.rows.limit, count, loss_cap(job))
     if job.eps > 0 and adds_share:
         # The cap applies to both parts together, so the share is needed first.
-        find_log_shares(batch, SIDE_PASS, batch.rows.centre)
+        find_log_shares(window, SIDE_PASS, window.rows.shift)
         adds_share = False
     else:
-        fill(batch.rows.centre, count, ZERO)
-    sweep_rows(batch, cross_entropy_pass, &job.p, &job.q, MAIN_PASS)
+        fill(window.rows.shift, count, ZERO)
+    sweep_rows(window, cross_entropy_pass, &job.p, &job.q, MAIN_PASS)
     for i in range(count):
-        others = batch.sums[THIRD][i]
-        share = log_share(pivot_weight(batch, q_logits, i), others, others + batch.sums[FOURTH][i])
-        batch.values[i] = (
-            batch.sums[SECOND][i] / pick(p_trusted, SCALE, batch.sums[FIRST][i]) + pick(adds_share, share, ZERO)
+        others = window.sums[BELOW_TOP][i]
+        share = log_share(pivot_weight(window, q_logits, i), others, others + window.sums[AT_TOP][i])
+        window.values[i] = (
+            window.sums[WEIGHTED_GAPS][i] / pick(p_trusted, SCALE, window.sums[P_WEIGHT][i])
+            + pick(adds_share, share, ZERO)
         )
     if job.p.kind == PROBS and job.check:
         for i in range(count):
-            batch.flaws[i] += flaw_in_probs(batch.sums[LEAST][i], batch.sums[FIRST][i] * (ONE / SCALE))
-    settle_infinities(batch)
+            window.flaws[i] += flaw_in_probs(window.sums[LEAST][i], window.sums[P_WEIGHT][i] * (ONE / SCALE))
+    settle_infinities(window)
+
+
+cdef double expected_loss(const Side* p, const Side* q) noexcept nogil:
+    cdef Sum total = Sum(0, 0)
+    cdef Py_ssize_t i
+    cdef double a
+    for i in range(p.classes):
+        if stops_at(p, i):
+            break
+        a = stored(p, i)
+        if not is_absent(p, a):
+            add_to(&total, expected_gap(p, q, a, stored(q, i), 0))
+    return value_of(total)
+
+
+cdef double careful_cross_entropy(const Job* job, Py_ssize_t sample, int32_t _code) noexcept nogil:
+    cdef Side p, q
+    return expected_loss(&p, &q) if read_q(&q, job, sample) and read_side(&p, job, &job.p, sample) else UNSETTLED

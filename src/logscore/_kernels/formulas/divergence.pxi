@@ -1,11 +1,14 @@
 # What KL and JS share. Each pass sums p, q, p - q and terms that are never negative.
 # Where the totals of p and q differ by enough to cost digits, q is centred and the pass runs again.
+# Needs loading, window, row_loop, sweep, rows, pairs.
+# Writes every field of rows, and scratch[0].
 
 cdef enum:
     P_TOTAL = FIRST
     Q_TOTAL = SECOND
     IMBALANCE = THIRD
     TERM_TOTAL = FOURTH
+    DISPROPORTION = FIRST  # in a pass of its own
     USES_BALANCE = USES_FIRST | USES_SECOND | USES_THIRD
     ATTEMPTS = 3
 
@@ -27,68 +30,68 @@ cdef inline Terms balance_term(real a, real b, Row row, int variant) noexcept no
     return terms
 
 
-cdef int balance_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, balance_term, NULL, USES_BALANCE)
+cdef int balance_pass(const RowLoop* loop) noexcept nogil:
+    return run_for_kinds(loop, balance_term, NULL, USES_BALANCE)
 
 
 cdef inline bint both_logits(const Job* job) noexcept nogil:
     return job.p.kind == LOGITS and job.q.kind == LOGITS
 
 
-cdef void set_limits(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
-    cdef Rows* rows = &batch.rows
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
+cdef void set_limits(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
+    cdef Rows* rows = &window.rows
+    cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef real cap = loss_cap(job)
     cdef real eps = <real>(job.eps * SCALE)
     if job.eps == 0 or is_trusted(job, &job.q):
         fill(rows.limit, count, -INF if both_logits(job) else eps)
         return
-    find_log_shares(batch, SIDE_PASS, rows.limit)
+    find_log_shares(window, SIDE_PASS, rows.limit)
     if both_logits(job):
         for i in range(count):
             rows.limit[i] -= cap
     elif job.q.kind == LOGITS:
         for i in range(count):
-            rows.limit[i] = eps * (batch.sums[SECOND][i] * EPSILON)
+            rows.limit[i] = eps * (window.sums[WHOLE][i] * EPSILON)
     else:
         for i in range(count):
-            rows.limit[i] = eps * (batch.sums[SECOND][i] * rows.q_norm[i] * (ONE / SCALE))
+            rows.limit[i] = eps * (window.sums[WHOLE][i] * rows.q_norm[i] * (ONE / SCALE))
 
 
-cdef void uncentre(Batch* batch) noexcept nogil:
+cdef void uncentre(Window* window) noexcept nogil:
     """Start with q as it is, in rows that have their norms."""
-    cdef const Job* job = batch.job
-    cdef Rows* rows = &batch.rows
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
-    set_limits(batch)
+    cdef const Job* job = window.job
+    cdef Rows* rows = &window.rows
+    cdef Py_ssize_t count = whole_lanes(window.count), i
+    set_limits(window)
     if both_logits(job):
         for i in range(count):
             rows.centre[i] = pick(lie_apart(rows.p_norm[i], rows.q_norm[i]), ZERO, rows.q_norm[i] - rows.p_norm[i])
-            rows.nudge[i] = rows.pivot[i] = ZERO
+            rows.nudge[i] = rows.shift[i] = ZERO
     else:
         fill(rows.centre, count, ONE)
         fill(rows.nudge, count, ZERO)
 
 
-cdef void recentre(Batch* batch) noexcept nogil:
+cdef void recentre(Window* window) noexcept nogil:
     """Move q by what the last pass found its total to be off by."""
-    cdef Rows* rows = &batch.rows
+    cdef Rows* rows = &window.rows
     cdef Py_ssize_t i
     cdef real p, q, excess, shift, nudge, step
     cdef bint near
-    if both_logits(batch.job):
-        for i in range(whole_lanes(batch.count)):
-            p, q, excess = batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i], -batch.sums[IMBALANCE][i]
+    if both_logits(window.job):
+        for i in range(whole_lanes(window.count)):
+            p, q, excess = window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i], -window.sums[IMBALANCE][i]
             near = magnitude(excess) < HALF * p
             shift = log_of_sum(pick(near, p, ZERO), pick(near, excess, q), p)
             nudge = rows.nudge[i] + shift
-            rows.pivot[i] += shift
+            rows.shift[i] += shift
             rows.nudge[i] = lost_in_sum(rows.centre[i], nudge)
             rows.centre[i] += nudge
     else:
-        for i in range(whole_lanes(batch.count)):
-            p, q, excess = batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i], batch.sums[IMBALANCE][i]
+        for i in range(whole_lanes(window.count)):
+            p, q, excess = window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i], window.sums[IMBALANCE][i]
             near = magnitude(excess) < <real>0.0625 * q
             shift = pick(near, excess, p) / q * (ONE + rows.nudge[i])
             nudge = rows.nudge[i] + shift
@@ -99,46 +102,46 @@ cdef void recentre(Batch* batch) noexcept nogil:
             rows.nudge[i] = pick(near, nudge, ZERO)
 
 
-cdef void survey_pair(Batch* batch) noexcept nogil:
-    """Leaves the sum of p's values in sums[IMBALANCE]."""
-    survey(batch, &batch.job.p, batch.rows.p_norm)
-    memcpy(batch.sums[IMBALANCE], batch.sums[FIRST], whole_lanes(batch.count) * sizeof(real))
-    survey_q(batch)
-    uncentre(batch)
+cdef void survey_pair(Window* window) noexcept nogil:
+    """Leaves the sums of p's values in scratch[0], and those of q's in sums[ROW_TOTAL]."""
+    survey(window, &window.job.p, window.rows.p_norm)
+    memcpy(window.scratch[0], window.sums[ROW_TOTAL], whole_lanes(window.count) * sizeof(real))
+    survey_q(window)
+    uncentre(window)
 
 
-cdef void centre_pair(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
+cdef void centre_pair(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
     cdef Py_ssize_t i
     cdef real p, q
-    survey_pair(batch)
+    survey_pair(window)
     if job.p.kind == LOGITS or job.q.kind == LOGITS or job.eps > 0:
-        sweep_rows(batch, balance_pass, &job.p, &job.q, SIDE_PASS)
+        sweep_rows(window, balance_pass, &job.p, &job.q, SIDE_PASS)
     else:  # the surveys have found the totals
-        for i in range(whole_lanes(batch.count)):
-            p, q = batch.sums[IMBALANCE][i] * batch.rows.p_norm[i], batch.sums[FIRST][i] * batch.rows.q_norm[i]
-            batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i], batch.sums[IMBALANCE][i] = p, q, p - q
-    recentre(batch)
+        for i in range(whole_lanes(window.count)):
+            p, q = window.scratch[0][i] * window.rows.p_norm[i], window.sums[ROW_TOTAL][i] * window.rows.q_norm[i]
+            window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i], window.sums[IMBALANCE][i] = p, q, p - q
+    recentre(window)
 
 
-cdef void check_stored(Batch* batch) noexcept nogil:
+cdef void check_stored(Window* window) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(whole_lanes(batch.count)):
-        batch.sums[Q_TOTAL][i] = batch.sums[P_TOTAL][i] - batch.sums[IMBALANCE][i]
-        batch.flaws[i] = (
-            flaw_in_probs(batch.sums[LEAST][i], batch.sums[P_TOTAL][i] * (ONE / SCALE))
-            + flaw_in_probs(ZERO, batch.sums[Q_TOTAL][i] * (ONE / SCALE))
+    for i in range(whole_lanes(window.count)):
+        window.sums[Q_TOTAL][i] = window.sums[P_TOTAL][i] - window.sums[IMBALANCE][i]
+        window.flaws[i] = (
+            flaw_in_probs(window.sums[LEAST][i], window.sums[P_TOTAL][i] * (ONE / SCALE))
+            + flaw_in_probs(ZERO, window.sums[Q_TOTAL][i] * (ONE / SCALE))
         )
 
 
-cdef inline bint accept(Batch* batch, bint js, bint first) noexcept nogil:
+cdef inline bint accept(Window* window, bint js, bint first) noexcept nogil:
     """Take the values that have kept their digits. Returns whether rows remain."""
     cdef Py_ssize_t i
     cdef real p, q, imbalance, terms, value
     cdef bint sound, due
-    for i in range(whole_lanes(batch.count)):
-        p, q = batch.sums[P_TOTAL][i], batch.sums[Q_TOTAL][i]
-        imbalance, terms = batch.sums[IMBALANCE][i], batch.sums[TERM_TOTAL][i]
+    for i in range(whole_lanes(window.count)):
+        p, q = window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i]
+        imbalance, terms = window.sums[IMBALANCE][i], window.sums[TERM_TOTAL][i]
         if js:
             value, imbalance = HALF * terms / (p + q), imbalance / p
             sound = (magnitude(imbalance) <= ACCURACY / 5) & (imbalance * imbalance <= <real>32 * EPSILON * value)
@@ -146,65 +149,65 @@ cdef inline bint accept(Batch* batch, bint js, bint first) noexcept nogil:
             value = terms - kl_term(p, q, imbalance)
             sound = value * MOST_CANCELLATION >= terms
             value = value / p
-        due = first or batch.pending[i]
-        batch.values[i] = pick(due, pick(sound, value, UNSETTLED), batch.values[i])
-        batch.pending[i] = due & (not sound) & (terms + batch.flaws[i] < INF)
-    return any_pending(batch)
+        due = first or window.pending[i]
+        window.values[i] = pick(due, pick(sound, value, UNSETTLED), window.values[i])
+        window.pending[i] = due & (not sound) & (terms + window.flaws[i] < INF)
+    return any_pending(window)
 
 
 cdef inline Terms disproportion_term(real a, real b, Row row, int _variant) noexcept nogil:
     """0 only if p times q's top is q times p's top, exactly."""
     cdef Terms terms = no_terms()
     cdef real p = a * row.p_norm, q = b * row.q_norm, rounded = p * row.pivot
-    terms.first = magnitude(minus_product(rounded, p, row.pivot) - minus_product(rounded, q, row.centre))
+    terms.first = magnitude(minus_product(rounded, p, row.pivot) - minus_product(rounded, q, row.p_pivot))
     return terms
 
 
-cdef int disproportion_pass(const Strips* strips) noexcept nogil:
-    return run_strips(strips, disproportion_term, NULL, 0, USES_FIRST)
+cdef int disproportion_pass(const RowLoop* loop) noexcept nogil:
+    return run_row_loop(loop, disproportion_term, NULL, 0, USES_FIRST)
 
 
-cdef void settle_proportional(Batch* batch) noexcept nogil:
+cdef void settle_proportional(Window* window) noexcept nogil:
     """No centring can show that a divergence is exactly 0, as it is for sparse counts with one class in common."""
-    cdef const Job* job = batch.job
-    cdef Rows* rows = &batch.rows
+    cdef const Job* job = window.job
+    cdef Rows* rows = &window.rows
     cdef Py_ssize_t i
     if job.p.kind == LOGITS or job.q.kind == LOGITS or job.eps > 0:
         return
-    find_tops(batch, &job.p, rows.centre)
-    find_tops(batch, &job.q, rows.pivot)
-    for i in range(whole_lanes(batch.count)):
-        rows.centre[i] *= rows.p_norm[i] * (ONE / SCALE)
+    find_tops(window, &job.p, rows.p_pivot)
+    find_tops(window, &job.q, rows.pivot)
+    for i in range(whole_lanes(window.count)):
+        rows.p_pivot[i] *= rows.p_norm[i] * (ONE / SCALE)
         rows.pivot[i] *= rows.q_norm[i] * (ONE / SCALE)
-    sweep_rows(batch, disproportion_pass, &job.p, &job.q, SIDE_PASS)
-    for i in range(whole_lanes(batch.count)):
-        batch.values[i] = pick(batch.pending[i] & (batch.sums[FIRST][i] == ZERO), ZERO, batch.values[i])
+    sweep_rows(window, disproportion_pass, &job.p, &job.q, SIDE_PASS)
+    for i in range(whole_lanes(window.count)):
+        window.values[i] = pick(window.pending[i] & (window.sums[DISPROPORTION][i] == ZERO), ZERO, window.values[i])
 
 
-cdef inline void refine(Batch* batch, Pass centred, bint js) noexcept nogil:
+cdef inline void refine(Window* window, Pass centred, bint js) noexcept nogil:
     cdef int _attempt
     for _attempt in range(1, ATTEMPTS):
-        recentre(batch)
-        sweep_rows(batch, centred, &batch.job.p, &batch.job.q, SIDE_PASS)
-        if not accept(batch, js, False):
+        recentre(window)
+        sweep_rows(window, centred, &window.job.p, &window.job.q, SIDE_PASS)
+        if not accept(window, js, False):
             return
-    settle_proportional(batch)
+    settle_proportional(window)
 
 
-cdef inline void trust_terms(Batch* batch, real factor) noexcept nogil:
+cdef inline void trust_terms(Window* window, real factor) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(whole_lanes(batch.count)):
-        batch.values[i] = batch.sums[TERM_TOTAL][i] * (factor / SCALE)
+    for i in range(whole_lanes(window.count)):
+        window.values[i] = window.sums[TERM_TOTAL][i] * (factor / SCALE)
 
 
-cdef inline void settle_stored(Batch* batch, Pass centred, bint js) noexcept nogil:
+cdef inline void settle_stored(Window* window, Pass centred, bint js) noexcept nogil:
     """After one pass over probabilities, only rows whose totals differ enough to cost digits need another."""
-    if not batch.job.check:
-        trust_terms(batch, <real>0.25 if js else ONE)
+    if not window.job.check:
+        trust_terms(window, <real>0.25 if js else ONE)
         return
-    check_stored(batch)
-    if accept(batch, js, True):
-        fill(batch.rows.p_norm, whole_lanes(batch.count), SCALE)
-        fill(batch.rows.q_norm, whole_lanes(batch.count), SCALE)
-        uncentre(batch)
-        refine(batch, centred, js)
+    check_stored(window)
+    if accept(window, js, True):
+        fill(window.rows.p_norm, whole_lanes(window.count), SCALE)
+        fill(window.rows.q_norm, whole_lanes(window.count), SCALE)
+        uncentre(window)
+        refine(window, centred, js)

@@ -1,10 +1,12 @@
-# JS between rows.
+# JS between rows: (KL(p || m) + KL(q || m)) / 2 for m = (p + q) / 2, as a sum of terms that are never negative.
+# Needs window, row_loop, sweep, careful_divergence, rows, divergence.
+# Writes what divergence.pxi does.
 
 cdef inline Terms begin_js(real p, real q, real difference) noexcept nogil:
     """Four times the class's share of JS is the KL terms of 2p and 2q against p + q, whose linear parts cancel."""
     cdef real smaller = at_most(p, q), gap = magnitude(difference)
     cdef Held below = begin_kl_term(smaller + smaller, p + q, -gap, False, -ZERO)
-    cdef Held both = Held(below.a, below.c, gap / mul_add(p + q, TWO, gap), gap)  # the larger is within a factor of 2
+    cdef Held both = Held(below.a, below.c, gap / mul_add(p + q, TWO, gap), gap)  # s and gap, of each of the two terms
     return Terms(p, q, difference, below.d, smaller, ZERO, both)
 
 
@@ -25,22 +27,26 @@ cdef inline Terms whole_js(Held pair, Terms sums, int variant) noexcept nogil:
     return sums
 
 
-cdef int js_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, pair_term, whole_js, USES_BALANCE | USES_FOURTH)
+cdef int js_pass(const RowLoop* loop) noexcept nogil:
+    return run_for_kinds(loop, pair_term, whole_js, USES_BALANCE | USES_FOURTH)
 
 
-cdef int stored_js_pass(const Strips* strips) noexcept nogil:
-    return run_gathering(strips, stored_js_term, finish_js, 0, USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST)
+cdef int stored_js_pass(const RowLoop* loop) noexcept nogil:
+    return run_gathering(loop, stored_js_term, finish_js, 0, USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST)
 
 
-cdef void js_divergence(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
+cdef void js_divergence(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
     cdef bint totals_differ = job.check and min(job.p.itemsize, job.q.itemsize) < 4  # by half precision's rounding
     if is_as_stored(job) and not totals_differ:
-        sweep_rows(batch, stored_js_pass, &job.p, &job.q, ONLY_PASS)
-        settle_stored(batch, js_pass, True)
+        sweep_rows(window, stored_js_pass, &job.p, &job.q, ONLY_PASS)
+        settle_stored(window, js_pass, True)
         return
-    centre_pair(batch)
-    sweep_rows(batch, js_pass, &job.p, &job.q, MAIN_PASS)
-    if accept(batch, True, True):
-        refine(batch, js_pass, True)
+    centre_pair(window)
+    sweep_rows(window, js_pass, &job.p, &job.q, MAIN_PASS)
+    if accept(window, True, True):
+        refine(window, js_pass, True)
+
+
+cdef double careful_js(const Job* job, Py_ssize_t sample, int32_t _code) noexcept nogil:
+    return careful_divergence(job, sample, True)

@@ -1,4 +1,7 @@
-# KL between rows.
+# KL between rows. With P and Q the rows' totals, and f(p, q) = p log(p / q) - p + q, which is never negative,
+#     KL = (sum f(p, q) - f(P, Q)) / P.
+# Needs loading, window, row_loop, sweep, careful_divergence, rows, pairs, divergence.
+# Writes what divergence.pxi does.
 
 cdef enum:
     UNMOVED = 8  # a variant for logits that neither lie apart nor have been recentred
@@ -24,7 +27,7 @@ cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept 
     """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
     # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
     cdef real d = (b - a) - row.centre if variant & UNMOVED else centred_log_ratio(a, b, row)
-    cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.pivot + NEGLIGIBLE_LOG))
+    cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.shift + NEGLIGIBLE_LOG))
     cdef Terms terms = no_terms()
     d = at_most(negligible_log, d)
     cdef Exponential rise = split_exp(d, 0)
@@ -42,21 +45,21 @@ cdef inline Terms finish_kl_logits(Held held, Terms sums, int _variant) noexcept
     return sums
 
 
-cdef int kl_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, pair_term, finish_kl, USES_BALANCE | USES_FOURTH)
+cdef int kl_pass(const RowLoop* loop) noexcept nogil:
+    return run_for_kinds(loop, pair_term, finish_kl, USES_BALANCE | USES_FOURTH)
 
 
-cdef int stored_kl_pass(const Strips* strips) noexcept nogil:
+cdef int stored_kl_pass(const RowLoop* loop) noexcept nogil:
     cdef int slots = USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST | HOLDS_TWO
-    return run_gathering(strips, stored_kl_term, finish_stored_kl, 0, slots)
+    return run_gathering(loop, stored_kl_term, finish_stored_kl, 0, slots)
 
 
-cdef int kl_logits_pass(const Strips* strips) noexcept nogil:
-    return run_strips(strips, kl_logits_term, finish_kl_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
+cdef int kl_logits_pass(const RowLoop* loop) noexcept nogil:
+    return run_row_loop(loop, kl_logits_term, finish_kl_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
 
 
-cdef int unmoved_kl_logits_pass(const Strips* strips) noexcept nogil:
-    return run_strips(strips, kl_logits_term, finish_kl_logits, UNMOVED, USES_BALANCE | USES_FOURTH | USES_LEAST)
+cdef int unmoved_kl_logits_pass(const RowLoop* loop) noexcept nogil:
+    return run_row_loop(loop, kl_logits_term, finish_kl_logits, UNMOVED, USES_BALANCE | USES_FOURTH | USES_LEAST)
 
 
 cdef inline Terms gap_term(real a, real b, Row row, int _variant) noexcept nogil:
@@ -65,80 +68,84 @@ cdef inline Terms gap_term(real a, real b, Row row, int _variant) noexcept nogil
     return terms
 
 
-cdef int gap_pass(const Strips* strips) noexcept nogil:
-    return run_strips(strips, gap_term, NULL, BOTH_LOGITS, USES_LEAST)
+cdef int gap_pass(const RowLoop* loop) noexcept nogil:
+    return run_row_loop(loop, gap_term, NULL, BOTH_LOGITS, USES_LEAST)
 
 
-cdef void distrust_wide_gaps(Batch* batch) noexcept nogil:
+cdef void distrust_wide_gaps(Window* window) noexcept nogil:
     cdef Py_ssize_t i
     cdef word wide = 0
-    for i in range(whole_lanes(batch.count)):
-        wide |= batch.sums[LEAST][i] < -WIDEST_GAP
+    for i in range(whole_lanes(window.count)):
+        wide |= window.sums[LEAST][i] < -WIDEST_GAP
     if not wide:
         return
-    sweep_rows(batch, gap_pass, &batch.job.p, &batch.job.q, SIDE_PASS)  # most are classes that both rows mask
-    for i in range(whole_lanes(batch.count)):
-        batch.sums[TERM_TOTAL][i] = pick(batch.sums[LEAST][i] < -WIDEST_GAP, INF, batch.sums[TERM_TOTAL][i])
+    sweep_rows(window, gap_pass, &window.job.p, &window.job.q, SIDE_PASS)  # most are classes that both rows mask
+    for i in range(whole_lanes(window.count)):
+        window.sums[TERM_TOTAL][i] = pick(window.sums[LEAST][i] < -WIDEST_GAP, INF, window.sums[TERM_TOTAL][i])
 
 
-cdef inline bint accept_balanced(Batch* batch) noexcept nogil:
-    """The usual batch, in one loop: every row is valid, and what `accept` would subtract is lost in rounding."""
+cdef inline bint accept_balanced(Window* window) noexcept nogil:
+    """The usual window, in one loop: every row is valid, and what `accept` would subtract is lost in rounding."""
     cdef Py_ssize_t i
     cdef real p, imbalance, terms
     cdef word misfits = 0
-    for i in range(whole_lanes(batch.count)):
-        p, imbalance = batch.sums[P_TOTAL][i] * (ONE / SCALE), batch.sums[IMBALANCE][i] * (ONE / SCALE)
-        terms = batch.sums[TERM_TOTAL][i] * (ONE / SCALE)
-        batch.values[i] = batch.sums[TERM_TOTAL][i] / batch.sums[P_TOTAL][i]
-        batch.flaws[i] = flaw_unless(
-            (batch.sums[LEAST][i] >= ZERO) & (magnitude(p - ONE) + magnitude(imbalance) <= SUM_TOLERANCE)
+    for i in range(whole_lanes(window.count)):
+        p, imbalance = window.sums[P_TOTAL][i] * (ONE / SCALE), window.sums[IMBALANCE][i] * (ONE / SCALE)
+        terms = window.sums[TERM_TOTAL][i] * (ONE / SCALE)
+        window.values[i] = window.sums[TERM_TOTAL][i] / window.sums[P_TOTAL][i]
+        window.flaws[i] = flaw_unless(
+            (window.sums[LEAST][i] >= ZERO) & (magnitude(p - ONE) + magnitude(imbalance) <= sure_tolerance())
             & (imbalance * imbalance <= <real>0.25 * EPSILON * terms)
         )
-    for i in range(batch.count):
-        misfits |= bits_of(batch.flaws[i])
+    for i in range(window.count):
+        misfits |= bits_of(window.flaws[i])
     return not misfits
 
 
-cdef void stored_kl_divergence(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
-    sweep_rows(batch, stored_kl_pass, &job.p, &job.q, ONLY_PASS)
-    if not (job.check and accept_balanced(batch)):
-        examine_suspects(batch, batch.sums[TERM_TOTAL])
-        settle_stored(batch, kl_pass, False)
+cdef void stored_kl_divergence(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
+    sweep_rows(window, stored_kl_pass, &job.p, &job.q, ONLY_PASS)
+    if not (job.check and accept_balanced(window)):
+        examine_suspects(window, window.sums[TERM_TOTAL])
+        settle_stored(window, kl_pass, False)
 
 
 cdef inline bint is_by_logits(const Job* job) noexcept nogil:
     return both_logits(job) and job.eps == 0
 
 
-cdef void begin_kl_of_logits(Batch* batch) noexcept nogil:
+cdef void begin_kl_of_logits(Window* window) noexcept nogil:
     cdef Py_ssize_t i
     cdef word apart = 0
-    survey_pair(batch)
-    for i in range(batch.count):
-        apart |= lie_apart(batch.rows.p_norm[i], batch.rows.q_norm[i])
-    sweep_rows(batch, kl_logits_pass if apart else unmoved_kl_logits_pass, &batch.job.p, &batch.job.q, MAIN_PASS)
+    survey_pair(window)
+    for i in range(window.count):
+        apart |= lie_apart(window.rows.p_norm[i], window.rows.q_norm[i])
+    sweep_rows(window, kl_logits_pass if apart else unmoved_kl_logits_pass, &window.job.p, &window.job.q, MAIN_PASS)
 
 
-cdef void finish_kl_of_logits(Batch* batch) noexcept nogil:
-    distrust_wide_gaps(batch)
-    settle_kl(batch, kl_logits_pass)
+cdef void finish_kl_of_logits(Window* window) noexcept nogil:
+    distrust_wide_gaps(window)
+    settle_kl(window, kl_logits_pass)
 
 
-cdef void settle_kl(Batch* batch, Pass centred) noexcept nogil:
-    if accept(batch, False, True):
-        refine(batch, centred, False)
-    settle_infinities(batch)
+cdef void settle_kl(Window* window, Pass centred) noexcept nogil:
+    if accept(window, False, True):
+        refine(window, centred, False)
+    settle_infinities(window)
 
 
-cdef void kl_divergence(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
+cdef void kl_divergence(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
     if is_as_stored(job):
-        stored_kl_divergence(batch)
+        stored_kl_divergence(window)
     elif is_by_logits(job):
-        begin_kl_of_logits(batch)
-        finish_kl_of_logits(batch)
+        begin_kl_of_logits(window)
+        finish_kl_of_logits(window)
     else:
-        centre_pair(batch)
-        sweep_rows(batch, kl_pass, &job.p, &job.q, MAIN_PASS)
-        settle_kl(batch, kl_pass)
+        centre_pair(window)
+        sweep_rows(window, kl_pass, &job.p, &job.q, MAIN_PASS)
+        settle_kl(window, kl_pass)
+
+
+cdef double careful_kl(const Job* job, Py_ssize_t sample, int32_t _code) noexcept nogil:
+    return careful_divergence(job, sample, False)

@@ -1,4 +1,6 @@
-# Log loss of class labels: -log of the labelled class's share of its row.
+# Log loss of class labels: -log(q[y] / sum q), or from logits z, log sum exp(z - z[y]).
+# Needs loading, window, sweep, careful, rows.
+# Writes rows.pivot and scratch.
 
 cdef inline void pick_items(
     const char* rows, const Operand* q, const int32_t* classes, Py_ssize_t count, item* items
@@ -12,19 +14,19 @@ cdef inline void pick_items(
             memcpy(items + i, rows + i * row_stride + classes[i] * class_stride, sizeof(item))
 
 
-cdef void load_labelled(Batch* batch, real* values) noexcept nogil:
+cdef void load_labelled(Window* window, real* values) noexcept nogil:
     """Each row's value at its label."""
-    cdef const Operand* q = &batch.job.q
-    cdef Run run = first_run(q, batch.start, batch.count)
-    cdef char* items = <char*>values if is_real(q) else <char*>batch.staging
+    cdef const Operand* q = &window.job.q
+    cdef Run run = first_run(q, window.start, window.count)
+    cdef char* items = <char*>values if is_real(q) else <char*>window.staging
     cdef char* item_at
     cdef Py_ssize_t i
-    cdef int32_t readable[BATCH]
-    cdef const int32_t* classes = batch.codes
-    if not batch.all_classes:
+    cdef int32_t readable[WINDOW]
+    cdef const int32_t* classes = window.codes
+    if not window.all_classes:
         classes = readable
-        for i in range(batch.count):
-            readable[i] = max(batch.codes[i], 0)
+        for i in range(window.count):
+            readable[i] = max(window.codes[i], 0)
     while run.count:
         item_at = items + run.done * q.itemsize
         if q.itemsize == 8:
@@ -37,57 +39,62 @@ cdef void load_labelled(Batch* batch, real* values) noexcept nogil:
             for i in range(run.count):
                 memcpy(item_at + i * q.itemsize,
                        run.address + i * q.strides[0] + classes[run.done + i] * q.class_stride, q.itemsize)
-        run = next_run(q, batch.start, batch.count, run)
+        run = next_run(q, window.start, window.count, run)
     if not is_real(q):
-        load_line(q, items, q.itemsize, batch.count, values)
+        load_line(q, items, q.itemsize, window.count, values)
 
 
-cdef void label_loss_from_logits(Batch* batch) noexcept nogil:
+cdef void label_loss_from_logits(Window* window) noexcept nogil:
     # Shifting by the labelled logit saves the pass that finds the largest, unless that one is far above.
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
-    cdef real* pivot = batch.rows.pivot
-    cdef real* lead = batch.rows.nudge
-    cdef real* shares = batch.rows.centre
-    cdef const real* top = batch.sums[MOST]
-    find_log_shares(batch, ONLY_PASS, batch.values)
+    cdef Py_ssize_t count = whole_lanes(window.count), i
+    cdef real* pivot = window.rows.pivot
+    cdef real* lead = window.scratch[0]  # of the largest logit over the labelled one
+    cdef real* shares = window.scratch[1]
+    cdef const real* top = window.sums[MOST]
+    find_log_shares(window, ONLY_PASS, window.values)
     for i in range(count):
-        batch.flaws[i] = flaw_in_logits(batch.sums[FIRST][i], top[i])
+        window.flaws[i] = flaw_in_logits(window.sums[OTHERS][i], top[i])
         lead[i] = top[i] - pivot[i]
-        batch.pending[i] = lead[i] > HALF * EXP_RANGE
-    if any_pending(batch):
+        window.pending[i] = lead[i] > HALF * EXP_RANGE
+    if any_pending(window):
         memcpy(pivot, top, count * sizeof(real))
-        find_log_shares(batch, SIDE_PASS, shares)
+        find_log_shares(window, SIDE_PASS, shares)
         for i in range(count):
-            batch.values[i] = pick(batch.pending[i], lead[i] + shares[i], batch.values[i])
-            batch.flaws[i] = pick(batch.pending[i], flaw_in_logits(batch.sums[FIRST][i], top[i]), batch.flaws[i])
+            window.values[i] = pick(window.pending[i], lead[i] + shares[i], window.values[i])
+            window.flaws[i] = pick(window.pending[i], flaw_in_logits(window.sums[OTHERS][i], top[i]), window.flaws[i])
 
 
-cdef void label_loss_from_weights(Batch* batch) noexcept nogil:
-    cdef bint probs = batch.job.q.kind == PROBS
+cdef void label_loss_from_weights(Window* window) noexcept nogil:
+    cdef bint probs = window.job.q.kind == PROBS
     cdef Py_ssize_t i
-    cdef real fewest = ONE - SUM_TOLERANCE if probs else FEWEST_COUNTS
-    cdef real most = ONE + SUM_TOLERANCE if probs else MOST_COUNTS
+    cdef real fewest = ONE - sure_tolerance() if probs else FEWEST_COUNTS
+    cdef real most = ONE + sure_tolerance() if probs else MOST_COUNTS
     cdef real total, pivot
-    find_log_shares(batch, ONLY_PASS, batch.values)
-    for i in range(whole_lanes(batch.count)):
-        total, pivot = batch.sums[SECOND][i], batch.rows.pivot[i]
-        batch.flaws[i] = flaw_unless((batch.sums[LEAST][i] >= ZERO) & (total >= fewest) & (total <= most))
-        batch.values[i] = pick(pivot >= TINY, batch.values[i], pick(pivot == ZERO, INF, UNSETTLED))
+    find_log_shares(window, ONLY_PASS, window.values)
+    for i in range(whole_lanes(window.count)):
+        total, pivot = window.sums[WHOLE][i], window.rows.pivot[i]
+        window.flaws[i] = flaw_unless((window.sums[LEAST][i] >= ZERO) & (total >= fewest) & (total <= most))
+        window.values[i] = pick(pivot >= TINY, window.values[i], pick(pivot == ZERO, INF, UNSETTLED))
 
 
-cdef void label_log_loss(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
+cdef void label_log_loss(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
+    cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef real cap = loss_cap(job)
-    load_labelled(batch, batch.rows.pivot)
+    load_labelled(window, window.rows.pivot)
     if is_trusted(job, &job.q):
         for i in range(count):
-            batch.values[i] = surprise(batch.rows.pivot[i])
-            batch.flaws[i] = flaw_unless(batch.rows.pivot[i] >= ZERO)
+            window.values[i] = minus_log(window.rows.pivot[i])
+            window.flaws[i] = flaw_unless(window.rows.pivot[i] >= ZERO)
     elif job.q.kind == LOGITS:
-        label_loss_from_logits(batch)
+        label_loss_from_logits(window)
     else:
-        label_loss_from_weights(batch)
+        label_loss_from_weights(window)
     if job.eps > 0:
         for i in range(count):
-            batch.values[i] = at_most(batch.values[i], cap)
+            window.values[i] = at_most(window.values[i], cap)
+
+
+cdef double careful_log_loss(const Job* job, Py_ssize_t sample, int32_t code) noexcept nogil:
+    cdef Side q
+    return 0 - log_probability(&q, stored(&q, code)) if read_q(&q, job, sample) else UNSETTLED

@@ -1,4 +1,13 @@
-# Log loss and KL of normal distributions. Standard deviations near the ends of the range go the careful way.
+# Normal distributions, with z = (difference of means) / s, q's standard deviation, and r the ratio of p's to that:
+#     log loss = z^2 / 2 + log s + log sqrt(2 pi),    KL = z^2 / 2 + (r^2 - 1) / 2 - log r.
+# Deviations near the ends of the range go the careful way.
+# Needs loading, window, element_loop, careful.
+# Writes scratch.
+from libc.math cimport fabs, isfinite, log
+
+cdef extern from *:
+    const double LOG_ROOT_TWO_PI "0.91893853320467274178"
+
 
 cdef inline bint is_ordinary(real std) noexcept nogil:
     return (std >= TINY) & (std <= ONE / TINY)
@@ -32,21 +41,47 @@ cdef inline real finish_normal_kl(Held held, real _limit, int _variant) noexcept
     return finish_kl_term(held)
 
 
-cdef inline Elements load_normals(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
+cdef inline Elements load_normals(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
     cdef Elements inputs
-    inputs.p, inputs.q, inputs.limit = load_elements(batch, &job.p), load_elements(batch, &job.q), ZERO
-    inputs.p_std = inputs.q_std = load_samples(&job.q_std, batch.start, batch.count, &batch.rows.q_norm[0])
+    inputs.p, inputs.q, inputs.limit = load_elements(window, &job.p), load_elements(window, &job.q), ZERO
+    inputs.p_std = inputs.q_std = load_samples(&job.q_std, window.start, window.count, &window.scratch[1][0])
     if job.p_std.data != NULL:
-        inputs.p_std = load_samples(&job.p_std, batch.start, batch.count, &batch.rows.p_norm[0])
+        inputs.p_std = load_samples(&job.p_std, window.start, window.count, &window.scratch[0][0])
     return inputs
 
 
-cdef void normal_log_loss(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
-    run_elements(batch, load_normals(batch), begin_normal_loss, finish_normal_loss, 2, READS_STDS, &job.p, &job.q)
+cdef void normal_log_loss(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
+    run_elements(window, load_normals(window), begin_normal_loss, finish_normal_loss, 2, READS_STDS, &job.p, &job.q)
 
 
-cdef void normal_kl_divergence(Batch* batch) noexcept nogil:
-    cdef const Job* job = batch.job
-    run_elements(batch, load_normals(batch), begin_normal_kl, finish_normal_kl, 4, READS_STDS, &job.p, &job.q)
+cdef void normal_kl_divergence(Window* window) noexcept nogil:
+    cdef const Job* job = window.job
+    run_elements(window, load_normals(window), begin_normal_kl, finish_normal_kl, 4, READS_STDS, &job.p, &job.q)
+
+
+cdef double element_of(const Operand* operand, Py_ssize_t sample) noexcept nogil:
+    cdef double value
+    load_line(operand, address_of(operand, sample), 0, 1, &value)
+    return value
+
+
+cdef double careful_normal(const Job* job, Py_ssize_t sample, bint is_kl) noexcept nogil:
+    cdef double a = element_of(&job.p, sample), b = element_of(&job.q, sample), q = element_of(&job.q_std, sample)
+    cdef double p = element_of(&job.p_std, sample) if is_kl else q
+    if not (isfinite(a) and isfinite(b) and 0 < p < INF and 0 < q < INF):
+        return UNSETTLED
+    cdef double z = (a - b) / q if isfinite(a - b) else a / q - b / q
+    if not is_kl:
+        return 0.5 * z * z + (log(q) + LOG_ROOT_TWO_PI)
+    cdef double excess = (p - q) / q, d = log_quotient(p, q)
+    return 0.5 * z * z + 0.5 * excess * excess + (excess_over_line(d) if fabs(d) <= 1 else excess - d)
+
+
+cdef double careful_normal_log_loss(const Job* job, Py_ssize_t sample, int32_t _code) noexcept nogil:
+    return careful_normal(job, sample, False)
+
+
+cdef double careful_normal_kl(const Job* job, Py_ssize_t sample, int32_t _code) noexcept nogil:
+    return careful_normal(job, sample, True)

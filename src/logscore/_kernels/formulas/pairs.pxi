@@ -1,8 +1,9 @@
 # A class's weight in two rows, and their difference, known better than subtracting them would give it.
 #
 # q is centred, to bring its total near p's. Two rows of logits are centred by subtracting row.centre and
-# row.nudge from b - a (row.pivot is then what q has moved by); others by the factor centre (1 + nudge).
+# row.nudge from b - a (row.shift is then what q has moved by); others by the factor centre (1 + nudge).
 # row.limit is eps in q's own terms.
+# Needs window, row_loop.
 
 cdef enum:
     BOTH_LOGITS = P_LOGITS | Q_LOGITS
@@ -41,7 +42,7 @@ cdef inline real centred_log_ratio(real a, real b, Row row) noexcept nogil:
 cdef inline Pair pair_of_logits(real a, real b, Row row) noexcept nogil:
     cdef real log_p = a - row.p_norm, log_q = b - row.q_norm
     cdef bint raised = log_q < row.limit
-    log_q = at_least(log_q, row.limit) - row.pivot
+    log_q = at_least(log_q, row.limit) - row.shift
     cdef real d = pick(raised, log_q - log_p, centred_log_ratio(a, b, row))
     cdef real larger = scaled_exp(at_least(log_p, log_q), SCALE_BITS)
     cdef Exponential fall = split_exp(at_least(-EXP_RANGE, -magnitude(d)), 0)  # also where both are masked

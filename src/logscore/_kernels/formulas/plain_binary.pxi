@@ -1,7 +1,8 @@
 # Binary losses for the tally, without the care for rare values that costs a third of the time. Its caller finds the
 # least and the most of the losses anyway. Where they lie between 0 and 80 nats, every input was valid and ordinary.
+# Needs window.
 
-cdef inline bint plain_batch(
+cdef inline bint plain_window(
     const real* pred, const unsigned char* happened, Py_ssize_t count, bint logits, double* losses,
     double* probabilities
 ) noexcept nogil:
@@ -15,7 +16,7 @@ cdef inline bint plain_batch(
     for i in range(count):
         outcomes[i] = <real><int32_t>happened[i]
     for step in range(count // LANES):
-        prefetch(pred + BATCH + step * LANES)
+        prefetch(pred + WINDOW + step * LANES)
         for lane in range(LANES):
             i = step * LANES + lane
             x = pred[i]
@@ -43,10 +44,10 @@ cdef bint plain_binary_losses(
     cdef Py_ssize_t at = 0, size
     cdef bint sound = count % LANES == 0
     while sound and at < count:
-        size = min(BATCH, count - at)
+        size = min(WINDOW, count - at)
         if probabilities == NULL:
-            sound &= plain_batch(<const real*>pred + at, happened + at, size, False, losses + at, NULL)
+            sound &= plain_window(<const real*>pred + at, happened + at, size, False, losses + at, NULL)
         else:
-            plain_batch(<const real*>pred + at, happened + at, size, True, losses + at, probabilities + at)
+            plain_window(<const real*>pred + at, happened + at, size, True, losses + at, probabilities + at)
         at += size
     return sound

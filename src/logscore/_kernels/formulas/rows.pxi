@@ -1,7 +1,17 @@
-# Steps that the row formulas share: checking a row, and finding what normalises it.
+# Steps that the row formulas share: checking a row, finding what normalises it, and the loss of one of its classes,
+#     -log share = log1p(the other classes' weight / its own).
+# Needs loading, window, row_loop, sweep.
+# Writes sums, flaws, pending, rows.q_norm and rows.pivot.
 
-cdef extern from *:
-    const real SUM_TOLERANCE "0.0199f"  # the careful path decides at the edge of 2%
+cdef enum:
+    ROW_TOTAL = FIRST  # after a survey
+    OTHERS = FIRST  # after find_log_shares: the weight of the classes other than the pivot
+    WHOLE = SECOND  # and that of them all
+
+
+cdef inline real sure_tolerance() noexcept nogil:
+    """Of a row's sum. Nearer to the edge, where rounding could decide, the careful form does."""
+    return <float>(SUM_TOLERANCE - 1e-4)
 
 
 cdef inline real weight_of(real x, real norm, bint logits) noexcept nogil:
@@ -19,16 +29,11 @@ cdef inline real flaw_unless(bint sound) noexcept nogil:
 
 
 cdef inline real flaw_in_probs(real least, real total) noexcept nogil:
-    return flaw_unless((least >= ZERO) & (magnitude(total - ONE) <= SUM_TOLERANCE))
+    return flaw_unless((least >= ZERO) & (magnitude(total - ONE) <= sure_tolerance()))
 
 
 cdef inline real flaw_in_logits(real any_sum, real top) noexcept nogil:
     return flaw_unless((any_sum == any_sum) & (magnitude(top) <= LARGEST_LOGIT))
-
-
-cdef inline bint is_trusted(const Job* job, const Operand* operand) noexcept nogil:
-    """Whether rows are taken to sum to exactly 1."""
-    return operand.kind == PROBS and not job.check
 
 
 cdef inline Terms survey_term(real a, real _b, Row _row, int variant) noexcept nogil:
@@ -37,43 +42,44 @@ cdef inline Terms survey_term(real a, real _b, Row _row, int variant) noexcept n
     return terms
 
 
-cdef int survey_pass(const Strips* strips) noexcept nogil:
-    if strips.variant:
-        return run_strips(strips, survey_term, NULL, 0, USES_FIRST | USES_MOST)
-    return run_strips(strips, survey_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST)
+cdef int survey_pass(const RowLoop* loop) noexcept nogil:
+    if loop.variant:
+        return run_row_loop(loop, survey_term, NULL, 0, USES_FIRST | USES_MOST)
+    return run_row_loop(loop, survey_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST)
 
 
-cdef void find_tops(Batch* batch, const Operand* operand, output tops) noexcept nogil:
-    sweep_rows(batch, survey_pass, operand, operand, SIDE_PASS)
-    memcpy(tops, batch.sums[MOST], whole_lanes(batch.count) * sizeof(real))
+cdef void find_tops(Window* window, const Operand* operand, output tops) noexcept nogil:
+    sweep_rows(window, survey_pass, operand, operand, SIDE_PASS)
+    memcpy(tops, window.sums[MOST], whole_lanes(window.count) * sizeof(real))
 
 
-cdef void survey(Batch* batch, const Operand* operand, output norms) noexcept nogil:
+cdef void survey(Window* window, const Operand* operand, output norms) noexcept nogil:
     """Check the rows and set their norms. Leaves their largest values in sums[MOST]."""
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
-    cdef const real* total = batch.sums[FIRST]
-    cdef const real* least = batch.sums[LEAST]
-    cdef const real* top = batch.sums[MOST]
-    sweep_rows(batch, survey_pass, operand, operand, SIDE_PASS)
+    cdef Py_ssize_t count = whole_lanes(window.count), i
+    cdef const real* total = window.sums[ROW_TOTAL]
+    cdef const real* least = window.sums[LEAST]
+    cdef const real* top = window.sums[MOST]
+    sweep_rows(window, survey_pass, operand, operand, SIDE_PASS)
     if operand.kind == LOGITS:
         for i in range(count):
             norms[i] = top[i]
-            batch.flaws[i] += flaw_in_logits(total[i], top[i])
+            window.flaws[i] += flaw_in_logits(total[i], top[i])
     elif operand.kind == COUNTS:
         for i in range(count):
             norms[i] = at_most(SCALE / from_bits(bits_of(top[i]) & (~<word>0 << MANTISSA_BITS)), LARGEST_POWER)
-            batch.flaws[i] += flaw_unless(
+            window.flaws[i] += flaw_unless(
                 (least[i] >= ZERO) & (total[i] >= FEWEST_COUNTS) & (top[i] <= MOST_COUNTS)
             )
     else:
         fill(norms, count, SCALE)
-        if batch.job.check:
+        if window.job.check:
             for i in range(count):
-                batch.flaws[i] += flaw_in_probs(least[i], total[i])
+                window.flaws[i] += flaw_in_probs(least[i], total[i])
 
 
 cdef inline Terms others_term(real a, real _b, Row row, int variant) noexcept nogil:
     # The pivot's own weight stays out of the sum, where it would swamp the rest.
+    # For logits the two factors of the weight are held, and `second` gathers the classes that are tied with the pivot.
     cdef Terms terms = no_terms()
     cdef Exponential parts = split_weight(a - row.pivot, MANTISSA_BITS)
     cdef real size = pick(a == row.pivot, ZERO, parts.power if variant else a)
@@ -90,12 +96,12 @@ cdef inline Terms finish_others(Held held, Terms sums, int _variant) noexcept no
     return sums
 
 
-cdef int others_pass(const Strips* strips) noexcept nogil:
-    if strips.variant:
+cdef int others_pass(const RowLoop* loop) noexcept nogil:
+    if loop.variant:
         return run_gathering(
-            strips, others_term, finish_others, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST | HOLDS_TWO
+            loop, others_term, finish_others, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST | HOLDS_TWO
         )
-    return run_gathering(strips, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST | OUTRUNS_MEMORY)
+    return run_gathering(loop, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST | OUTRUNS_MEMORY)
 
 
 cdef inline Held begin_log_share(real pivot_weight, real others, real total) noexcept nogil:
@@ -108,43 +114,43 @@ cdef inline real log_share(real pivot_weight, real others, real total) noexcept 
     return finish_log(begin_log_share(pivot_weight, others, total))
 
 
-cdef void find_log_shares(Batch* batch, PassRole role, output shares) noexcept nogil:
-    """log_share of rows.pivot in each row of q. Leaves the row's total weight in sums[SECOND]."""
-    cdef const Operand* q = &batch.job.q
+cdef void find_log_shares(Window* window, PassRole role, output shares) noexcept nogil:
+    """log_share of rows.pivot in each row of q. Leaves the row's total weight in sums[WHOLE]."""
+    cdef const Operand* q = &window.job.q
     cdef Py_ssize_t i
     cdef bint logits = q.kind == LOGITS
-    cdef real octaves[BATCH]
+    cdef real octaves[WINDOW]
     cdef real weight
     cdef Held held
-    sweep_rows(batch, others_pass, q, q, role)
-    for i in range(whole_lanes(batch.count)):
-        weight = pick(logits, ONE / EPSILON, batch.rows.pivot[i])
-        batch.sums[SECOND][i] += pick(logits, batch.sums[FIRST][i], ZERO)
-        held = begin_log_share(weight, batch.sums[FIRST][i], batch.sums[SECOND][i])
+    sweep_rows(window, others_pass, q, q, role)
+    for i in range(whole_lanes(window.count)):
+        weight = pick(logits, ONE / EPSILON, window.rows.pivot[i])
+        window.sums[WHOLE][i] += pick(logits, window.sums[OTHERS][i], ZERO)
+        held = begin_log_share(weight, window.sums[OTHERS][i], window.sums[WHOLE][i])
         shares[i], octaves[i] = held.a, held.b
-    for i in range(whole_lanes(batch.count)):
+    for i in range(whole_lanes(window.count)):
         shares[i] = finish_log(Held(shares[i], octaves[i], ZERO, ZERO))
 
 
-cdef void survey_q(Batch* batch) noexcept nogil:
+cdef void survey_q(Window* window) noexcept nogil:
     """Survey q, and make its largest value the pivot."""
-    survey(batch, &batch.job.q, batch.rows.q_norm)
-    memcpy(batch.rows.pivot, batch.sums[MOST], whole_lanes(batch.count) * sizeof(real))
+    survey(window, &window.job.q, window.rows.q_norm)
+    memcpy(window.rows.pivot, window.sums[MOST], whole_lanes(window.count) * sizeof(real))
 
 
-cdef inline bint any_pending(Batch* batch) noexcept nogil:
+cdef inline bint any_pending(Window* window) noexcept nogil:
     """Narrow the next passes to the wanted rows that a formula has just marked as pending."""
     cdef Py_ssize_t i
     cdef int32_t found = 0
-    if not batch.all_wanted:
-        for i in range(batch.count):
-            batch.pending[i] &= batch.wanted[i]
-    for i in range(batch.count):
-        found |= batch.pending[i]
+    if not window.all_wanted:
+        for i in range(window.count):
+            window.pending[i] &= window.wanted[i]
+    for i in range(window.count):
+        found |= window.pending[i]
     if found:
-        batch.all_pending = False
-        for i in range(batch.count, whole_lanes(batch.count)):
-            batch.pending[i] = 0
+        window.all_pending = False
+        for i in range(window.count, whole_lanes(window.count)):
+            window.pending[i] = 0
     return found
 
 
@@ -156,8 +162,8 @@ cdef inline Terms impossible_term(real a, real b, Row _row, int variant) noexcep
     return terms
 
 
-cdef int impossible_pass(const Strips* strips) noexcept nogil:
-    return run_for_kinds(strips, impossible_term, NULL, USES_LEAST | USES_MOST)
+cdef int impossible_pass(const RowLoop* loop) noexcept nogil:
+    return run_for_kinds(loop, impossible_term, NULL, USES_LEAST | USES_MOST)
 
 
 cdef inline bint is_as_stored(const Job* job) noexcept nogil:
@@ -170,36 +176,34 @@ cdef inline real as_stored(real probability) noexcept nogil:
 
 
 cdef inline real suspicion(real p, real q) noexcept nogil:
-    """Of a probability and such a weight. Negative where either is, or q alone is 0: no weight is below 2^51 TINY."""
+    """Negative if the probability p or the weight q is, or if q stands for 0 and p does not.
+
+    The weight of any probability above 0 is at least 2^51 TINY.
+    """
     return at_most(p, mul_add(p, <real>-1e-15 * SCALE, q))
 
 
-cdef void examine_suspects(Batch* batch, output costs) noexcept nogil:
+cdef void examine_suspects(Window* window, output costs) noexcept nogil:
     """Turn the least suspicions into the true least values, and add inf to the costs of impossible rows."""
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
+    cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef word suspects = 0
     for i in range(count):
-        suspects |= batch.sums[LEAST][i] < ZERO
+        suspects |= window.sums[LEAST][i] < ZERO
     if suspects:
-        sweep_rows(batch, impossible_pass, &batch.job.p, &batch.job.q, SIDE_PASS)
+        sweep_rows(window, impossible_pass, &window.job.p, &window.job.q, SIDE_PASS)
         for i in range(count):
-            costs[i] += batch.sums[MOST][i]
+            costs[i] += window.sums[MOST][i]
 
 
-cdef void settle_infinities(Batch* batch) noexcept nogil:
+cdef void settle_infinities(Window* window) noexcept nogil:
     """Of the rows without a finite value, those where q rules out what p allows cost inf. Others are unsettled."""
-    cdef Py_ssize_t count = whole_lanes(batch.count), i
-    cdef real possible_cost = INF if batch.job.eps == 0 else UNSETTLED
+    cdef Py_ssize_t count = whole_lanes(window.count), i
+    cdef real possible_cost = INF if window.job.eps == 0 else UNSETTLED
     for i in range(count):
-        batch.pending[i] = not magnitude(batch.values[i]) < INF
-    if any_pending(batch):
-        sweep_rows(batch, impossible_pass, &batch.job.p, &batch.job.q, SIDE_PASS)
+        window.pending[i] = not magnitude(window.values[i]) < INF
+    if any_pending(window):
+        sweep_rows(window, impossible_pass, &window.job.p, &window.job.q, SIDE_PASS)
         for i in range(count):
-            batch.values[i] = pick(
-                batch.pending[i], pick(batch.sums[MOST][i] > ZERO, possible_cost, UNSETTLED), batch.values[i]
+            window.values[i] = pick(
+                window.pending[i], pick(window.sums[MOST][i] > ZERO, possible_cost, UNSETTLED), window.values[i]
             )
-
-
-cdef inline real loss_cap(const Job* job) noexcept nogil:
-    """Raising a probability to eps caps its loss."""
-    return <real>-log(job.eps) if job.eps > 0 else INF

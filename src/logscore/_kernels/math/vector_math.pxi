@@ -1,7 +1,8 @@
 # Branch-free log and exp that the compiler vectorises and fuses into a formula.
 # A bare literal is a C double and would widen a float32 loop, hence the casts.
-from logscore._kernels.job cimport HAS_FMA
 from libc.string cimport memcpy
+
+from logscore._kernels.job cimport HAS_FMA
 
 cdef extern from "<math.h>" nogil:
     const real INF "INFINITY"
@@ -130,7 +131,8 @@ cdef inline word exponent_between(real a, real b) noexcept nogil:
 
 
 # A CPU holds only so many waiting instructions, so one long chain of them leaves it idle. Long formulas therefore come
-# in two halves, begin_ and finish_, for the hot loops to run one after the other over many values.
+# in two halves, begin_ and finish_, for the hot loops to run one after the other over many values. Each pair
+# decides what the four fields hold. For a logarithm, they are s and k ln 2 in the formula of finish_log.
 cdef struct Held:
     real a
     real b
@@ -170,7 +172,7 @@ cdef inline Held begin_log_probability(real a, real small) noexcept nogil:
     return held
 
 
-cdef inline real surprise(real probability) noexcept nogil:
+cdef inline real minus_log(real probability) noexcept nogil:
     """-log(probability), subnormals included."""
     return ZERO - finish_log(begin_log_probability(ZERO, probability * SCALE))
 

@@ -73,7 +73,27 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report(Result):
-    """One model's log loss. A figure that is undefined is NaN, and one that does not apply is None."""
+    """One model's log loss. A figure that is undefined is NaN, and one that does not apply is None.
+
+    Attributes
+    ----------
+    count, impossible : int
+        The samples scored, and those with an infinite loss.
+    log_loss, stderr, perplexity : float
+        The mean loss, its standard error, and exp of the mean.
+    normalized_entropy : float
+        The loss over the entropy of the labels' frequencies. Below 1 beats the best constant.
+    calibration : float or None
+        Binary only: predicted over observed positives.
+    quantiles : dict
+        From level to loss, within 0.8%.
+    worst : list of dict
+        The "index", "id" and "value" of the largest losses.
+    groups : mapping
+        From each key of `by` to its own Report.
+    inputs : dict or None
+        What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out".
+    """
 
     count: int
     log_loss: float
@@ -90,7 +110,31 @@ class Report(Result):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison(Result):
-    """Model b against model a. A figure that is undefined is NaN, and one that needs missing labels is None."""
+    """Model b against model a. A figure that is undefined is NaN, and one that needs missing labels is None.
+
+    Attributes
+    ----------
+    count, clusters : int
+        The samples and the clusters scored.
+    log_loss_a, log_loss_b, perplexity_a, perplexity_b, perplexity_ratio : float
+        Each model's own, and b's perplexity over a's.
+    difference, stderr, interval : float, float, tuple
+        The mean of b's loss less a's, its paired standard error, and its 95% interval.
+    kl, kl_stderr, kl_quantiles : float, float, dict
+        Of KL(a || b).
+    same_top : float
+        The share of samples where both favour the same class.
+    delta_p : dict
+        The "mean", "rms" and "quantiles" of b's probability of the true class less a's.
+    impossible_a, impossible_b, kl_infinite : int
+        The samples with an infinite loss or KL.
+    worst : list of dict
+        The "index", "id" and "value" of the largest KLs.
+    groups : mapping
+        From each key of `by` to its own Comparison.
+    inputs : dict or None
+        What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out".
+    """
 
     count: int
     clusters: int | None = None

@@ -10,7 +10,7 @@ import polars as pl
 
 from logscore._errors import Option, Words
 from logscore.bulk.sources import text
-from logscore.bulk.sources.holdings import MISSING
+from logscore.bulk.sources.contents import MISSING
 from logscore.bulk.sources.rows import Reading
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from logscore._extras import require
-from logscore.bulk.sources.holdings import Holding, holding_of_type
+from logscore.bulk.sources.contents import Content, content_of_type
 from logscore.bulk.sources.rows import Reading, counted_from
-from logscore.bulk.sources.table import Chunk, Table, Take, reading
+from logscore.bulk.sources.table import Decoded, Table, Take, reading
 
 pa, pq = require("pyarrow", "files"), require("pyarrow.parquet", "files")
 
@@ -48,12 +48,14 @@ class _Typed(Table):
         super().__init__(path, schema.names, partition)
 
     @property
-    def has_default_index(self) -> bool:
+    def index_range(self) -> range | None:
         indexes = (self.schema.pandas_metadata or {}).get("index_columns", [])
-        return any(isinstance(index, dict) and (index["start"], index["step"]) == (0, 1) for index in indexes)
+        return next(
+            (range(each["start"], each["stop"], each["step"]) for each in indexes if isinstance(each, dict)), None
+        )
 
-    def stores(self, column: str) -> Holding:
-        return holding_of_type(self.schema.field(column).type)
+    def stores(self, column: str) -> Content:
+        return content_of_type(self.schema.field(column).type)
 
     def can_compare(self, wanted: Any) -> bool:
         """Polars refuses a time zone that is an offset."""
@@ -73,16 +75,16 @@ class PolarsOnly(Table):
             self.schema = self.scan.collect_schema()
         super().__init__(path, self.schema.names(), partition)
 
-    def stores(self, column: str) -> Holding:
-        return holding_of_type(self.schema[column])
+    def stores(self, column: str) -> Content:
+        return content_of_type(self.schema[column])
 
-    def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
+    def chunks(self, columns: dict[str, Reading]) -> Iterator[Decoded]:
         with reading(self.path, self.form):
             scan = self.scan.select(pl.nth([self.positions[name] for name in columns]))
             rows, step = self.scan.select(pl.len()).collect().item(), max(1, SCANNED_VALUES // 8 // len(columns))
             for start in range(0, rows, step):
                 frame = scan.slice(start, step).collect()
-                yield Chunk(frame, counted_from(str(self.path), start), (start + frame.height) / rows)
+                yield Decoded(frame, counted_from(str(self.path), start), (start + frame.height) / rows)
 
 
 class Parquet(_Typed):
@@ -156,12 +158,12 @@ class Parquet(_Typed):
 
         return take
 
-    def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
+    def chunks(self, columns: dict[str, Reading]) -> Iterator[Decoded]:
         first = 0
         with reading(self.path, "Parquet", *DAMAGE):
             for frame in _not_too_small(self._frames(columns)):
                 done = (first + frame.height) / max(self.metadata.num_rows, 1)
-                yield Chunk(frame, counted_from(str(self.path), first), done)
+                yield Decoded(frame, counted_from(str(self.path), first), done)
                 first += frame.height
             if first != self.metadata.num_rows:
                 raise OSError(f"{first:,} of its {self.metadata.num_rows:,} rows were found")
@@ -189,14 +191,14 @@ class Arrow(_Typed):
         with reading(path, "Arrow IPC", *DAMAGE), pa.OSFile(str(path)) as file:
             super().__init__(path, _open_ipc(file)[0], partition)
 
-    def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
+    def chunks(self, columns: dict[str, Reading]) -> Iterator[Decoded]:
         first = 0
         with reading(self.path, "Arrow IPC", *DAMAGE), pa.OSFile(str(self.path)) as file:
             _, batches = _open_ipc(file, sorted(self.positions[name] for name in columns))
             size, read = file.size(), 0.0
             for frame in _not_too_small(frame for batch in batches for frame in _checked(batch)):
                 read += frame.estimated_size() * len(self.stored) / len(columns)
-                yield Chunk(frame, counted_from(str(self.path), first), min(read / size, 1))
+                yield Decoded(frame, counted_from(str(self.path), first), min(read / size, 1))
                 first += frame.height
 
 

@@ -140,7 +140,7 @@ def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     }
     preds = [name for name in arrays if name.startswith("pred")]
     y_shape = arrays["y"].shape if "y" in arrays else None
-    axes = class_axes(y_shape, [arrays[name].shape for name in preds], summary.options.axis)
+    axes = class_axes(y_shape, {name: arrays[name].shape for name in preds}, summary.options.axis)
     most_axes = max(arrays[name].ndim for name in preds)
     rows: dict[str, tuple[int, ...]] = dict.fromkeys(arrays, ())
     for name, axis in zip(["y", *preds], axes, strict=True):

@@ -17,9 +17,9 @@ import polars as pl
 from logscore._errors import BadInput
 from logscore._inputs.classes import folded
 from logscore.bulk.sources.cells import BadRow, Lines, Parsed
-from logscore.bulk.sources.holdings import Holding, holding_of_cells
+from logscore.bulk.sources.contents import Content, content_of_cells
 from logscore.bulk.sources.rows import Locate, Reading
-from logscore.bulk.sources.table import Chunk, Table, reading
+from logscore.bulk.sources.table import Decoded, Table, reading
 from logscore.bulk.sources.text import LONGEST_ROW, TextFile
 
 SEPARATORS = [",", ";", "\t", "|"]
@@ -62,8 +62,8 @@ class Delimited(Table):
     def is_untyped(self, wanted: Any) -> bool:
         return self.names.find(wanted) not in self.partition
 
-    def stores(self, column: str) -> Holding:
-        return holding_of_cells(self._cells(self.positions[column]))
+    def stores(self, column: str) -> Content:
+        return content_of_cells(self._cells(self.positions[column]))
 
     def sample(self, column: str) -> list[str]:
         name = self.names.find(column)
@@ -94,13 +94,13 @@ class Delimited(Table):
                     yield ahead.popleft()
             yield from ahead
 
-    def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]:
+    def chunks(self, columns: dict[str, Reading]) -> Iterator[Decoded]:
         first = self.header + 2  # rows are numbered as a spreadsheet shows them
         try:
             with reading(self.path, "CSV", *DAMAGE):
                 for future, done in self._parsed(columns):
                     frame, kept, rows = future.result()
-                    yield Chunk(frame, self._locate(first, kept), done)
+                    yield Decoded(frame, self._locate(first, kept), done)
                     first += rows
         except BadRow as error:
             raise BadInput(f"{self.path}, row {first + error.row}", *error.fault) from None

@@ -10,15 +10,16 @@ from logscore.bulk.sources.roles import Witness
 from logscore.bulk.sources.rows import Field, Rows
 from logscore.bulk.sources.series import TEXT, as_text, keys_in, shown
 
-# Two models' own outputs, such as a predicted class, may be each other's in another order by chance, but not over
-# this many different values.
-CONVINCING_VALUES = 8
+# Two models' own outputs, such as a predicted class, may be each other's in another order by chance. But they do not
+# then take many values, or disagree almost as often as unrelated rows would.
+MANY_VALUES = 8
+MANY_ROWS = 12
 
 
 def _numbers_if_spelled(keys: pl.Series, others: pl.DataType) -> pl.Series:
     """A CSV file spells what another file stores as a number or a truth value."""
     if not (
-        keys.dtype == pl.Boolean or (isinstance(keys.dtype, TEXT) and (others.is_integer() or others == pl.Boolean))
+        keys.dtype == pl.Boolean or (isinstance(keys.dtype, TEXT) and (others.is_numeric() or others == pl.Boolean))
     ):
         return keys
     texts = keys.cast(pl.String)
@@ -41,6 +42,8 @@ class _Evidence:
     example: str = ""  # of a row that differs
     balance: int = 0  # the digests of one side's differing values less the other's: 0 if they are the same values
     has_repeats: bool = False
+    differing: int = 0  # rows
+    differing_by_chance: float = 0
     values: set[str] = field(default_factory=set)  # a few that differ
 
     def add(self, fields: list[Field]) -> None:
@@ -60,19 +63,25 @@ class _Evidence:
             raise self.refusal()
         ours, theirs = (as_text(each.gather(rows), each.dtype) for each in (a, b))
         self.balance += int(ours.hash().to_numpy().sum()) - int(theirs.hash().to_numpy().sum())
-        if len(self.values) < CONVINCING_VALUES:
-            self.values.update(ours.unique().head(CONVINCING_VALUES))
+        self.differing += len(rows)
+        self.differing_by_chance += len(a) - float((a.unique_counts().cast(pl.Float64) ** 2).sum()) / len(a)
+        if len(self.values) < MANY_VALUES:
+            self.values.update(ours.unique().head(MANY_VALUES))
 
     @property
     def shows_disorder(self) -> bool:
         is_reordered = bool(self.example) and self.balance % 2**64 == 0
         if self.witness.weight == "describes rows":
             return is_reordered or (bool(self.example) and not self.has_repeats)
-        return is_reordered and (not self.has_repeats or len(self.values) >= CONVINCING_VALUES)
+        look_unrelated = self.differing >= max(MANY_ROWS, 0.6 * self.differing_by_chance)
+        return is_reordered and (not self.has_repeats or len(self.values) >= MANY_VALUES or look_unrelated)
 
     def refusal(self) -> BadInput:
         witness = self.witness
-        join: Words = ("join them on an id with ", Option("on", None if self.has_repeats else witness.name))
+        join: Words = (
+            "sort both alike, or join them on an id with ",
+            Option("on", None if self.has_repeats else witness.name),
+        )
         if witness.weight != "must agree":
             join += (
                 "; if they do belong together as they stand, drop that column or name their id with ",
@@ -87,12 +96,12 @@ def in_checked_order(batches: Iterator[Rows], witnesses: list[Witness]) -> Itera
     for batch in batches:
         # A later file may lack a column, or hold it in a form that cannot be read.
         evidence = [
-            each for each in evidence if all(role is None or role in batch.columns for role in each.witness.roles)
+            each
+            for each in evidence
+            if all(isinstance(role, range) or role in batch.columns for role in each.witness.roles)
         ]
         for each in evidence:
-            each.add(
-                [batch.columns[role] if role else _default_index(start, batch.count) for role in each.witness.roles]
-            )
+            each.add([_field(role, batch, start) for role in each.witness.roles])
         yield batch
         start += batch.count
     for each in evidence:
@@ -100,5 +109,9 @@ def in_checked_order(batches: Iterator[Rows], witnesses: list[Witness]) -> Itera
             raise each.refusal()
 
 
-def _default_index(start: int, count: int) -> Field:
-    return Field(pl.int_range(start, start + count, eager=True), [], lambda row: "the other's default index")
+def _field(role: str | range, batch: Rows, start: int) -> Field:
+    if isinstance(role, str):
+        return batch.columns[role]
+    first = role.start + start * role.step
+    index = pl.int_range(first, first + batch.count * role.step, role.step, eager=True)
+    return Field(index, [], lambda row: f"row {start + row} of an index that pandas saved")

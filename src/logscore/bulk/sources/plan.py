@@ -9,7 +9,7 @@ from typing import Any, Literal
 from numpy.exceptions import AxisError
 
 from logscore._errors import BadInput, Option
-from logscore.bulk.sources.forks import require_polars
+from logscore.bulk.forks import require_polars
 from logscore.bulk.sources.roles import Assignment, Witness
 from logscore.bulk.sources.rows import WITNESS, Reading, Rows, side_by_side
 from logscore.bulk.sources.sources import Frame, Tables, Tensors

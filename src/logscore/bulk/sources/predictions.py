@@ -54,27 +54,32 @@ def _odd_column(
 ) -> tuple[Any, str] | None:
     """A column that does not look like the others, and why."""
     names = columns.names
-    holdings = {name: source.holds(name) for name in names}
-    usual = "floats" if "floats" in holdings.values() else "integers"
-    for name, holding in holdings.items():
-        if holding not in (usual, "integers", None):
-            return name, f"holds {holding}"
+    contents = {name: source.holds(name) for name in names}
+    usual = "floats" if "floats" in contents.values() else "integers"
+    for name, content in contents.items():
+        if content not in (usual, "integers", None):
+            return name, f"holds {content}"
+    numbered = are_numbered_alike(columns)
+    odd = dict.fromkeys(
+        outside_pattern(columns) if options.labels is None else (), "breaks the pattern of the other names"
+    )
+    odd |= {
+        name: "holds integers among floats" for name in names if contents[name] == "integers" != usual and not numbered
+    }
     ids = [name for name in names if LOOKS_LIKE_ID.search(str(name))]
-    integers = [name for name in names if holdings[name] == "integers" != usual and not are_numbered_alike(columns)]
-    strays = outside_pattern(columns)
-    if not (ids or integers or strays):
+    if not (odd or ids):
         return None
-    # Labels that match the columns show that a shared word is part of some classes' names, and vouch for those named.
     named = _named_by_labels(columns, labelled)
     for name in set(ids).difference(named or ()):
         return name, "looks like an id"
-    if named is None and strays:
-        return strays[0], "breaks the pattern of the other names"
-    integers = [name for name in integers if name not in (named or ())]
-    if integers and named is not None and options.kind != "logits":  # a rare class may begin with nothing but 0 and 1
-        is_harmless = _sum_to_one(source, names) if options.kind == "probs" else not _first_rows(source, integers).any()
-        integers = [] if is_harmless else integers
-    return (integers[0], "holds integers among floats") if integers else None
+    suspects = [name for name in odd if name not in (named or ())]
+    if suspects and options.kind != "logits":
+        is_empty = ~_first_rows(source, suspects).any(axis=0)
+        # A rare class may begin with zeros alone. They change no sum, but would move the classes after them.
+        may_be_empty = named is not None or len(columns.spellings) > 1
+        if (may_be_empty or not is_empty.any()) and (is_empty.all() or _sum_to_one(source, names)):
+            return None
+    return (suspects[0], odd[suspects[0]]) if suspects else None
 
 
 def class_columns_among(
@@ -96,7 +101,7 @@ def class_columns_among(
     rising = rising_order(columns)
     if rising is None or rising == sorted(rising):
         return names
-    if labels is None and not columns.is_made_up:
-        return [names[at] for at in rising]  # so that class k is at position k, as it is in an array beside them
+    if labels is None and not (columns.is_made_up and _named_by_labels(columns, labelled) is None):
+        return names
     cause = f"the columns {listing(names, 10)} are read by position, but do not stand in the order of their numbers"
     raise BadInput(f"{source.name}: {cause}; list them in the classes' order with ", Option(role))

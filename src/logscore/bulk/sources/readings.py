@@ -37,7 +37,7 @@ def _labels_are_text(source: Source, name: Any, classes: Any, options: Options) 
     columns = class_columns(as_list(classes))
     if options.labels is not None or columns is None:
         return False
-    names_some = not columns.are_numbers and not columns.is_made_up
+    names_some = not columns.are_numbers and not columns.is_default_index
     cells = source.first.sample(name)
     return source.holds(name) == "text" or (names_some and any(columns.spelled_at(cell) is not None for cell in cells))
 

@@ -9,7 +9,7 @@ from logscore._inputs.classes import class_columns, folded
 from logscore.bulk.sources.names import LOOKS_LIKE_ID, SAVED_INDEX, as_list
 from logscore.bulk.sources.predictions import check_lone_column, class_columns_among
 from logscore.bulk.sources.rows import WITNESS
-from logscore.bulk.sources.sources import ROW_INDEX, Frame, Source, Tables, Tensors
+from logscore.bulk.sources.sources import Frame, Source, Tables, Tensors
 from logscore.bulk.summary.options import Options
 
 
@@ -24,14 +24,21 @@ class Assignment:
 class Witness(NamedTuple):
     """A column that two tables share, which can show that their rows are not in the same order."""
 
-    roles: tuple[str | None, str | None]  # under which each is read; None: it has pandas' default index
-    name: Any  # None: an index
+    roles: tuple[str | range, str | range]  # under which each is read, or the index that pandas saved in no column
+    name: Any  # to join on, if it looks fit for that
     weight: Literal["must agree", "describes rows", "may be an output"]
 
 
 def _unclaimed(source: Source, claimed: list[Any]) -> list[Any]:
-    taken = set(map(folded, [*claimed, *(source.first.partition if isinstance(source, Tables) else ())]))
-    return [name for name in source.names.all if folded(name) not in taken and not SAVED_INDEX.fullmatch(str(name))]
+    taken = {name for wanted in claimed for name in source.names.matches(wanted)}
+    if isinstance(source, Tables):
+        taken.update(source.first.partition)
+    return [name for name in source.names.all if name not in taken and not SAVED_INDEX.fullmatch(str(name))]
+
+
+def _candidates(source: Source, claimed: list[Any]) -> list[Any]:
+    """For a role that the user has named no column for."""
+    return _unclaimed(source, claimed + (source.index_names if isinstance(source, Frame) else []))
 
 
 def _only(source: Source, left: list[Any], wanted: str, role: str) -> Any:
@@ -45,7 +52,7 @@ def _only(source: Source, left: list[Any], wanted: str, role: str) -> Any:
 
 def _labels(truth: Source, claimed: list[Any], classes: Any) -> Any:
     """The truth's columns that spell the predictions' classes, or else its only column without a role."""
-    left = [name for name in _unclaimed(truth, claimed) if folded(name) != "usage"]
+    left = [name for name in _candidates(truth, claimed) if folded(name) != "usage"]
     if isinstance(truth, Tensors):
         return _only(truth, left, "labels", "y")
     if all(name in truth.names for name in as_list(classes)):
@@ -81,7 +88,7 @@ def assign(
         source = holders[role].source
         if spec is None:
             # `label` names the truth's labels, and may name the predictions too.
-            left = _unclaimed(source, claimed + label) or _unclaimed(source, claimed)
+            left = _candidates(source, claimed + label) or _candidates(source, claimed)
             spec = _only(source, left, "predictions", role) if isinstance(source, Tensors) or len(left) < 2 else left
             if isinstance(source, Tables):
                 source.allow_only(claimed + label)
@@ -139,11 +146,9 @@ def _settle_classes(
 
 
 def _index_of(source: Tables | Frame) -> list[Any]:
-    """The saved index's column, or None for a default index; or nothing if there is neither."""
+    """The saved index's column or its range, or nothing."""
     saved = [name for name in source.names.all if SAVED_INDEX.fullmatch(str(name)) and source.can_compare(name)]
-    if saved or not source.has_pandas_index:
-        return saved[:1]
-    return [ROW_INDEX if isinstance(source, Frame) else None]
+    return saved[:1] or ([] if source.unnamed_index is None else [source.unnamed_index])
 
 
 def _shared_columns(pair: tuple[Assignment, Assignment], named: dict[str, Any], is_truth: bool) -> list[Any]:
@@ -162,9 +167,11 @@ def _shared_columns(pair: tuple[Assignment, Assignment], named: dict[str, Any], 
         elif is_truth or LOOKS_LIKE_ID.search(str(name)):
             found.append((name, name, name, "describes rows"))
         elif first.holds(name) != "floats":
-            found.append((name, name, name, "may be an output"))
+            found.append((name, name, name if first.holds(name) == "text" else None, "may be an output"))
     indexes = _index_of(first) + _index_of(second)
-    return found + [(*indexes, None, "may be an output")] * (len(indexes) == 2 and indexes != [None, None])
+    return found + [(*indexes, None, "may be an output")] * (
+        len(indexes) == 2 and not (isinstance(indexes[0], range) and indexes[0] == indexes[1])
+    )
 
 
 def add_witnesses(assignments: list[Assignment], others: dict[str, Any], has_truth: bool) -> list[Witness]:
@@ -178,8 +185,10 @@ def add_witnesses(assignments: list[Assignment], others: dict[str, Any], has_tru
     ]
     witnesses = []
     for number, (pair, (*columns, name, weight)) in enumerate(shared):
-        roles = [None if column is None else f"{WITNESS}{number} {side}" for side, column in enumerate(columns)]
+        roles = [
+            column if isinstance(column, range) else f"{WITNESS}{number} {side}" for side, column in enumerate(columns)
+        ]
         for each, role, column in zip(pair, roles, columns, strict=True):
-            each.roles |= {role: column} if role else {}
+            each.roles |= {role: column} if isinstance(role, str) else {}
         witnesses.append(Witness((roles[0], roles[1]), name, weight))
     return witnesses

@@ -12,16 +12,18 @@ from typing import Any
 from logscore._errors import BadInput, Option
 from logscore._extras import require
 from logscore._inputs.frames import is_a
+from logscore.bulk.forks import require_polars
+from logscore.bulk.output.per_sample import Samples, per_sample_writer
 from logscore.bulk.sources.dask import DaskFrame, summarise_frame
 from logscore.bulk.sources.names import as_list
-from logscore.bulk.sources.per_sample import per_sample_writer
+from logscore.bulk.sources.paths import suffix_of
 from logscore.bulk.sources.plan import Plan
 from logscore.bulk.sources.readings import readings
 from logscore.bulk.sources.roles import add_witnesses, assign
 from logscore.bulk.sources.rows import Rows
 from logscore.bulk.sources.scheduler import S, is_dask, merge_parts
 from logscore.bulk.sources.sources import Source, Tables, Tensors, open_source
-from logscore.bulk.sources.updates import feed_in_lanes, feed_in_turn
+from logscore.bulk.sources.updates import Keep, update_in_lanes, update_in_turn
 from logscore.bulk.summary.options import Options
 
 PROGRESS_DELAY = 1.0  # seconds of work before the bar appears
@@ -87,7 +89,7 @@ def _plan(
 
 
 def _summarise_part(template: S, plan: Plan) -> S:
-    return feed_in_turn(template.empty_like(), plan.batches())
+    return update_in_turn(template.empty_like(), plan.batches())
 
 
 def _with_bar(batches: Iterator[Rows], stack: ExitStack) -> Iterator[Rows]:
@@ -101,6 +103,17 @@ def _with_bar(batches: Iterator[Rows], stack: ExitStack) -> Iterator[Rows]:
         rows += batch.count
         bar.set_postfix_str(f"{rows:,} rows", refresh=False)
         bar.update(min(batch.done, 1) - bar.n)
+
+
+def _writer(path: Path, inputs: list[Path], shape: tuple[int, ...] | None, stack: ExitStack) -> Keep:
+    suffix = suffix_of(path)
+    write = stack.enter_context(per_sample_writer(path, suffix, inputs, shape))
+    if suffix == ".npy":  # which holds no keys, and so needs no Polars
+        return lambda batch, values: write(Samples(values, {}, ""))
+    require_polars()
+    from logscore.bulk.sources.series import with_keys
+
+    return lambda batch, values: write(with_keys(batch, values))
 
 
 def summarise(
@@ -139,11 +152,11 @@ def summarise(
             batches, write = plan.batches(), None
             if per_sample is not None:
                 inputs = [file for each in plan.assignments for file in each.source.files]
-                write = stack.enter_context(per_sample_writer(Path(per_sample), inputs, plan.sample_shape))
+                write = _writer(Path(per_sample), inputs, plan.sample_shape, stack)
             if progress is not False and sys.stderr and sys.stderr.isatty() and find_spec("tqdm"):
                 batches = _with_bar(batches, stack)
-            feed = feed_in_lanes if isinstance(plan.assignments[0].source, Tables) else feed_in_turn
-            feed(summary, batches, write)
+            update = update_in_lanes if isinstance(plan.assignments[0].source, Tables) else update_in_turn
+            update(summary, batches, write)
         if not summary.seen:
             raise ValueError(f"{plan.assignments[0].source.name}: there are no rows to score")
     summary._note_inputs(plan.inputs())

@@ -8,7 +8,8 @@ import polars as pl
 
 from logscore._extras import require
 from logscore._inputs.keys import key_text, key_value
-from logscore.bulk.sources.rows import Field
+from logscore.bulk.output.per_sample import Samples, Values
+from logscore.bulk.sources.rows import Field, Rows
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 UUID_TEXT = r"(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$"
@@ -33,6 +34,17 @@ def to_polars(values: Any) -> Any:
     if values.ndim == 1 and values.dtype == object and len(values) and isinstance(values.iloc[0], int | UUID):
         return _from_objects(values.to_numpy(na_value=None).tolist())
     return pl.from_pandas(values)
+
+
+def with_keys(batch: Rows, values: Values) -> Samples:
+    """For a per-sample file: the ids, groups and clusters under their own names."""
+    columns = {}
+    for role in filter(batch.columns.__contains__, ("on", "ids", "by", "cluster")):
+        name, keys = str(next(iter(batch.columns[role].names), role)), to_polars(batch.columns[role].values)
+        is_text = isinstance(keys.dtype, TEXT) or keys.dtype in (pl.Int128, pl.UInt128)  # Parquet has no such integers
+        columns[role if name in values else name] = keys.cast(pl.String) if is_text else keys
+    first = next(iter(batch.columns.values()))
+    return Samples(values, columns, first.locate(first.first))
 
 
 def keys_in(field: Field) -> pl.Series:

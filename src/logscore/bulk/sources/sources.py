@@ -12,8 +12,8 @@ from logscore._extras import require
 from logscore._inputs.arrays import as_array
 from logscore._inputs.classes import folded
 from logscore._inputs.frames import column_names, is_a
-from logscore.bulk.sources.forks import require_polars
-from logscore.bulk.sources.holdings import Holding, holding_of_type
+from logscore.bulk.forks import require_polars
+from logscore.bulk.sources.contents import Content, content_of_type
 from logscore.bulk.sources.names import SAVED_INDEX, Names
 from logscore.bulk.sources.paths import find_files, format_of, partitions
 from logscore.bulk.sources.rows import Field, Reading, Rows, counted_from
@@ -73,10 +73,10 @@ class Tables(_Files):
     has_default_columns = False
 
     @property
-    def has_pandas_index(self) -> bool:
-        return len(self.files) == 1 and self.first.has_default_index
+    def unnamed_index(self) -> range | None:
+        return self.first.index_range if len(self.files) == 1 else None
 
-    def holds(self, name: Any) -> Holding:
+    def holds(self, name: Any) -> Content:
         return self.first.holds(name)
 
     def can_compare(self, name: Any) -> bool:
@@ -146,30 +146,41 @@ class Frame:
     def names(self) -> Names:
         if is_a(self.frame, "polars", "LazyFrame"):
             return Names(self.name, self.frame.collect_schema().names())
-        return Names(self.name, column_names(self.frame) or [])
+        return Names(self.name, (column_names(self.frame) or []) + self.index_names)
 
     @property
     def has_default_columns(self) -> bool:
         return is_a(getattr(self.frame, "axes", [None])[-1], "pandas", "RangeIndex") and self.frame.columns.start == 0
 
     @property
-    def has_pandas_index(self) -> bool:
-        return is_a(self.frame, "pandas", "DataFrame") and self.frame.index.nlevels == 1
+    def unnamed_index(self) -> object:
+        """What to ask for to get it, if there is one."""
+        return ROW_INDEX if is_a(self.frame, "pandas", "DataFrame") and not self.index_names else None
+
+    @cached_property
+    def index_names(self) -> list[Any]:
+        """The levels of a pandas index that have names, which serve as columns where they are asked for."""
+        names = self.frame.index.names if is_a(self.frame, "pandas", "DataFrame") else []
+        return [name for name in names if name is not None and name not in self.frame.columns]
 
     @cached_property
     def _types(self) -> dict[Any, Any]:
         frame = self.frame
         if hasattr(type(frame), "collect_schema"):
             return dict(frame.collect_schema())
-        return dict(zip(self.names.all, frame.dtypes if hasattr(frame, "iloc") else frame.schema.types, strict=True))
+        types = list(frame.dtypes if hasattr(frame, "iloc") else frame.schema.types)
+        types += [frame.index.get_level_values(name).dtype for name in self.index_names]
+        return dict(zip(self.names.all, types, strict=True))
 
-    def holds(self, name: Any) -> Holding:
+    def holds(self, name: Any) -> Content:
         stored_as = self._types[name := self.names.find(name)]
         if is_a(stored_as, "pandas", "CategoricalDtype"):
             stored_as = stored_as.categories.dtype
         if str(stored_as).lower() == "object":
-            stored_as = next((type(value).__name__ for value in self._first_rows()[name] if value is not None), None)
-        return holding_of_type(stored_as)
+            stored_as = next(
+                (type(value).__name__ for value in self.pick(self._first_rows(), name) if value is not None), None
+            )
+        return content_of_type(stored_as)
 
     def can_compare(self, name: Any) -> bool:
         return len(self.names.matches(name)) == 1 and self.holds(name) not in (None, "lists")
@@ -180,18 +191,23 @@ class Frame:
 
     def head(self, names: list[Any], reading: Reading) -> list[list[Any]]:
         rows = self._first_rows()
-        return [as_array(rows[name]).tolist() for name in names]
+        return [as_array(self.pick(rows, name)).tolist() for name in names]
 
     def pick(self, frame: Any, spec: Any) -> Any:
         """The column or columns of a slice of this frame."""
         if spec is ROW_INDEX:
-            return frame.index.to_series()
+            return frame.index.get_level_values(-1).to_series()
         names = self.names.find_all(spec)
         if not isinstance(spec, list):
-            return frame[names[0]]
+            is_level = names[0] in self.index_names
+            return frame.index.get_level_values(names[0]).to_series() if is_level else frame[names[0]]
+        if not hasattr(frame, "iloc"):
+            return frame.select(names) if hasattr(frame, "column_names") else frame[names]
+        places = {name: place for place, name in enumerate(frame.columns)}  # pandas takes [False, True] for a mask
+        columns = frame.iloc[:, [places[name] for name in names]]
         if self.has_default_columns and sorted(names) != list(range(len(names))):  # 1, 2, 3 after the labels in 0
-            return frame[names].set_axis(range(len(names)), axis=1)
-        return frame.select(names) if hasattr(frame, "column_names") else frame[names]
+            return columns.set_axis(range(len(names)), axis=1)
+        return columns
 
     def _slices(self, names: list[Any]) -> Iterator[tuple[Any, float]]:
         if is_a(self.frame, "polars", "LazyFrame"):

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from logscore.bulk.sources.holdings import Holding, holding_of_type
+from logscore.bulk.sources.contents import Content, content_of_type
 from logscore.bulk.sources.names import Names
 from logscore.bulk.sources.rows import WITNESS, Field, Locate, Reading, Rows
 
 Take = Callable[[int], Any]  # gives the next so many rows of a column
 
 
-class Chunk(NamedTuple):
+class Decoded(NamedTuple):
     frame: pl.DataFrame
     locate: Locate
     done: float
@@ -46,19 +46,19 @@ class Table(ABC):
         self.names = Names(str(path), stored + list(self.partition))
 
     @abstractmethod
-    def chunks(self, columns: dict[str, Reading]) -> Iterator[Chunk]: ...
+    def chunks(self, columns: dict[str, Reading]) -> Iterator[Decoded]: ...
 
     @abstractmethod
-    def stores(self, column: str) -> Holding: ...
+    def stores(self, column: str) -> Content: ...
 
-    def holds(self, wanted: Any) -> Holding:
+    def holds(self, wanted: Any) -> Content:
         name = self.names.find(wanted)
-        return holding_of_type(type(self.partition[name]).__name__) if name in self.partition else self.stores(name)
+        return content_of_type(type(self.partition[name]).__name__) if name in self.partition else self.stores(name)
 
     @property
-    def has_default_index(self) -> bool:
-        """Whether pandas saved it with one, which takes no column."""
-        return False
+    def index_range(self) -> range | None:
+        """The index that pandas saved, if it is a range, which takes no column."""
+        return None
 
     def is_untyped(self, wanted: Any) -> bool:
         """Whether the column is text that is parsed as its role demands."""
@@ -66,7 +66,7 @@ class Table(ABC):
 
     def holds_text(self, wanted: Any) -> bool | None:
         """As a key. None if the column has no type, as when all of it is null."""
-        return self.is_untyped(wanted) or (holding := self.holds(wanted)) and holding == "text"
+        return self.is_untyped(wanted) or (content := self.holds(wanted)) and content == "text"
 
     def can_compare(self, wanted: Any) -> bool:
         return len(self.names.matches(wanted)) == 1 and (

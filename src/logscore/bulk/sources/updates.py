@@ -1,14 +1,16 @@
 """Gives batches to a summary: one after another, or on several threads while others decode."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from logscore._driver.team import default_threads
-from logscore.bulk.sources.per_sample import Values, Write
+from logscore.bulk.output.per_sample import Values
 from logscore.bulk.sources.rows import Rows
 from logscore.bulk.sources.scheduler import S
+
+Keep = Callable[[Rows, Values], None]  # takes a batch's per-sample values
 
 # A lane is a summary that takes every LANES-th batch. Their number does not follow the threads, so neither do the sums.
 LANES = 4
@@ -31,7 +33,7 @@ def _update(summary: Any, batch: Rows, start: int | None, keeps_values: bool) ->
     return out
 
 
-def feed_in_turn(summary: S, batches: Iterator[Rows], write: Write | None = None) -> S:
+def update_in_turn(summary: S, batches: Iterator[Rows], write: Keep | None = None) -> S:
     for batch in batches:
         values = _update(summary, batch, None, write is not None)
         if write:
@@ -39,7 +41,7 @@ def feed_in_turn(summary: S, batches: Iterator[Rows], write: Write | None = None
     return summary
 
 
-def feed_in_lanes(summary: S, batches: Iterator[Rows], write: Write | None) -> S:
+def update_in_lanes(summary: S, batches: Iterator[Rows], write: Keep | None) -> S:
     """For tables on disk. Their decoder has threads of its own, which a team of ours would keep waiting for."""
     threads = summary.options.threads or default_threads()
     lanes = [summary.empty_like(threads=max(1, threads // (2 * LANES))) for _ in range(LANES)]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logscore import measures
-from logscore._driver import driver
+from logscore._docstrings import with_shared_parameters
 from logscore._driver.team import default_threads
 from logscore._errors import BadSample
 from logscore._inputs.labels import label_list
@@ -64,6 +64,7 @@ def _uninterrupted(wanted: bool) -> Iterator[None]:
 class Summary:
     PER_SAMPLE: ClassVar[tuple[str, ...]]  # the values that `out` receives, if they are found
 
+    @with_shared_parameters
     def __init__(
         self,
         *,
@@ -77,7 +78,12 @@ class Summary:
         threads: int | None = None,
         worst: int = 10,
     ) -> None:
-        """The options are those of `log_loss`. `worst` is how many of the worst samples to list."""
+        """Begins an empty summary.
+
+        Parameters
+        ----------
+        {shared}
+        """
         measures.log_loss(0, (1.0, 0.0), kind=kind, eps=eps, base=base, threads=threads)  # checks them
         if not 0 <= as_index(worst) <= MOST_WORST:
             raise ValueError(f"worst must be from 0 to {MOST_WORST:,}, not {worst!r}")
@@ -134,7 +140,17 @@ class Summary:
         return type(self)(**vars(self.options) | overrides)
 
     def merge(self, other: Self) -> Self:
-        """Add the samples of `other`. They follow this summary's own, unless `start` has placed them."""
+        """Add the samples of another summary. They follow this one's own, unless `start` has placed them.
+
+        Parameters
+        ----------
+        other : Evaluator or Comparer
+            Of the same class and options. It is left as it is.
+
+        Returns
+        -------
+        self
+        """
         if type(other) is not type(self):
             raise TypeError(f"only another {type(self).__name__} can be merged, not {type(other).__name__}")
         # Parts may be read differently and still be scored alike.
@@ -218,12 +234,9 @@ class Summary:
         return min(size, max(1, BLOCK_LABEL_VALUES // batch.classes)) if batch.y_is_rows else size
 
     def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
-        options, losses = self.options, scratch(name, math.prod(block.shape))
-        measure = driver.log_loss if batch.classes else driver.binary_log_loss
-        measure.score(
-            block.y, pred, options.kind, "none", block.mask, options.base, -1, None, None, options.eps, options.check,
-            losses.reshape(block.shape), options.threads,
-        )  # fmt: skip
+        losses = scratch(name, math.prod(block.shape))
+        measure: Any = measures.log_loss if batch.classes else measures.binary_log_loss
+        measure(block.y, pred, reduction="none", out=losses.reshape(block.shape), **self.options.scoring(block.mask))
         return losses
 
     @staticmethod

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from numbers import Real
-from operator import index as as_index
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from logscore import measures
+from logscore._driver.driver import whole_shape
 from logscore._errors import BadInput, BadSample, Option, concerning
 from logscore._inputs import labels as label_codes
 from logscore._inputs.arrays import as_array, objects_to_floats, read
@@ -22,7 +22,7 @@ from logscore.bulk.summary.ids import Ids, is_column
 from logscore.bulk.summary.keys import KeyCache
 from logscore.bulk.summary.named_classes import LinedUp, NamedClasses
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.shapes import class_axes, classes_last, cuts, spread, whole_shape
+from logscore.bulk.summary.shapes import class_axes, classes_last, cuts, spread
 
 Array = NDArray[Any]
 
@@ -93,9 +93,8 @@ class Batch:
         is_matrix = stored is not None and len(stored.shape) > 1 and stored.shape[-1] > 1
         lined_up = LinedUp(scored, is_matrix, self.options, known)
         arrays = [_numbers(lined_up.values[name], name) for name in names]
-        y_axis, *axes = class_axes(
-            None if stored is None else stored.shape, [array.shape for array in arrays], as_index(self.options.axis)
-        )
+        pred_shapes = {name: array.shape for name, array in zip(names, arrays, strict=True)}
+        y_axis, *axes = class_axes(None if stored is None else stored.shape, pred_shapes, self.options.axis)
         self.preds, widths = map(list, zip(*map(classes_last, arrays, axes), strict=True))
         self.classes: int = widths[0]  # 0: binary
         self.y: Array | None = None
@@ -125,6 +124,8 @@ class Batch:
         self._name_classes(lined_up, present)
 
     def _name_classes(self, lined_up: LinedUp, present: list[Any]) -> None:
+        if len(self._pred_names) > 1:
+            lined_up.check_series(self.classes)
         if self.classes:
             self.named_classes = named = lined_up.named_classes(present)
             self.slots = np.array(named.slots) if named and named.slots != sorted(named.slots) else None
@@ -257,12 +258,13 @@ class Batch:
         options, y, pred = self.options, self._given.get("y"), self._given[name]
         shared: dict[str, Any] = {"kind": options.kind, "reduction": "sum"}
         shared["sample_weight"] = self._given.get("sample_weight")
-        # A model without names has the other's classes, so that alone it could not be scored by the labels.
+        # One row as a baseline, or a model that has its classes from the other's names, cannot be scored alone.
         columns = class_columns(column_names(pred))
-        is_nameless = columns is None or columns.is_made_up
+        is_nameless = options.labels is None and (columns is None or columns.is_made_up)
         borrows_classes = is_nameless and self.named_classes is not None and self.named_classes.by_name
+        is_row = getattr(self, "classes", 0) > 0 and len(read(pred, name).shape) == 1
         try:
-            if y is not None and not (borrows_classes and options.labels is None and len(self._pred_names) > 1):
+            if y is not None and not (len(self._pred_names) > 1 and (borrows_classes or is_row)):
                 labelling: dict[str, Any] = {"labels": options.labels, "ignore_index": options.ignore_index}
                 measures.log_loss(y, pred, axis=options.axis, eps=options.eps, **shared, **labelling)
             elif hasattr(self, "weights"):

@@ -30,11 +30,12 @@ def _errors(table: KeyedSums, groups: Array | None, count: int) -> Array:
             deviations = weights * each(total(sums) / weight)
             deviations -= sums
             deviations /= each(weight)
-            roots = np.sqrt(total(np.square(deviations / SUM_SCALE)))
-            if np.isinf(roots).any():
-                shrunk = np.sqrt(total(np.square(deviations * (SHRINK / SUM_SCALE))))
-                roots = np.where(np.isinf(roots), shrunk / SHRINK, roots)
-            found.append(np.where(clusters > 1, np.sqrt(clusters / (clusters - 1)) * roots, np.nan))
+            bessel = clusters / (clusters - 1)
+            errors = np.sqrt(bessel * total(np.square(deviations / SUM_SCALE)))
+            if np.isinf(errors).any():
+                shrunk = np.sqrt(bessel * total(np.square(deviations * (SHRINK / SUM_SCALE))))
+                errors = np.where(np.isinf(errors), shrunk / SHRINK, errors)
+            found.append(np.where(clusters > 1, errors, np.nan))
     return np.stack(found, axis=1)
 
 

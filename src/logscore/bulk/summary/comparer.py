@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._driver import driver
+from logscore._docstrings import with_shared_parameters
 from logscore._driver.comparison import compare_rows
 from logscore.bulk.output.results import Comparison
 from logscore.bulk.summary.accumulator import Form, Scores
@@ -14,9 +14,10 @@ from logscore.bulk.summary.base import Summary, scratch
 from logscore.bulk.summary.batch import Batch, Block, computable
 from logscore.bulk.summary.moments import LEVELS
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.statistics import exp, result_from
+from logscore.bulk.summary.statistics import result_from
 from logscore.bulk.summary.student import critical_value
 from logscore.bulk.summary.tally import Role, compare_losses
+from logscore.measures import binary_kl_divergence, exp_or_inf
 
 Array = NDArray[Any]
 
@@ -32,11 +33,19 @@ SIGNED_LEVELS = (0.0, 0.001, *LEVELS[1:])
 
 
 class Comparer(Summary):
-    """Takes two models' predictions a batch at a time and gives a `Comparison`. It can be pickled and merged."""
+    """Takes two models' predictions a batch at a time and gives a `Comparison`. It can be pickled and merged.
+
+    Examples
+    --------
+    >>> running = Comparer(kind="logits")
+    >>> running.update(None, [[2.0, 0.0], [0.0, 1.0]], [[1.0, 0.0], [1.0, 0.0]]).result().same_top
+    0.5
+    """
 
     __module__ = "logscore"  # the name that a pickle stores
     PER_SAMPLE = ("log_loss_a", "log_loss_b", "difference", "kl", "delta_p", "same_top")
 
+    @with_shared_parameters
     def update(
         self,
         y: Any,
@@ -50,10 +59,22 @@ class Comparer(Summary):
         start: int | None = None,
         out: dict[str, Array] | None = None,
     ) -> Self:
-        """Add a batch, as `Evaluator.update` does. With y=None only the divergence is found.
+        """Add a batch. If it is refused, the summary stays as it was.
 
-        Samples with the same `cluster` count as one independent unit in the standard errors. `out` receives the
-        per-sample "kl" and "same_top", and with labels "log_loss_a", "log_loss_b", "difference" and "delta_p".
+        Parameters
+        ----------
+        y : array_like or None
+            The labels. With None, only the divergence is found.
+        pred_a, pred_b : array_like
+            The two models' predictions, as for `log_loss`.
+        out : dict, optional
+            Receives the per-sample "kl" and "same_top", and with labels "log_loss_a", "log_loss_b", "difference" and
+            "delta_p".
+        {shared}
+
+        Returns
+        -------
+        self
         """
         arguments = {"y": y, "pred_a": pred_a, "pred_b": pred_b, "sample_weight": sample_weight}
         self._update(arguments | {"by": by, "cluster": cluster, "ids": ids}, start, out)
@@ -81,10 +102,7 @@ class Comparer(Summary):
     def _score_binary(self, block: Block) -> list[Array]:
         options, (a, b) = self.options, block.preds
         kl = scratch("kl", math.prod(block.shape))
-        driver.binary_kl_divergence.score(
-            a, b, options.kind, "none", block.mask, options.base, -1, None, None, options.eps, options.check,
-            kl.reshape(block.shape), options.threads,
-        )  # fmt: skip
+        binary_kl_divergence(a, b, reduction="none", out=kl.reshape(block.shape), **options.scoring(block.mask))
         even = 0.5 if options.kind == "probs" else 0
         same_top = ((computable(a) > even) == (computable(b) > even)).ravel()
         return [kl, same_top if block.kept is None else same_top & block.kept]
@@ -127,9 +145,9 @@ def _comparison(options: Options, figures: dict[str, Any]) -> Comparison:
             "difference": difference,
             "stderr": stderrs["difference"],
             "interval": (difference - margin, difference + margin),
-            "perplexity_a": exp(a.mean * options.nats),
-            "perplexity_b": exp(b.mean * options.nats),
-            "perplexity_ratio": exp(difference * options.nats),
+            "perplexity_a": exp_or_inf(a.mean * options.nats),
+            "perplexity_b": exp_or_inf(b.mean * options.nats),
+            "perplexity_ratio": exp_or_inf(difference * options.nats),
             "impossible_a": int(a.infinite),
             "impossible_b": int(b.infinite),
             "delta_p": {

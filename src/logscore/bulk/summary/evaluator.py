@@ -5,23 +5,33 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from logscore._docstrings import with_shared_parameters
 from logscore.bulk.output.results import Report
 from logscore.bulk.summary.accumulator import Form, Scores
 from logscore.bulk.summary.base import LARGEST_BLOCK, SERIAL_SAMPLES, Summary
 from logscore.bulk.summary.batch import Batch, Block, computable
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.statistics import exp, result_from
+from logscore.bulk.summary.statistics import result_from
 from logscore.bulk.summary.tally import Role
+from logscore.measures import exp_or_inf
 
 LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
 
 
 class Evaluator(Summary):
-    """Takes predictions a batch at a time and gives a `Report`. It can be pickled, and merged with another."""
+    """Takes predictions a batch at a time and gives a `Report`. It can be pickled, and merged with another.
+
+    Examples
+    --------
+    >>> first, second = Evaluator().update([1, 0], [0.9, 0.2]), Evaluator().update([1], [0.6])
+    >>> round(first.merge(second).result().log_loss, 4)
+    0.2798
+    """
 
     __module__ = "logscore"  # the name that a pickle stores
     PER_SAMPLE = ("log_loss",)
 
+    @with_shared_parameters
     def update(
         self,
         y: Any,
@@ -33,10 +43,19 @@ class Evaluator(Summary):
         start: int | None = None,
         out: dict[str, NDArray[Any]] | None = None,
     ) -> Self:
-        """Add a batch, read as `log_loss` reads it. If it is refused, the summary stays as it was.
+        """Add a batch. If it is refused, the summary stays as it was.
 
-        `by` holds each sample's group, and `ids` its name in the list of the worst. `start` is the index of the
-        batch's first sample, by default the number seen so far. `out` receives the per-sample "log_loss".
+        Parameters
+        ----------
+        y, pred : array_like
+            The labels and the predictions, as for `log_loss`.
+        out : dict, optional
+            Receives the per-sample "log_loss".
+        {shared}
+
+        Returns
+        -------
+        self
         """
         if y is None:
             raise TypeError("y is None, but a log loss needs labels")
@@ -83,7 +102,7 @@ def _report(options: Options, figures: dict[str, Any]) -> Report:
     derived = {
         "log_loss": loss.mean,
         "stderr": loss.stderr,
-        "perplexity": exp(loss.mean * options.nats),
+        "perplexity": exp_or_inf(loss.mean * options.nats),
         "normalized_entropy": None if entropy is None else loss.mean * options.nats / entropy if entropy else math.nan,
         "calibration": calibration,
         "impossible": int(loss.infinite),

@@ -1,17 +1,18 @@
 """The classes of a summary whose predictions are frames: one order for every model, batch and merged summary."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from logscore._driver.cures import TOLERANCE
 from logscore._errors import BadInput, Option, listing
 from logscore._inputs.arrays import as_operand
 from logscore._inputs.chunks import whole
 from logscore._inputs.classes import ClassColumns, class_columns, class_orders
 from logscore._inputs.frames import column_names, is_a
-from logscore._inputs.pairing import by_index, reordered, row_like
+from logscore._inputs.pairing import by_index, may_name_classes, reordered, row_like
 from logscore.bulk.summary.options import Options
 
 
@@ -29,7 +30,7 @@ class NamedClasses(NamedTuple):
         order = None if own is None else own.order_in(columns)
         if order is None and self.by_name and by_name:
             earlier = listing(self.columns, 10)
-            raise ValueError(f"the class columns are {listing(columns.names, 10)}, but the earlier ones were {earlier}")
+            raise BadInput(f"the class columns are {listing(columns.names, 10)}, but the earlier ones were {earlier}")
         return order
 
     def slots_of(self, other: "NamedClasses") -> NDArray[Any] | None:
@@ -38,6 +39,14 @@ class NamedClasses(NamedTuple):
         slots = np.empty(len(self.slots), np.int64)
         slots[np.take(other.slots, order or range(len(slots)))] = self.slots
         return slots
+
+
+def _refuse_pairing(argument: str, columns: ClassColumns) -> NoReturn:
+    raise BadInput(
+        f"the classes of {argument} cannot be matched with the columns {listing(columns.names, 10)}; "
+        f"name them alike, or give their labels in the order of {argument} with ",
+        Option("labels"),
+    )
 
 
 class LinedUp:
@@ -67,8 +76,10 @@ class LinedUp:
         self._strangers = {
             name: named.get(name) for name in preds if not (name in named and lead.order_in(named[name]))
         }
+        self._y_can_follow &= "y" not in named or lead.order_in(named["y"]) is not None
         # Which class is first decides a tie between two models' top classes.
-        wanted = lead.rising_order if len(preds) > 1 and not self._strangers and self._y_can_follow else None
+        is_free = labels is None and not self._strangers and self._y_can_follow
+        wanted = lead.rising_order if is_free and len(preds) > 1 else None
         if self.known and self.known.columns == lead.names:
             wanted = None
         elif self.known and len(self.known.columns) == len(lead.names):
@@ -97,21 +108,33 @@ class LinedUp:
         for leader, name in ((next(iter(frames)), name) for name in list(frames)[1:]):
             pair = by_index(frames[leader], frames[name], (leader, name), [self.options.kind] * 2)
             if len(pair[0]) > len(frames[leader]) and (len(frames) > 2 or leader == "y"):
-                raise ValueError(f"{name} has classes in its index that {leader} lacks")
+                raise BadInput(f"{name} has classes in its index that {leader} lacks")
             self.values[leader], self.values[name] = pair
 
     def _check_strangers(self, columns: ClassColumns, has_text: bool) -> None:
-        """Each model must get the loss that it would get alone."""
+        """Each argument must be read as it would be alone."""
         for name, other in self._strangers.items():
-            if other is None or other.is_made_up:
-                is_clear = columns.rising_order in (None, list(range(len(columns.names))))
-            else:
-                is_clear = not has_text and columns.are_positions and other.are_positions
+            is_clear = not columns.are_numbers_out_of_order
+            if other is not None and not other.is_made_up:
+                is_clear &= not other.are_numbers_out_of_order
+                is_clear &= not self._has_labels or (not has_text and columns.are_positions and other.are_positions)
             if not is_clear:
+                _refuse_pairing(name, columns)
+        if not self._y_can_follow and columns.are_numbers_out_of_order:
+            _refuse_pairing("y", columns)
+
+    def check_series(self, classes: int) -> None:
+        """Where there are no frames, and a Series' index could still be meant as the classes."""
+        series = {name: each for name, each in self.values.items() if name != "y" and may_name_classes(each)}
+        for name, row in series.items() if classes and self.columns is None else ():
+            if ClassColumns(row.index.tolist()).are_numbers_out_of_order:
+                raise BadInput(f"{name} has its classes out of order, and the others have no names; sort its index")
+        if len(series) == 2 and "y" not in self.values and not classes:
+            a, b = series.values()
+            if not a.index.equals(b.index) and all(abs(each.sum() - 1) <= TOLERANCE for each in (a, b)):
                 raise BadInput(
-                    f"the classes of {name} cannot be matched with the columns {listing(columns.names, 10)}; "
-                    f"name them alike, or give their labels in the order of {name} with ",
-                    Option("labels"),
+                    "pred_a and pred_b sum to 1 and have different indexes, so they may be two distributions or binary "
+                    "predictions; use kl_divergence for the one, or pass them as arrays for the other"
                 )
 
     def named_classes(self, present: Sequence[Any]) -> NamedClasses | None:
@@ -122,13 +145,12 @@ class LinedUp:
         has_text = not all(isinstance(label, int | float) for label in present)
         if labels is not None:
             by_name = columns.order_of(labels) is not None
-        elif self._has_labels:
-            self._check_strangers(columns, has_text)
-            by_name = has_text or columns.are_numbers
         else:
-            by_name = not columns.is_made_up and not self._strangers and self._y_can_follow
+            self._check_strangers(columns, has_text)
+            are_all_named = not columns.is_made_up and not self._strangers and self._y_can_follow
+            by_name = has_text or columns.are_numbers if self._has_labels else are_all_named
         if self._has_moved and (not by_name or (self._strangers and labels is None)):
-            raise ValueError(
+            raise BadInput(
                 "the class columns stand in another order than before, and here their positions say which class "
                 "they are; give every batch the same order"
             )

@@ -23,3 +23,8 @@ class Options:
     def nats(self) -> float:
         """In one unit of the base."""
         return 1.0 if self.base is None else math.log(self.base)
+
+    def scoring(self, mask: Any) -> dict[str, Any]:
+        """What a measure needs to score a block whose classes come last. `mask` marks the samples that count."""
+        shared = {"kind": self.kind, "base": self.base, "eps": self.eps, "check": self.check, "threads": self.threads}
+        return shared | {"sample_weight": mask}

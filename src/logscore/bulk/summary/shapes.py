@@ -1,7 +1,4 @@
-"""Shapes alone: which axis holds the classes, which shape holds every sample, and how to cut it into blocks.
-
-The driver has the same rules for one prediction, compiled for the sake of small calls. A test holds the two together.
-"""
+"""The driver's rules of shapes, applied to several predictions; and how to cut the samples into blocks."""
 
 import math
 from collections.abc import Iterator
@@ -10,29 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-
-def _class_axis(ndim: int, axis: int, most_ndim: int) -> int:
-    """`axis` counts the axes of the larger argument. A single row's only axis is its class axis."""
-    own = 0 if ndim == 1 else axis % most_ndim - (most_ndim - ndim)
-    if not (-most_ndim <= axis < most_ndim and 0 <= own < ndim):
-        raise np.exceptions.AxisError(axis, ndim)
-    return own
+from logscore._driver.driver import class_axis, log_loss_axes
 
 
-def class_axes(y: tuple[int, ...] | None, preds: list[tuple[int, ...]], axis: int) -> list[int | None]:
-    """The class axis of each shape, or None, as log_loss tells binary predictions, labels and rows apart."""
-    ndim = max(map(len, preds))
-    y_is_column = y is not None and len(y) == 2 and y[1] == 1
-    if ndim == 0 or (ndim == 1 and (y is None or len(y) == 1 or y_is_column)):
-        if ndim:
-            _class_axis(1, axis, 1)
-        return [1 if y_is_column else None] + [None] * len(preds)
-    most = max(ndim, len(y or ()))
-    is_binary = all(len(pred) < 2 or pred[_class_axis(len(pred), axis, most)] == 1 for pred in preds) and ndim > 1
-    return [
-        _class_axis(len(y), axis, most) if y is not None and len(y) >= ndim else None,
-        *(None if is_binary and len(pred) < 2 else _class_axis(len(pred), axis, most) for pred in preds),
-    ]
+def class_axes(y: tuple[int, ...] | None, preds: dict[str, tuple[int, ...]], axis: int) -> list[int | None]:
+    """The class axis of each shape, or None. The predictions with the most axes decide whether all are binary."""
+    lead = max(preds.values(), key=len)
+    y_axis, lead_axis = log_loss_axes((lead if len(lead) == 1 else ()) if y is None else y, lead, axis)
+    is_binary, most = lead_axis is None or (len(lead) > 1 and lead[lead_axis] == 1), max(len(lead), len(y or ()))
+    axes = [None if is_binary and len(pred) < 2 else class_axis(pred, axis, most, name) for name, pred in preds.items()]
+    return [y_axis, *axes]
 
 
 def classes_last(array: Any, axis: int | None) -> tuple[Any, int]:
@@ -41,20 +25,7 @@ def classes_last(array: Any, axis: int | None) -> tuple[Any, int]:
         return array, 0
     if axis != array.ndim - 1:
         array = np.moveaxis(array, axis, -1)
-    if array.shape[-1] == 0:
-        raise ValueError("there are no classes")
     return (array[..., 0], 0) if array.shape[-1] == 1 else (array, array.shape[-1])
-
-
-def whole_shape(shapes: list[tuple[int, ...]]) -> tuple[int, ...] | None:
-    """None unless one shape has every sample, and the others broadcast to it."""
-    if len(set(shapes)) == 1:
-        return shapes[0]
-    try:
-        whole = np.broadcast_shapes(*shapes)
-    except ValueError:
-        return None
-    return whole if any((1,) * (len(whole) - len(shape)) + shape == whole for shape in shapes) else None
 
 
 def spread(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:

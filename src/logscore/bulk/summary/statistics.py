@@ -1,6 +1,5 @@
 """A snapshot of a summary's figures, for the whole and for each group."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
@@ -18,10 +17,6 @@ from logscore.bulk.summary.student import NORMAL, critical_value
 from logscore.bulk.summary.totals import Totals
 
 R = TypeVar("R", bound=Result)
-
-
-def exp(x: float) -> float:
-    return math.inf if x > 709.782712893384 else math.exp(x)
 
 
 def result_from(kind: type[R], figures: dict[str, Any]) -> R:

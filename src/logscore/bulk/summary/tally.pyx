@@ -1,23 +1,21 @@
 """Sums, spreads, quantile sketches and worst samples of per-sample values, by group."""
 cimport cython
 cimport numpy as cnp
-from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, NAN, fabs, floor, hypot, log, nextafter, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcmp, memset
 
-from logscore._kernels.job cimport (
-    BINARY_LOG_LOSS, BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, LOGITS, PROBS, Dtype, Job, Kernel, Operand,
-    Tally as Outcome, Watch, prefetch
-)
+from logscore._driver.dispatch cimport formula_named, kernel_for, workspace_size
 from logscore._driver.team cimport run_tasks
-
-from importlib import import_module
+from logscore._kernels.job cimport (
+    BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, LOGITS, PROBS, Dtype, Formula, Job, Kernel, Operand, Total, Watch,
+    prefetch
+)
 
 import numpy as np
 
-from logscore._driver.config import ISA
+from logscore._driver.dispatch import ISA
 
 cnp.import_array()
 
@@ -41,17 +39,11 @@ cdef extern from *:
     bint likely(bint) noexcept nogil
 
 
-cdef const Kernel* kernel_of(precision) except NULL:
-    capsule = import_module(f"logscore._kernels.{ISA}_{precision}").kernel
-    return <const Kernel*>PyCapsule_GetPointer(capsule, "logscore.kernel")
-
-
-cdef const Kernel* kernels[2]
-kernels[0], kernels[1] = kernel_of("float32"), kernel_of("float64")
 cdef bint has_avx2 = ISA != "baseline"
 
-include "math/float64.pxi"
-include "math/vector_math.pxi"
+include "../../_kernels/math/float64.pxi"
+include "../../_kernels/math/vector_math.pxi"
+include "../../_kernels/math/sums.pxi"
 include "tally_parts/columns.pxi"
 include "tally_parts/moments.pxi"
 include "tally_parts/sketch.pxi"
@@ -68,10 +60,6 @@ MOST_DETAILED_GROUPS = MOST_DETAILED
 cdef cnp.ndarray with_room(cnp.ndarray scratch, Py_ssize_t size):
     """For `size` bytes from the start of a cache line."""
     return scratch if scratch is not None and scratch.size >= size + 64 else np.zeros(size + 64, np.uint8)
-
-
-cdef inline char* aligned(char* address) noexcept:
-    return address + (-<size_t>address) % 64
 
 
 @cython.final

@@ -1,4 +1,5 @@
 # A block of samples on its way into a tally, and the vector loops that add those of one group.
+# Needs columns, moments, sketch, worst, scoring.
 
 cdef enum:
     LEAST_TASK = 8192
@@ -22,7 +23,8 @@ cdef struct Slot:
     double bar  # from `least` up to this, a sample is neither the most so far nor among the worst
     double scale  # from a weight to its share
     double most
-    double padding[2]  # so that no run straddles two cache lines
+    int64_t is_out_of_range
+    double padding  # so that no run straddles two cache lines
     Detail* detail
 
 cdef struct Block:

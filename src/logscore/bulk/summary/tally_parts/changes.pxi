@@ -1,4 +1,5 @@
 # What differs between two models' losses.
+# Needs columns, block.
 
 cdef struct Changes:
     const double* a

@@ -2,9 +2,9 @@
 # as shares u of the row's weight, so that their squares stay in range.
 # Sums that would still leave float64's range are held in a *rescaled* form, which merges slowly: `total` is then
 # the mean, `first` a quarter of its sum, and `second` a quarter of its sum's square root.
+# Needs columns.
 
 cdef enum:
-    SUM_LANES = 16
     RESCALED = -1  # in place of the count of infinite samples, which is 0
 
 cdef struct Head:
@@ -35,27 +35,10 @@ cdef struct Layout:
     int width  # of a row, in doubles
 
 
-cdef inline double sum_of_lanes(const double* lanes) noexcept nogil:
-    cdef double part[4]
-    cdef int lane
-    for lane in range(4):
-        part[lane] = (lanes[lane] + lanes[lane + 4]) + (lanes[lane + 8] + lanes[lane + 12])
-    return (part[0] + part[2]) + (part[1] + part[3])
-
-
 cdef inline double total_of(const double* x, const double* w, bint weighted, Py_ssize_t count) noexcept nogil:
-    cdef double lanes[SUM_LANES]
-    cdef Py_ssize_t step, lane, i
-    for lane in range(SUM_LANES):
-        lanes[lane] = 0
-    for step in range(count // SUM_LANES):
-        for lane in range(SUM_LANES):
-            i = step * SUM_LANES + lane
-            lanes[lane] += x[i] * w[i] if weighted else x[i]
-    cdef double total = sum_of_lanes(lanes)
-    for i in range(count // SUM_LANES * SUM_LANES, count):
-        total += x[i] * w[i] if weighted else x[i]
-    return total
+    cdef double parts[4]
+    sum_in_lanes(x, w, weighted, count, parts)
+    return sum_the_rest((parts[0] + parts[2]) + (parts[1] + parts[3]), x, w, weighted, count)
 
 
 cdef inline void find_spread(

@@ -1,4 +1,5 @@
 # Adds a task whose samples are in several groups: first each code's totals, then the deviations from its means.
+# Needs columns, moments, sketch, worst, block.
 
 cdef enum:
     LONGEST_RUN = 256  # samples that are added one after another, which bounds the rounding
@@ -241,22 +242,25 @@ cdef inline void redo_if_out_of_range(Task task, const Column* column) noexcept 
     cdef const double* w = NULL
     cdef const int32_t* codes
     cdef const Head* head
+    cdef Slot* slot
+    cdef double weight
     cdef Selection chosen
     cdef Py_ssize_t tile, i
     cdef bint needed = False
     for i in range(task.block.rows_per_task):
-        head = <const Head*>row_of(task, i)
-        needed |= head.count > 0 and is_out_of_range(moments_of(task, i, column), column.role, head.weight)
+        head, slot = <const Head*>row_of(task, i), task.slots + i
+        slot.is_out_of_range = head.count > 0 and is_out_of_range(moments_of(task, i, column), column.role, head.weight)
+        needed |= slot.is_out_of_range
     for tile in range(tiles_in(task) if needed else 0):
         chosen = select_tile(task, tile, order)
         x, codes = load(column, chosen, tiles[0]), codes_of(task.block, chosen, code_tile)
         if weights.data != NULL:
             w = load(weights, chosen, tiles[1])
-        for i in range(chosen.count):  # a slot's run is empty here, and serves as the head so far
-            add_one(
-                moments_of(task, codes[i], column), <Head*>task.slots[codes[i]].run, column.role, x[i],
-                1 if w == NULL else w[i]
-            )
+        for i in range(chosen.count):
+            slot = task.slots + codes[i]
+            if slot.is_out_of_range:  # its run is empty here, and serves as the head so far
+                weight = 1 if w == NULL else w[i]
+                add_one(moments_of(task, codes[i], column), <Head*>slot.run, column.role, x[i], weight)
     for i in range(task.block.rows_per_task if needed else 0):
         memset(task.slots[i].run, 0, sizeof(task.slots[i].run))
 

@@ -1,4 +1,5 @@
 # A binary log loss costs less than storing it and reading it back, so the tally has the kernels score each tile.
+# Needs columns, moments.
 
 cdef struct Scorer:
     const Kernel* kernel
@@ -6,7 +7,12 @@ cdef struct Scorer:
     Watch watch  # never stops a tile
     double largest_plain  # loss
 
+cdef Formula BINARY_LOG_LOSS = formula_named("binary_log_loss")
 cdef uint64_t scorers_made = 0
+
+
+cdef inline char* aligned(char* address) noexcept:
+    return address + (-<size_t>address) % 64
 
 
 cdef void describe(Operand* operand, const void* data, Dtype dtype, Py_ssize_t count) noexcept:
@@ -18,7 +24,7 @@ cdef void describe(Operand* operand, const void* data, Dtype dtype, Py_ssize_t c
 
 cdef Py_ssize_t scorer_size() noexcept:
     """With its workspace, and room to align that."""
-    return (sizeof(Scorer) + max(kernels[0].workspace_size, kernels[1].workspace_size)) // 64 * 64 + 128
+    return (sizeof(Scorer) + workspace_size()) // 64 * 64 + 128
 
 
 cdef int prepare_scorer(Scorer* scorer, const Column* y, const Column* pred, Py_ssize_t count, tuple options) except -1:
@@ -34,7 +40,7 @@ cdef int prepare_scorer(Scorer* scorer, const Column* y, const Column* pred, Py_
     job.samples, job.classes, job.weight_scale, job.segment_threads = count, 2, 1, 1
     scorers_made += 1
     job.workspaces, job.serial, job.watch = aligned(<char*>(scorer + 1)), scorers_made, &scorer.watch
-    scorer.kernel = kernels[pred.dtype != FLOAT32]
+    scorer.kernel = kernel_for(pred.dtype == FLOAT32)
     scorer.kernel.plan(job)
     return 0
 
@@ -83,7 +89,7 @@ cdef inline bint is_plain(const Scorer* scorer, const Moments* losses) noexcept 
 
 cdef inline bint score_tile(Scorer* scorer, Selection chosen, double* losses) noexcept nogil:
     """Of consecutive samples. False if one is bad."""
-    cdef Outcome outcome
+    cdef Total outcome
     scorer.job.out.data = <char*>(<size_t>losses - chosen.start * sizeof(double))
     scorer.kernel.score(&scorer.job, 0, chosen.start, chosen.start + chosen.count, &outcome)
     return outcome.first_bad < 0

@@ -1,5 +1,6 @@
 # Quantiles. A value's bucket is its sign, exponent and first six binary places, so the middle of the bucket is within
 # 1/128 of the value, and sketches merge by adding their buckets.
+# Needs moments.
 
 cdef enum:
     BUCKET_SHIFT = 46

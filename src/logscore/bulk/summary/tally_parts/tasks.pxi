@@ -1,4 +1,5 @@
 # Tasks depend on the block alone and their rows are merged in order, so threads cannot change a sum.
+# Needs columns, moments, block, scatter.
 
 cdef inline bint is_one_code(const int32_t* codes, Py_ssize_t count) noexcept nogil:
     return memcmp(codes, codes + 1, (count - 1) * sizeof(int32_t)) == 0

@@ -1,4 +1,5 @@
 # The worst samples, in a heap with the mildest of them on top. Of equal values, the earlier sample is the worse.
+# Needs columns.
 
 cdef struct Sample:
     double value

@@ -4,7 +4,7 @@ import gzip
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -12,30 +12,28 @@ from numpy.typing import NDArray
 
 from logscore._extras import require
 from logscore._inputs.keys import key_text
+from logscore.bulk.forks import require_polars
 from logscore.bulk.output.drafts import draft_of
-from logscore.bulk.sources.forks import require_polars
-from logscore.bulk.sources.paths import suffix_of
-from logscore.bulk.sources.rows import Rows
 
 Values = dict[str, NDArray[Any]]
-Write = Callable[[Rows, Values], None]
+
+
+class Samples(NamedTuple):
+    """Consecutive ones."""
+
+    values: Values
+    keys: dict[str, Any]  # Polars columns of the ids, groups and clusters, by name
+    place: str  # of the first, for a message
+
+
+Write = Callable[[Samples], None]
 
 # A spreadsheet would run a cell that starts like this. A plain negative number is harmless, and is left as it is.
 FORMULA, NUMBER = r"^(\s*[=+\-@]|[\t\r\n])", r"^-\d+(\.\d+)?$"
 
 
-def _frame(batch: Rows, values: Values) -> Any:
-    """The ids, groups and clusters under their own names, then the values."""
-    pl, columns = require_polars(), {}
-    from logscore.bulk.sources.series import TEXT, to_polars
-
-    for role in ("on", "ids", "by", "cluster"):
-        if role in batch.columns:
-            name = str(next(iter(batch.columns[role].names), role))
-            keys = to_polars(batch.columns[role].values)
-            is_text = isinstance(keys.dtype, TEXT) or keys.dtype in (pl.Int128, pl.UInt128)  # which Parquet lacks
-            columns[role if name in values else name] = keys.cast(pl.String) if is_text else keys
-    return pl.DataFrame(columns | values)
+def _frame(samples: Samples) -> Any:
+    return require_polars().DataFrame(samples.keys | samples.values)
 
 
 @contextmanager
@@ -44,17 +42,16 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
     writers: list[Any] = []
     with ExitStack() as stack:
 
-        def write(batch: Rows, values: Values) -> None:
-            table = _frame(batch, values).to_arrow()
+        def write(samples: Samples) -> None:
+            table = _frame(samples).to_arrow()
             if not writers:
-                keys = [name for name in table.column_names if name not in values]
+                keys = list(samples.keys)
                 writers.append(stack.enter_context(parquet.ParquetWriter(file, table.schema, use_dictionary=keys)))
             try:
                 table = table.cast(writers[0].schema)
             except (ValueError, NotImplementedError) as error:
-                place = next(iter(batch.columns.values())).locate(0)
                 cause = f"its keys do not fit the types that the per-sample file took from the first rows ({error})"
-                raise ValueError(f"{place}: {cause}; save the values as .csv") from None
+                raise ValueError(f"{samples.place}: {cause}; save the values as .csv") from None
             writers[0].write_table(table)
 
         yield write
@@ -67,9 +64,9 @@ def _csv(file: Any, separator: str, zipped: bool) -> Iterator[Write]:
     def as_text(cells: Any) -> Any:
         return pl.when(cells.str.contains(FORMULA) & ~cells.str.contains(NUMBER)).then("'" + cells).otherwise(cells)
 
-    def write(batch: Rows, values: Values) -> None:
+    def write(samples: Samples) -> None:
         nonlocal is_first
-        frame = _frame(batch, values)
+        frame = _frame(samples)
         for keys in frame.get_columns():
             if keys.dtype in (pl.Binary, pl.Duration):  # which Polars does not write as text
                 texts = [None if key is None else key_text(key) for key in keys]
@@ -93,9 +90,10 @@ def _npy(file: BinaryIO, shape: tuple[int, ...] | None) -> Iterator[Write]:
     header: dict[str, Any] = {}
     rows = 0
 
-    def write(batch: Rows, values: Values) -> None:
+    def write(samples: Samples) -> None:
         nonlocal rows
-        records = np.empty(batch.count, [(name, column.dtype) for name, column in values.items()])
+        values = samples.values
+        records = np.empty(len(next(iter(values.values()))), [(name, column.dtype) for name, column in values.items()])
         for name, column in values.items():
             records[name] = column
         if not header:
@@ -103,7 +101,7 @@ def _npy(file: BinaryIO, shape: tuple[int, ...] | None) -> Iterator[Write]:
             header.update(descr=npy.dtype_to_descr(dtype), fortran_order=False, shape=shape or (0,))
             npy.write_array_header_1_0(file, header)
         file.write(records.tobytes())
-        rows += batch.count
+        rows += len(records)
 
     yield write
     file.seek(0)
@@ -111,8 +109,7 @@ def _npy(file: BinaryIO, shape: tuple[int, ...] | None) -> Iterator[Write]:
 
 
 @contextmanager
-def per_sample_writer(path: Path, inputs: list[Path], shape: tuple[int, ...] | None) -> Iterator[Write]:
-    suffix = suffix_of(path)
+def per_sample_writer(path: Path, suffix: str, inputs: list[Path], shape: tuple[int, ...] | None) -> Iterator[Write]:
     if suffix not in (".parquet", ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".npy"):
         raise ValueError(f"{path}: per-sample values go to .parquet, .csv, .tsv, .csv.gz, .tsv.gz or .npy")
     with draft_of(path, inputs) as file:

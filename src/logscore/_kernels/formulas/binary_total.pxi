@@ -1,9 +1,11 @@
-# The total binary log loss of a batch, with one logarithm for every POOL samples: that of their product.
+# The total binary log loss of a window, -log of the product of its outcomes' probabilities, FACTORS at a time.
 # The product's distance from 1 is carried beside it, as a sum of positive terms, so tiny losses keep their digits.
+# Needs loading, labels, window, element_loop, binary.
+# Writes codes and counted.
 
 cdef enum:
-    POOL = 16
-    POOLS = BATCH // POOL
+    FACTORS = 16
+    PRODUCTS = WINDOW // FACTORS
 
 # Labels of these types are read in place. Others are read as codes.
 ctypedef fused outcome:
@@ -13,20 +15,22 @@ ctypedef fused outcome:
     float
     double
 
-cdef struct Pool:
+cdef struct Product:
     real product  # of the outcomes' probabilities, times SCALE; for logits, the losses' linear parts
     real excess  # SCALE - product; for logits, the product of 1 + exp(-|z|), less 1, times SCALE
     word signs  # negative where a probability is out of range, or below eps
 
 
-cdef inline Pool add_to_pool(Pool pool, real x, bint happened, real eps, bint logits) noexcept nogil:
+cdef inline Product multiplied(Product running, real x, bint happened, real eps, bint logits) noexcept nogil:
     cdef Held held
+    cdef real excess
     if logits:
         held = begin_outcome(x, happened, True)
-        return Pool(pool.product + held.b, mul_add(held.a, mul_add(pool.excess, ONE / SCALE, ONE), pool.excess), 0)
+        excess = mul_add(held.a, mul_add(running.excess, ONE / SCALE, ONE), running.excess)
+        return Product(running.product + held.b, excess, 0)
     cdef real hit = pick(happened, x, ONE - x), miss = pick(happened, ONE - x, x)
-    cdef word signs = pool.signs | bits_of(hit - eps) | bits_of(miss)
-    return Pool(pool.product * hit, mul_add(pool.product, miss, pool.excess), signs)
+    cdef word signs = running.signs | bits_of(hit - eps) | bits_of(miss)
+    return Product(running.product * hit, mul_add(running.product, miss, running.excess), signs)
 
 
 cdef inline word packed(const uint8_t* labels) noexcept nogil:
@@ -61,7 +65,7 @@ cdef inline bint are_outcomes(const outcome* labels) noexcept nogil:
     cdef uint64_t wide = 0
     cdef uint32_t narrow = 0
     cdef uint8_t byte = 0
-    for i in range(BATCH):
+    for i in range(WINDOW):
         if outcome is double:
             wide |= ~<uint64_t>0 if labels[i] * (labels[i] - 1) != 0 else 0
         elif outcome is float:
@@ -75,102 +79,102 @@ cdef inline bint are_outcomes(const outcome* labels) noexcept nogil:
     return (wide | narrow | byte) < 2
 
 
-cdef inline double pool_as(Batch* batch, const outcome* labels, const real* pred, bint logits) noexcept nogil:
-    cdef const Job* job = batch.job
-    cdef Ahead labels_ahead = ahead_of(batch, &job.labels), pred_ahead = ahead_of(batch, &job.q)
-    cdef real products[POOLS]
-    cdef real excesses[POOLS]
-    cdef real losses[POOLS]
+cdef inline double multiply_as(Window* window, const outcome* labels, const real* pred, bint logits) noexcept nogil:
+    cdef const Job* job = window.job
+    cdef Ahead labels_ahead = ahead_of(window, &job.labels), pred_ahead = ahead_of(window, &job.q)
+    cdef real products[PRODUCTS]
+    cdef real excesses[PRODUCTS]
+    cdef real losses[PRODUCTS]
     cdef real product[LANES]
     cdef real excess[LANES]
     cdef word signs[LANES]
     cdef real loss, eps = <real>job.eps
-    cdef Pool pool
+    cdef Product running
     cdef word bits = 0, any_signs = 0
     cdef Py_ssize_t group, step, lane, i
     cdef bint near, happened
     for lane in range(LANES):
         signs[lane] = 0
-    for group in range(POOLS // LANES):
+    for group in range(PRODUCTS // LANES):
         for lane in range(LANES):
             product[lane], excess[lane] = ZERO if logits else SCALE, ZERO
-        for step in range(POOL):
-            i = (group * POOL + step) * LANES
-            ask_in_streams(pred_ahead.address + i * pred_ahead.stride, STREAMED_BLOCK)
-            ask_for(labels_ahead, i)
+        for step in range(FACTORS):
+            i = (group * FACTORS + step) * LANES
+            prefetch_in_streams(pred_ahead.address + i * pred_ahead.stride, STREAMED_BLOCK)
+            prefetch_sample(labels_ahead, i)
             if sizeof(outcome) > sizeof(real):
-                ask_for(labels_ahead, i + LANES // 2)
+                prefetch_sample(labels_ahead, i + LANES // 2)
             if outcome is uint8_t:
                 bits = packed(labels + i)
             for lane in range(LANES):
                 happened = bits & lane_bits[lane] != 0 if outcome is uint8_t else labels[i + lane] != 0
-                pool = Pool(product[lane], excess[lane], signs[lane])
-                pool = add_to_pool(pool, pred[i + lane], happened, eps, logits)
-                product[lane], excess[lane], signs[lane] = pool.product, pool.excess, pool.signs
+                running = Product(product[lane], excess[lane], signs[lane])
+                running = multiplied(running, pred[i + lane], happened, eps, logits)
+                product[lane], excess[lane], signs[lane] = running.product, running.excess, running.signs
         for lane in range(LANES):
             products[group * LANES + lane], excesses[group * LANES + lane] = product[lane], excess[lane]
     for lane in range(LANES):
         any_signs |= signs[lane]
     if any_signs >> (8 * sizeof(word) - 1):
         return UNSETTLED
-    for lane in range(POOLS):
+    for lane in range(PRODUCTS):
         if logits:
             losses[lane] = finish_outcome(Held(excesses[lane], products[lane], ZERO, ZERO), INF, True)
         else:
             near = products[lane] > HALF * SCALE
             loss = -log_of_sum(pick(near, SCALE, ZERO), pick(near, -excesses[lane], products[lane]), SCALE)
             losses[lane] = pick(products[lane] >= TINY, loss, UNSETTLED)
-    return sum_of(&losses[0], NULL, False, POOLS)
+    return sum_of(&losses[0], NULL, False, PRODUCTS)
 
 
-cdef double pool_losses(Batch* batch, const outcome* labels, const real* pred) noexcept nogil:
+cdef double multiply_outcomes(Window* window, const outcome* labels, const real* pred) noexcept nogil:
     """Not finite where the samples must be scored one by one: bad input, underflow, or a value that eps raises."""
     if not are_outcomes(labels):
         return UNSETTLED
-    if batch.job.q.kind != LOGITS:
-        return pool_as(batch, labels, pred, False)
-    return pool_as(batch, labels, pred, True) if batch.job.eps == 0 else UNSETTLED
+    if window.job.q.kind != LOGITS:
+        return multiply_as(window, labels, pred, False)
+    return multiply_as(window, labels, pred, True) if window.job.eps == 0 else UNSETTLED
 
 
-cdef const char* labels_in_place(const Batch* batch) noexcept nogil:
-    """NULL unless the batch's labels are contiguous, and each stands for itself."""
-    cdef const Job* job = batch.job
-    cdef Run run = first_run(&job.labels, batch.start, batch.count)
-    if run.count < batch.count or not is_plain(&job.labels) or job.labels.strides[0] != job.labels.itemsize:
+cdef const char* labels_in_place(const Window* window) noexcept nogil:
+    """NULL unless the window's labels are contiguous, and each stands for itself."""
+    cdef const Job* job = window.job
+    cdef Run run = first_run(&job.labels, window.start, window.count)
+    if run.count < window.count or not is_plain(&job.labels) or job.labels.strides[0] != job.labels.itemsize:
         return NULL
     return NULL if job.has_ignored else run.address
 
 
-cdef double pooled_by_codes(Batch* batch, const real* pred) noexcept nogil:
+cdef double total_by_codes(Window* window, const real* pred) noexcept nogil:
     """An ignored sample becomes a 0 that was predicted with certainty."""
-    cdef real certain = -INF if batch.job.q.kind == LOGITS else ZERO
-    cdef real kept[BATCH]
+    cdef real certain = -INF if window.job.q.kind == LOGITS else ZERO
+    cdef real kept[WINDOW]
     cdef int32_t ignored = 0
     cdef Py_ssize_t i
-    if load_codes(batch.job, batch.start, BATCH, batch.codes):
-        return pool_losses(batch, <const int32_t*>batch.codes, pred)
-    for i in range(BATCH):
-        kept[i] = pick(batch.codes[i] == IGNORED, certain, pred[i])
-        ignored += batch.codes[i] == IGNORED
-        batch.codes[i] += batch.codes[i] == IGNORED
-    batch.counted -= ignored
-    return pool_losses(batch, <const int32_t*>batch.codes, &kept[0])
+    if load_codes(window.job, window.start, WINDOW, window.codes):
+        return multiply_outcomes(window, <const int32_t*>window.codes, pred)
+    for i in range(WINDOW):
+        kept[i] = pick(window.codes[i] == IGNORED, certain, pred[i])
+        ignored += window.codes[i] == IGNORED
+        window.codes[i] += window.codes[i] == IGNORED
+    window.counted -= ignored
+    return multiply_outcomes(window, <const int32_t*>window.codes, &kept[0])
 
 
-cdef double pooled_binary_log_loss(Batch* batch) noexcept nogil:
-    if batch.count < BATCH:
+cdef double total_binary_log_loss(Window* window) noexcept nogil:
+    if window.count < WINDOW:
         return UNSETTLED
-    cdef const real* pred = load_elements(batch, &batch.job.q)
-    cdef const char* labels = labels_in_place(batch)
-    cdef Dtype dtype = batch.job.labels.dtype if labels != NULL else OPAQUE
+    cdef const real* pred = load_elements(window, &window.job.q)
+    cdef const char* labels = labels_in_place(window)
+    cdef Dtype dtype = window.job.labels.dtype if labels != NULL else OPAQUE
     if dtype == INT8 or dtype == UINT8 or dtype == BOOL:
-        return pool_losses(batch, <const uint8_t*>labels, pred)
+        return multiply_outcomes(window, <const uint8_t*>labels, pred)
     if dtype == INT32 or dtype == UINT32:
-        return pool_losses(batch, <const int32_t*>labels, pred)
+        return multiply_outcomes(window, <const int32_t*>labels, pred)
     if dtype == INT64 or dtype == UINT64:
-        return pool_losses(batch, <const int64_t*>labels, pred)
+        return multiply_outcomes(window, <const int64_t*>labels, pred)
     if dtype == FLOAT32:
-        return pool_losses(batch, <const float*>labels, pred)
+        return multiply_outcomes(window, <const float*>labels, pred)
     if dtype == FLOAT64:
-        return pool_losses(batch, <const double*>labels, pred)
-    return pooled_by_codes(batch, pred)
+        return multiply_outcomes(window, <const double*>labels, pred)
+    return total_by_codes(window, pred)

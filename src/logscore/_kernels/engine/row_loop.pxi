@@ -1,8 +1,11 @@
-# The one hot loop of every row formula: LANES independent accumulators step through two tiles.
-# A line is one row (lanes along it) or LANES rows (lanes across them); a strip is one CHUNK of a line.
+# The row loop, which every pass of every row formula runs: LANES independent accumulators step through two tiles.
+# A line is one row (lanes along it) or LANES rows (lanes across them), and is taken a CHUNK at a time.
+# Needs loading, window.
+# Writes the partials that it is pointed at.
 
 cdef struct Terms:
-    real first  # these four are summed
+    # What one class adds to each slot of its row: `first` to sums[FIRST], and so on.
+    real first
     real second
     real third
     real fourth
@@ -19,19 +22,19 @@ cdef enum:
     USES_MOST = 32
     HOLDS_TWO = 64  # the Finish reads only held.a and held.b
     HOLDS_THREE = 128
-    OUTRUNS_MEMORY = 256  # reads p alone, so quickly that it pays to ask for it in streams
+    OUTRUNS_MEMORY = 256  # reads p alone, so quickly that it pays to prefetch it in streams
     ACROSS = 512
     GATHERS = 1024
 
 cdef enum:
-    DEPTH = CHUNK // LANES  # steps in a strip along a row
+    DEPTH = CHUNK // LANES  # steps in a chunk along a row
 
 # Variants of a term, known at compile time.
 cdef enum:
     P_LOGITS = 1
     Q_LOGITS = 2
 
-cdef struct Strips:
+cdef struct RowLoop:
     Tile p
     Tile q
     Py_ssize_t lines
@@ -47,14 +50,16 @@ cdef struct Strips:
 
 ctypedef Terms (*Term)(real a, real b, Row row, int variant) noexcept nogil
 ctypedef Terms (*Finish)(Held held, Terms sums, int variant) noexcept nogil  # a second half, which adds to the sums
-ctypedef int (*Pass)(const Strips* strips) noexcept nogil  # returns the slots that it uses
+ctypedef int (*Pass)(const RowLoop* loop) noexcept nogil  # returns the slots that it uses
 
 cdef struct LaneRows:
     real p_norm[LANES]
     real q_norm[LANES]
     real pivot[LANES]
+    real p_pivot[LANES]
     real centre[LANES]
     real nudge[LANES]
+    real shift[LANES]
     real limit[LANES]
 
 cdef struct LaneTerms:
@@ -66,12 +71,21 @@ cdef struct LaneTerms:
     real most[LANES]
 
 
+cdef inline target combine(int slot, target a, target b) noexcept nogil:
+    if slot == LEAST:
+        return b if b < a else a
+    if slot == MOST:
+        return b if b > a else a
+    return a + b
+
+
 cdef inline void spread_rows(LaneRows* lanes, const Rows* rows, Py_ssize_t line, int width) noexcept nogil:
     cdef Py_ssize_t lane, row
     for lane in range(width):
         row = line * width + lane
         lanes.p_norm[lane], lanes.q_norm[lane] = rows.p_norm[row], rows.q_norm[row]
         lanes.pivot[lane], lanes.centre[lane] = rows.pivot[row], rows.centre[row]
+        lanes.p_pivot[lane], lanes.shift[lane] = rows.p_pivot[row], rows.shift[row]
         lanes.nudge[lane], lanes.limit[lane] = rows.nudge[row], rows.limit[row]
 
 
@@ -108,8 +122,8 @@ cdef inline void take_step(
         row = lane if slots & ACROSS else 0
         terms = term(
             lane_of(p, lane, p_lane, gathers), lane_of(q, lane, q_lane, gathers),
-            Row(rows.p_norm[row], rows.q_norm[row], rows.pivot[row],
-                rows.centre[row], rows.nudge[row], rows.limit[row]),
+            Row(rows.p_norm[row], rows.q_norm[row], rows.pivot[row], rows.p_pivot[row],
+                rows.centre[row], rows.nudge[row], rows.shift[row], rows.limit[row]),
             variant,
         )
         add_sums(sums, lane, terms, live)
@@ -141,41 +155,41 @@ cdef inline void keep(real* kept, bint continues, int slots, int slot, const rea
 
 
 cdef inline void keep_all(
-    const Strips* strips, Py_ssize_t bundle, bint continues, int slots, const LaneTerms* sums
+    const RowLoop* loop, Py_ssize_t bundle, bint continues, int slots, const LaneTerms* sums
 ) noexcept nogil:
-    keep(strips.partials[FIRST] + bundle * LANES, continues, slots, FIRST, sums.first)
-    keep(strips.partials[SECOND] + bundle * LANES, continues, slots, SECOND, sums.second)
-    keep(strips.partials[THIRD] + bundle * LANES, continues, slots, THIRD, sums.third)
-    keep(strips.partials[FOURTH] + bundle * LANES, continues, slots, FOURTH, sums.fourth)
-    keep(strips.partials[LEAST] + bundle * LANES, continues, slots, LEAST, sums.least)
-    keep(strips.partials[MOST] + bundle * LANES, continues, slots, MOST, sums.most)
+    keep(loop.partials[FIRST] + bundle * LANES, continues, slots, FIRST, sums.first)
+    keep(loop.partials[SECOND] + bundle * LANES, continues, slots, SECOND, sums.second)
+    keep(loop.partials[THIRD] + bundle * LANES, continues, slots, THIRD, sums.third)
+    keep(loop.partials[FOURTH] + bundle * LANES, continues, slots, FOURTH, sums.fourth)
+    keep(loop.partials[LEAST] + bundle * LANES, continues, slots, LEAST, sums.least)
+    keep(loop.partials[MOST] + bundle * LANES, continues, slots, MOST, sums.most)
 
 
-cdef inline void ask_for_tiles(const Strips* strips, const char* p, const char* q, int slots) noexcept nogil:
+cdef inline void prefetch_tiles(const RowLoop* loop, const char* p, const char* q, int slots) noexcept nogil:
     if slots & OUTRUNS_MEMORY and slots & (ACROSS | GATHERS) != ACROSS:  # else loading sets the pace
-        ask_in_streams(p, strips.p.ahead_block)
+        prefetch_in_streams(p, loop.p.ahead_block)
     else:
         prefetch(p)
     if slots & ACROSS or not slots & OUTRUNS_MEMORY:
         prefetch(q)
 
 
-cdef inline bint is_pending(const Strips* strips, Py_ssize_t line, bint across) noexcept nogil:
+cdef inline bint is_pending(const RowLoop* loop, Py_ssize_t line, bint across) noexcept nogil:
     cdef int32_t any_pending = 0
     cdef int lane
-    if strips.pending == NULL:
+    if loop.pending == NULL:
         return True
     if not across:
-        return strips.pending[line]
+        return loop.pending[line]
     for lane in range(LANES):
-        any_pending |= strips.pending[line * LANES + lane]
+        any_pending |= loop.pending[line * LANES + lane]
     return any_pending
 
 
-cdef inline void run_lines(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
+cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int variant, int slots) noexcept nogil:
     cdef bint across = slots & ACROSS, gathers = slots & GATHERS
-    cdef Py_ssize_t per_line = 1 if across else (strips.steps + (strips.tail > 0) - 1) // DEPTH + 1
-    cdef Py_ssize_t bundles = (per_line - 1) // (BUNDLE // CHUNK) + 1, bundle, line, strip, steps, step
+    cdef Py_ssize_t per_line = 1 if across else (loop.steps + (loop.tail > 0) - 1) // DEPTH + 1
+    cdef Py_ssize_t bundles = (per_line - 1) // (BUNDLE // CHUNK) + 1, bundle, line, chunk, steps, step
     cdef int lane, tail
     cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 3 if slots & HOLDS_THREE else 4
     cdef real held_a[NARROW * LANES]
@@ -183,35 +197,35 @@ cdef inline void run_lines(const Strips* strips, Term term, Finish finish, int v
     cdef real held_c[NARROW * LANES]
     cdef real held_d[NARROW * LANES]
     cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
-    cdef Py_ssize_t p_lane = strips.p.lane_step, q_lane = strips.q.lane_step
+    cdef Py_ssize_t p_lane = loop.p.lane_step, q_lane = loop.q.lane_step
     cdef LaneRows rows
     cdef LaneTerms sums, late_sums
     # Offsets, because clang cannot tell that a moving pointer is not into the sums.
-    cdef const real* p = strips.p.data
-    cdef const real* q = strips.q.data
-    cdef Py_ssize_t p_at, p_step = 1 if gathers else strips.p.pitch if across else LANES
-    cdef Py_ssize_t q_at, q_step = 1 if gathers else strips.q.pitch if across else LANES
+    cdef const real* p = loop.p.data
+    cdef const real* q = loop.q.data
+    cdef Py_ssize_t p_at, p_step = 1 if gathers else loop.p.pitch if across else LANES
+    cdef Py_ssize_t q_at, q_step = 1 if gathers else loop.q.pitch if across else LANES
     cdef const char* p_ahead
     cdef const char* q_ahead
-    for line in range(strips.lines):
-        if not is_pending(strips, line, across):
+    for line in range(loop.lines):
+        if not is_pending(loop, line, across):
             continue
-        spread_rows(&rows, strips.rows, line, LANES if across else 1)
-        p_at = line * (LANES * p_lane if across else strips.p.pitch)
-        q_at = line * (LANES * q_lane if across else strips.q.pitch)
-        p_ahead, q_ahead = strips.p.ahead + line * strips.p.ahead_line, strips.q.ahead + line * strips.q.ahead_line
-        for strip in range(per_line):
+        spread_rows(&rows, loop.rows, line, LANES if across else 1)
+        p_at = line * (LANES * p_lane if across else loop.p.pitch)
+        q_at = line * (LANES * q_lane if across else loop.q.pitch)
+        p_ahead, q_ahead = loop.p.ahead + line * loop.p.ahead_line, loop.q.ahead + line * loop.q.ahead_line
+        for chunk in range(per_line):
             clear(&sums)
-            steps = strips.steps if across else min(DEPTH, strips.steps - strip * DEPTH)
+            steps = loop.steps if across else min(DEPTH, loop.steps - chunk * DEPTH)
             for step in range(steps):
-                ask_for_tiles(strips, p_ahead, q_ahead, slots)
+                prefetch_tiles(loop, p_ahead, q_ahead, slots)
                 take_step(&sums, p + p_at + step * p_step, p_lane, q + q_at + step * q_step, q_lane, slots,
                           &rows, term, variant, LANES, &holding, step, fields)
-                p_ahead, q_ahead = p_ahead + strips.p.ahead_step, q_ahead + strips.q.ahead_step
+                p_ahead, q_ahead = p_ahead + loop.p.ahead_step, q_ahead + loop.q.ahead_step
             p_at, q_at = p_at + steps * p_step, q_at + steps * q_step
-            tail = strips.tail & (LANES - 1) if strip == per_line - 1 and not across else 0
+            tail = loop.tail & (LANES - 1) if chunk == per_line - 1 and not across else 0
             if tail:
-                ask_for_tiles(strips, p_ahead, q_ahead, slots)
+                prefetch_tiles(loop, p_ahead, q_ahead, slots)
                 take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, slots,
                           &rows, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
@@ -225,44 +239,44 @@ cdef inline void run_lines(const Strips* strips, Term term, Finish finish, int v
                     sums.second[lane] += late_sums.second[lane]
                     sums.third[lane] += late_sums.third[lane]
                     sums.fourth[lane] += late_sums.fourth[lane]
-            bundle = line * bundles + strip // (BUNDLE // CHUNK)
-            if strips.continues if across else strip % (BUNDLE // CHUNK) > 0:
-                keep_all(strips, bundle, True, slots, &sums)
+            bundle = line * bundles + chunk // (BUNDLE // CHUNK)
+            if loop.continues if across else chunk % (BUNDLE // CHUNK) > 0:
+                keep_all(loop, bundle, True, slots, &sums)
             else:
-                keep_all(strips, bundle, False, slots, &sums)
+                keep_all(loop, bundle, False, slots, &sums)
 
 
-cdef inline int run_strips(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
-    if strips.across:
-        run_lines(strips, term, finish, variant, slots | ACROSS)
+cdef inline int run_row_loop(const RowLoop* loop, Term term, Finish finish, int variant, int slots) noexcept nogil:
+    if loop.across:
+        run_lines(loop, term, finish, variant, slots | ACROSS)
     else:
-        run_lines(strips, term, finish, variant, slots)
+        run_lines(loop, term, finish, variant, slots)
     return slots
 
 
-cdef inline int run_gathering(const Strips* strips, Term term, Finish finish, int variant, int slots) noexcept nogil:
-    if LANES == 8 and strips.gathers:
-        run_lines(strips, term, finish, variant, slots | ACROSS | GATHERS)
+cdef inline int run_gathering(const RowLoop* loop, Term term, Finish finish, int variant, int slots) noexcept nogil:
+    if LANES == 8 and loop.gathers:
+        run_lines(loop, term, finish, variant, slots | ACROSS | GATHERS)
         return slots
-    return run_strips(strips, term, finish, variant, slots)
+    return run_row_loop(loop, term, finish, variant, slots)
 
 
-cdef inline int run_for_kinds(const Strips* strips, Term term, Finish finish, int slots) noexcept nogil:
+cdef inline int run_for_kinds(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
     """Compile a term once for each pair of kinds."""
-    if strips.variant == 0:
-        return run_strips(strips, term, finish, 0, slots)
-    if strips.variant == P_LOGITS:
-        return run_strips(strips, term, finish, P_LOGITS, slots)
-    if strips.variant == Q_LOGITS:
-        return run_strips(strips, term, finish, Q_LOGITS, slots)
-    return run_strips(strips, term, finish, P_LOGITS | Q_LOGITS, slots)
+    if loop.variant == 0:
+        return run_row_loop(loop, term, finish, 0, slots)
+    if loop.variant == P_LOGITS:
+        return run_row_loop(loop, term, finish, P_LOGITS, slots)
+    if loop.variant == Q_LOGITS:
+        return run_row_loop(loop, term, finish, Q_LOGITS, slots)
+    return run_row_loop(loop, term, finish, P_LOGITS | Q_LOGITS, slots)
 
 
-cdef inline int run_for_kind(const Strips* strips, Term term, Finish finish, int slots) noexcept nogil:
+cdef inline int run_for_kind(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
     """The same for a term that reads one operand."""
-    if strips.variant == 0:
-        return run_strips(strips, term, finish, 0, slots)
-    return run_strips(strips, term, finish, P_LOGITS | Q_LOGITS, slots)
+    if loop.variant == 0:
+        return run_row_loop(loop, term, finish, 0, slots)
+    return run_row_loop(loop, term, finish, P_LOGITS | Q_LOGITS, slots)
 
 
 cdef inline Terms no_terms() noexcept nogil:

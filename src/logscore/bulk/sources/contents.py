@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-Holding = Literal["floats", "integers", "text", "times", "bytes", "lists", None]  # None: nothing, or not known
+Content = Literal["floats", "integers", "text", "times", "bytes", "lists", None]  # None: nothing, or not known
 
 # PyArrow, Polars, pandas, NumPy and Python all begin their types' names alike.
 WRAPPERS = re.compile(r"^(dictionary<values=|extension<arrow\.|sparse\[|large_|fixed_size_)+")
-TYPE_NAMES: dict[Holding, str] = {
+TYPE_NAMES: dict[Content, str] = {
     "lists": "list|array|ndarray|struct|map|fixed_shape",
     "times": "time|date|duration",
     "floats": "float|halffloat|double|decimal",
@@ -22,12 +22,12 @@ INTEGER = re.compile(r"[-+]?\d+|true|false")
 FLOAT = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)")
 
 
-def holding_of_type(stored_as: object) -> Holding:
+def content_of_type(stored_as: object) -> Content:
     name = WRAPPERS.sub("", str(stored_as).lower())
-    return next((holding for holding, names in TYPE_NAMES.items() if re.match(names, name)), None)
+    return next((content for content, names in TYPE_NAMES.items() if re.match(names, name)), None)
 
 
-def holding_of_cells(cells: Iterable[str]) -> Holding:
+def content_of_cells(cells: Iterable[str]) -> Content:
     """A stray word among numbers does not make them text: it is reported later, with its row."""
     present = {cell.lower() for cell in cells}.difference(MISSING)
     others = [cell for cell in present if not INTEGER.fullmatch(cell)]

@@ -1,17 +1,18 @@
-# A batch is the samples that one thread scores at once, with the scratch memory that takes.
+# A window is the samples that one thread scores at once, with the scratch memory that takes.
+from libc.math cimport log
 
 cdef enum:
-    BATCH = 512  # most samples in a batch
-    PITCH = BATCH + 16  # keeps a sample's entries in different cache sets
+    WINDOW = 512  # most samples in a window
+    PITCH = WINDOW + 16  # keeps a sample's entries in different cache sets
     # The order in which a row is summed depends on its length alone, so layout cannot change a bit.
     NARROW = 48  # rows up to this long are summed in order
     CHUNK = 256  # longer ones a chunk at a time, class i in lane i % LANES
     BUNDLE = 4 * CHUNK  # whose chunks are added lane by lane, before the lanes are
     SEGMENT = 16384  # bundles add up to segments, the most that is loaded at once or given to a thread
-    TILE_ROWS = 256  # most long rows in a batch
+    TILE_ROWS = 256  # most long rows in a window
     TILE = CHUNK * (TILE_ROWS + 16)
 
-# What a pass can accumulate over a row.
+# What a pass can accumulate over a row: four sums, which each formula names for itself, a least and a most.
 cdef enum:
     FIRST
     SECOND
@@ -25,28 +26,32 @@ cdef struct Row:
     # What a term may know about its row.
     real p_norm  # subtracted from logits, multiplied into other kinds
     real q_norm
-    real pivot
-    real centre
+    real pivot  # the value of the class of q that the others are measured against: its largest, or the label's
+    real p_pivot  # the largest of p
+    real centre  # with `nudge`, what brings the total of q near that of p
     real nudge
-    real limit
+    real shift  # taken from the logarithm of each of q's classes
+    real limit  # eps, in the form that the term needs
 
 cdef struct Rows:
     real p_norm[PITCH]
     real q_norm[PITCH]
     real pivot[PITCH]
+    real p_pivot[PITCH]
     real centre[PITCH]
     real nudge[PITCH]
+    real shift[PITCH]
     real limit[PITCH]
 
 cdef struct Tile:
     const real* data
     Py_ssize_t pitch  # between rows when lanes run along them, else between classes
     Py_ssize_t lane_step  # 1, unless the pass gathers
-    # Memory that is needed next, for a pass to ask for as it computes.
+    # Memory that is needed next, for a pass to prefetch as it computes.
     const char* ahead
     Py_ssize_t ahead_line
     Py_ssize_t ahead_step
-    size_t ahead_block  # for ask_in_streams
+    size_t ahead_block  # for prefetch_in_streams
 
 cdef struct TileStore:
     Tile tile
@@ -55,7 +60,7 @@ cdef struct TileStore:
     Py_ssize_t classes
     Py_ssize_t converted  # classes of a long row that is kept whole
 
-cdef struct Batch:
+cdef struct Window:
     real values[PITCH]
     real flaws[PITCH]  # 0, or UNSETTLED where a row failed a check
     real sums[SLOTS][PITCH]
@@ -64,7 +69,8 @@ cdef struct Batch:
     int32_t wanted[PITCH]  # neither ignored nor of weight 0
     int32_t pending[PITCH]  # the rows that the next pass is for
     double weights[PITCH]
-    double soft_labels[PITCH]
+    real scratch[2][PITCH]  # for a formula's own use
+    double wide_scratch[PITCH]
     double totals[SLOTS][PITCH]
     real partials[SLOTS][LANES * (TILE_ROWS + 16) + 16]
     real staging[TILE]
@@ -86,12 +92,17 @@ cdef inline void fill(real* values, Py_ssize_t count, real value) noexcept nogil
         values[i] = value
 
 
-cdef inline Batch* batch_of(const Job* job, int thread) noexcept nogil:
-    cdef Batch* batch = <Batch*>(job.workspaces + thread * job.workspace_size)
-    if batch.serial != job.serial:
-        batch.job, batch.serial = job, job.serial
-        batch.stores[0].start = batch.stores[1].start = -1
-    return batch
+cdef inline Window* window_of(const Job* job, int thread) noexcept nogil:
+    cdef Window* window = <Window*>(job.workspaces + thread * job.workspace_size)
+    if window.serial != job.serial:
+        window.job, window.serial = job, job.serial
+        window.stores[0].start = window.stores[1].start = -1
+    return window
+
+
+cdef inline real loss_cap(const Job* job) noexcept nogil:
+    """Raising a probability to eps caps its loss."""
+    return <real>-log(job.eps) if job.eps > 0 else INF
 
 
 cdef struct Holding:
@@ -114,3 +125,8 @@ cdef inline void hold(Holding* holding, Py_ssize_t i, Held held, int fields) noe
 
 cdef inline Held held_at(const Holding* holding, Py_ssize_t i) noexcept nogil:
     return Held(holding.a[i], holding.b[i], holding.c[i], holding.d[i])
+
+
+cdef inline bint is_trusted(const Job* job, const Operand* operand) noexcept nogil:
+    """Whether rows are taken to sum to exactly 1."""
+    return operand.kind == PROBS and not job.check

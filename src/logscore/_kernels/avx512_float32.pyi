@@ -1,1 +1,0 @@
-kernel: object  # a capsule for driver.use_kernels

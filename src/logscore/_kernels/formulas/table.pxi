@@ -1,0 +1,78 @@
+# The table of formulas. The driver finds a row by its name, and the engine calls that row's forms.
+# Needs samples, careful, log_loss, log_loss_total, cross_entropy, entropy, kl, js, comparison, binary, binary_total,
+# binary_kl, normal, clipped.
+from libc.string cimport strcmp
+
+cdef enum:
+    ELEMENTS = 0
+    ROWS = 1
+    LABELS = 2  # the first argument is a label for each sample
+    BY_PRODUCTS_TOO = 4
+
+cdef const char* formula_names[MOST_FORMULAS]
+cdef int formula_traits[MOST_FORMULAS]
+cdef int formula_count = 0
+
+
+cdef int add_formula(
+    const char* name, int traits, VectorForm vector, CarefulForm careful, Shortcut shortcut=NULL
+) except -1:
+    global formula_count
+    if formula_count == MOST_FORMULAS:
+        raise ImportError("the table of formulas is full; raise MOST_FORMULAS")
+    formula_names[formula_count], formula_traits[formula_count] = name, traits
+    forms[formula_count] = Forms(vector, careful, shortcut)
+    formula_count += 1
+    return 0
+
+
+cdef Formula formula_named(const char* name) noexcept nogil:
+    cdef int row, traits
+    for row in range(formula_count):
+        if strcmp(formula_names[row], name) == 0:
+            traits = formula_traits[row]
+            return Formula(row, traits & ROWS != 0, traits & LABELS != 0, traits & BY_PRODUCTS_TOO != 0)
+    return Formula(-1, False, False, False)
+
+
+# Shared by several formulas.
+include "careful.pxi"
+include "careful_divergence.pxi"
+include "rows.pxi"
+include "pairs.pxi"
+include "divergence.pxi"
+
+include "log_loss.pxi"
+include "log_loss_total.pxi"
+add_formula("log_loss", ROWS | LABELS, label_log_loss, careful_log_loss, total_label_log_loss)
+
+include "cross_entropy.pxi"
+add_formula("cross_entropy", ROWS, cross_entropy, careful_cross_entropy)
+
+include "entropy.pxi"
+add_formula("entropy", ROWS, entropy, careful_entropy)
+
+include "kl.pxi"
+add_formula("kl_divergence", ROWS, kl_divergence, careful_kl)
+
+include "js.pxi"
+add_formula("js_divergence", ROWS, js_divergence, careful_js)
+
+include "comparison.pxi"
+add_formula("comparison", ROWS | BY_PRODUCTS_TOO, compare_rows, careful_kl)
+
+include "binary.pxi"
+include "binary_total.pxi"
+add_formula("binary_log_loss", ELEMENTS | LABELS, binary_log_loss, always_bad, total_binary_log_loss)
+
+include "binary_kl.pxi"
+add_formula("binary_kl_divergence", ELEMENTS, binary_kl_divergence, careful_kl)
+
+include "normal.pxi"
+add_formula("normal_log_loss", ELEMENTS, normal_log_loss, careful_normal_log_loss)
+add_formula("normal_kl_divergence", ELEMENTS, normal_kl_divergence, careful_normal_kl)
+
+include "clipped.pxi"
+add_formula("clipped_binary", ELEMENTS | LABELS, clipped_binary_log_loss, always_bad)
+add_formula("clipped_labels", ROWS | LABELS, clipped_label_log_loss, always_bad)
+add_formula("clipped_indicators", ROWS, clipped_indicator_log_loss, always_bad)
