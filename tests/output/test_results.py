@@ -74,7 +74,7 @@ def test_the_groups_that_are_shown_are_the_worst(clustered):
     result = ls.compare(y, p, np.where(broken, 1 - p, p), by=[f"seg{k}" for k in segment], cluster=clusters)
     lines = str(result).split("\ngroup")[1].splitlines()
     assert {line.split()[0] for line in lines[1:4]} == {"seg3", "seg17", "seg34"}
-    assert "the 30 worst groups are shown, and 36 more are not" in lines[31] and "worse in none of them" in lines[31]
+    assert "the 30 worst groups are shown, and 36 more are not" in lines[31] and "worse in none of them" in lines[33]
     pytest.importorskip("matplotlib")
     figure = result.plot()
     assert {label.get_text().split()[0] for label in figure.axes[-1].get_yticklabels()[1:4]} == {
@@ -89,5 +89,5 @@ def test_what_was_cut_is_told():
     by = np.repeat(np.arange(40), 10)
     b = 0.5 - (by + 1) / 100
     text = str(ls.compare(np.ones(400), 0.5, b, by=by))
-    assert f"100 samples, and their highest b - a is {np.log(0.5 / 0.4):#.4g}; b is clearly worse in 10 of" in text
+    assert f"100 samples, and their highest b - a is {np.log(0.5 / 0.4):#.4g}\nb is clearly worse in 10 of" in text
     assert f"highest log loss is {-np.log(0.4):#.4g}" in str(ls.evaluate(np.ones(400), b, by=by))

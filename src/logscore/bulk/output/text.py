@@ -97,7 +97,7 @@ def _groups(groups: Mapping[Any, Any], columns: dict[str, Any]) -> str:
     rows = [["group", "samples", *columns]]
     for key, each in ranking.shown:
         rows.append([name_of(key), f"{each.count:,}", *(cell(each) for cell in columns.values())])
-    return "\n".join([_table(rows), *filter(None, ["; ".join(what_was_cut(ranking))])]) if ranking.shown else ""
+    return "\n".join([_table(rows), *what_was_cut(ranking)]) if ranking.shown else ""
 
 
 def _some(names: list[Any], room: int) -> str:
