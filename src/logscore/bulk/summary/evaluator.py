@@ -10,9 +10,11 @@ from logscore.bulk.output.results import Report
 from logscore.bulk.summary.accumulator import Form, Scores
 from logscore.bulk.summary.base import LARGEST_BLOCK, SERIAL_SAMPLES, Summary
 from logscore.bulk.summary.batch import Batch, Block, computable
+from logscore.bulk.summary.moments import Moments
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.statistics import result_from
 from logscore.bulk.summary.tally import Role
+from logscore.bulk.summary.totals import ACCUMULATORS
 from logscore.measures import exp_or_inf
 
 LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
@@ -74,8 +76,11 @@ class Evaluator(Summary):
         return {"log_loss": LOSS, "observed": Role.ZERO_OR_ONE, "predicted": predicted}
 
     def _scores_in_tally(self, batch: Batch, per_sample: bool) -> bool:
-        is_binary = not batch.classes and self.options.kind != "counts"
-        return is_binary and batch.by is None and not per_sample and batch.count >= SERIAL_SAMPLES
+        """Then no other accumulator could see the losses."""
+        if batch.count < SERIAL_SAMPLES or batch.classes or batch.by is not None or per_sample:
+            return False
+        layout = self._layout(Form(0, labelled=True, grouped=False, clustered=False))
+        return self.options.kind != "counts" and [kind for kind in ACCUMULATORS if kind.applies(layout)] == [Moments]
 
     def _block_size(self, batch: Batch, per_sample: bool) -> int:
         keeps_all = batch.weights is None and batch.ignored is None
