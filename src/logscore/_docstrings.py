@@ -48,6 +48,16 @@ SHARED = {
         A second source, which holds the labels.""",
     "on": """column name, optional
         The id to join the sources on. Without it, their rows are paired in order.""",
+    "where": """str, optional
+        An SQL condition on any columns. Rows and files that fail it are left out, and counted in `inputs`.""",
+    "extra": """{"ignore"}, optional
+        Leave out the predictions whose id the truth lacks, which are otherwise an error.""",
+    "format": """str, optional
+        "parquet", "arrow", "csv", "jsonl", "npy", "npz" or "safetensors", for files whose suffix does not say.""",
+    "encoding": """str, optional
+        Of text files. Without it they are Unicode, or else Windows-1252.""",
+    "header": """bool, default True
+        With False, a CSV file's first row is data, and its columns are named 0, 1 and so on.""",
     "shift": """bool, default False
         For tensor files: score position t against label t + 1 of the same sequence.""",
     "per_sample": """path, optional

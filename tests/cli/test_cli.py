@@ -15,7 +15,8 @@ import pytest
 from clicks import clicks, losses, token_losses
 from pytest import approx
 
-from logscore.bulk.sources import scoring, text
+from logscore.bulk.sources import scoring
+from logscore.bulk.sources.formats import text
 from logscore.cli import main
 
 FRAME = clicks()
@@ -126,7 +127,9 @@ def test_a_missing_extra_is_one_line(run, monkeypatch, module, extra):
     if module != "matplotlib":
         pytest.importorskip("matplotlib")
     monkeypatch.setitem(sys.modules, module, None)
-    assert run(f"{SCORE} --plot a.png", 2).err.endswith(f"{module}: install logscore with the extra [{extra}]\n")
+    assert run(f"{SCORE} --plot a.png --where p>0", 2).err.endswith(
+        f"{module}: install logscore with the extra [{extra}]\n"
+    )
 
 
 @pytest.mark.parametrize("name", ["out.parquet", "out.csv", "out.tsv.gz", "out.npy"])
@@ -198,7 +201,10 @@ def test_a_closed_pipe_is_quiet():
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
 def test_a_signal_is_quiet_and_leaves_no_file(number, status):
-    arguments = ["score", *["a.parquet"] * 20_000, "--label", "click", "--pred", "p", "--per-sample", "out.parquet"]
+    os.mkdir("parts")
+    for at in range(5000):
+        os.link("a.parquet", f"parts/{at}.parquet")
+    arguments = ["score", "parts", "--label", "click", "--pred", "p", "--per-sample", "out.parquet"]
     with subprocess.Popen(
         COMMAND + arguments, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as process:
@@ -206,7 +212,7 @@ def test_a_signal_is_quiet_and_leaves_no_file(number, status):
             time.sleep(0.01)
         process.send_signal(number)
         assert (process.communicate(timeout=60)[1], process.returncode) == (b"", status)
-    assert os.listdir() == ["a.parquet"]
+    assert sorted(os.listdir()) == ["a.parquet", "parts"]
 
 
 def test_help_imports_no_heavy_library():

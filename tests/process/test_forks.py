@@ -146,9 +146,11 @@ def test_a_child_can_use_other_libraries_threads(library, work):
 
 @pytest.mark.skipif(not find_spec("polars"), reason="needs Polars")
 @pytest.mark.parametrize(
-    ("before", "outcome"), [("score()", "refused"), ("pl.read_csv(path)", "refused"), ("", "scored")]
+    ("before", "where", "outcome"),
+    [("score()", "p > 0", "refused"), ("pl.read_csv(path)", "p > 0", "refused"), ("", "p > 0", "scored")]
+    + [("score(), pl.read_csv(path)", None, "scored")],
 )
-def test_a_child_scores_a_file_or_names_spawn(tmp_path, before, outcome):
+def test_a_child_scores_a_file_or_names_spawn(tmp_path, before, where, outcome):
     (tmp_path / "a.csv").write_text("y,p\n1,0.5\n")
     code = f"""
 import polars as pl, logscore as ls
@@ -156,7 +158,7 @@ path = {str(tmp_path / "a.csv")!r}
 
 def score():
     try:
-        return ls.evaluate("y", "p", data=path).count and "scored"
+        return ls.evaluate("y", "p", data=path, where={where!r}).count and "scored"
     except RuntimeError as error:
         return "spawn" in str(error) and "refused"
 

@@ -6,7 +6,8 @@ import pytest
 from pytest import approx
 
 import logscore as ls
-from logscore.bulk.sources import text
+from logscore.bulk.sources import parts
+from logscore.bulk.sources.formats import text
 
 CLEAN = "id,click,p,country\n007,1,0.9,Österreich\n7,0,0.25,Peru\n9,1,0.5,Peru\n10,0,0.125,Österreich\n"
 LOSS = -math.log(0.9 * 0.75 * 0.5 * 0.875) / 4
@@ -43,6 +44,8 @@ SAVED = {
 @pytest.fixture(params=[1, 40, 1 << 22], autouse=True)
 def block_bytes(request, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(parts, "LEAST_BYTES", request.param)
+    monkeypatch.setattr(parts, "PARTS", 10**9)
 
 
 def score(tmp_path, content, **options):
@@ -71,7 +74,7 @@ def test_the_clean_result(tmp_path, name):
         (CLEAN.replace("7,0,", '"7,0,'), "row 3: a quote is not closed"),
         ("Title\n\n" + CLEAN.replace("\n7", "\n\n7").replace("0.25", "2"), "row 6, column 'p': pred is 2.0"),
         (CLEAN + "Total,2,1.775,\n", "row 6, column 'click'"),
-        (CLEAN + "11,1", "row 6, column 'p'"),
+        (CLEAN + "11,1", "row 6: has 2 cells, but the header has 4"),
         (SEMICOLONS.replace("0.9", "0,9"), "row 3, column 'p': '0.25' is ambiguous"),
         ("click,p,P \n1,0.5,0.5\n".replace("P ", "p"), "'p' could be any of the columns"),
         ("click,p\n", "no rows"),
@@ -102,6 +105,11 @@ def test_another_encoding_far_down(tmp_path, monkeypatch):
         score(tmp_path, b"click,p,c\n" + b"1,0.5,a\n" * 10 + b"1,0.5,\xe9\n", by="c")
 
 
+def test_utf8_below_an_ascii_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "HEAD_BYTES", 20)
+    assert set(score(tmp_path, "click,p,c\n" + "1,0.5,a\n" * 10 + "1,0.5,é\n", by="c").groups) == {"a", "é"}
+
+
 def test_a_line_past_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "HEAD_BYTES", 20)
     monkeypatch.setattr(text, "LONGEST_ROW", 100)
@@ -116,7 +124,7 @@ def test_a_soft_label_below_the_first_rows_and_a_long_cell(tmp_path):
 
 def test_a_short_row_does_not_hide_a_long_one(tmp_path):
     rows = ["id,click,p,note", "a,1,0.5", "b,1,0,0.5,x", *["c,1,0.5,x"] * 9]
-    with pytest.raises(ValueError, match="row 3: has 5 cells, but the header has 4"):
+    with pytest.raises(ValueError, match="row 2: has 3 cells, but the header has 4"):
         score(tmp_path, "\n".join(rows) + "\n")
 
 

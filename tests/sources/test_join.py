@@ -9,7 +9,8 @@ from clicks import clicks, losses
 from pytest import approx
 
 import logscore as ls
-from logscore.bulk.sources import join, text
+from logscore.bulk.sources import join, parts
+from logscore.bulk.sources.formats import text
 
 SOLUTION = "id,species,Usage\n007,cat,Public\n7,dog,Private\n8,eel,Public\n"
 SUBMISSION = "eel,id,dog,cat\n0.5,8,0.25,0.25\n0.125,007,0.125,0.75\n0.25,7,0.125,0.625\n"
@@ -19,6 +20,8 @@ LOSS = -math.log(0.5 * 0.75 * 0.125) / 3
 @pytest.fixture(params=[10, 1 << 22])
 def score(request, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(parts, "LEAST_BYTES", request.param)
+    monkeypatch.setattr(parts, "PARTS", 10**9)
 
     def run(submission=SUBMISSION, solution=SOLUTION, y="species", on="id", **options):
         (tmp_path / "submission.csv").write_text(submission)

@@ -193,7 +193,8 @@ def test_flags_meet_labels_in_the_type_that_the_file_has(form, labels, flags, ca
 
 def test_a_result_says_what_it_read():
     Path("a.csv").write_bytes("Truth,.pred_café,.pred_thé,w\ncafé,.9,.1,1\nthé,.2,.8,0\n".encode("cp1252"))
-    report = ls.evaluate("truth", sample_weight="w", data=["a.csv"] * 2)
+    Path("b.csv").hardlink_to("a.csv")
+    report = ls.evaluate("truth", sample_weight="w", data=["a.csv", "b.csv"])
     assert report.inputs == report.to_dict()["inputs"] == {
         "files": 2,
         "columns": {"y": "Truth", "pred": [".pred_café", ".pred_thé"], "sample_weight": "w"},

@@ -13,7 +13,8 @@ from clicks import clicks, losses
 from pytest import approx
 
 import logscore as ls
-from logscore.bulk.sources import columnar, names, sources, text, updates
+from logscore.bulk.sources import names, parts, sources
+from logscore.bulk.sources.formats import parquet, text
 
 FRAME = clicks()
 WRITERS = {
@@ -32,9 +33,8 @@ WRITERS = {
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 50_000)
-    monkeypatch.setattr(columnar, "LEAST_BYTES", 20_000)
-    monkeypatch.setattr(columnar, "LEAST_CODED_ROWS", 500)
-    monkeypatch.setattr(columnar, "SCANNED_VALUES", 6000)
+    monkeypatch.setattr(parts, "LEAST_BYTES", 20_000)
+    monkeypatch.setattr(parquet, "BATCH_VALUES", 6000)
     monkeypatch.setattr(sources, "FRAME_ROWS", 700)
 
 
@@ -57,8 +57,7 @@ def test_each_format(tmp_path, name):
 
 
 def test_row_groups_too_large_to_hold(tmp_path, monkeypatch):
-    monkeypatch.setattr(columnar, "MOST_GROUP_VALUES", 100)
-    monkeypatch.setattr(columnar, "BATCH_VALUES", 1000)
+    monkeypatch.setattr(parquet, "BATCH_VALUES", 1000)
     FRAME.write_parquet(tmp_path / "a.parquet")
     check(tmp_path / "a.parquet")
 
@@ -70,7 +69,6 @@ def test_dictionaries_that_differ_between_row_groups(tmp_path, name, dtype):
     country = pl.when(row > 2900).then(pl.lit("late")).when(row.is_between(1500, 1510)).then(None).otherwise("country")
     frame = FRAME.with_columns(country.cast(dtype).alias("country"))
     WRITERS[name](frame, tmp_path / name)
-    assert columnar.Parquet(tmp_path / name, {}).coded("country")
     options = {"by": "country", "data": tmp_path / name}
     groups = ls.evaluate("click", "p", **options).groups
     expected = frame.with_columns(loss=losses(frame)).group_by("country").agg(pl.col("loss").mean())
@@ -214,7 +212,7 @@ def test_too_many_columns(monkeypatch):
         ({"data": np.ones((3, 2))}, "data must be a path"),
         ({"data": FRAME, "by": np.ones(3)}, "by must be one column's name"),
         ({"data": FRAME, "on": "id"}, "no second table"),
-        ({"data": FRAME, "shift": True}, "needs .npy or .safetensors"),
+        ({"data": FRAME, "shift": True}, "needs .npy, .npz or .safetensors"),
         ({"data": FRAME.clear()}, "no rows"),
     ],
 )
@@ -240,9 +238,7 @@ def test_a_key_of_two_types_is_not_taken_for_two_keys(tmp_path):
         ls.evaluate("click", "p", by="user", data=tmp_path)
 
 
-@pytest.mark.parametrize("most_groups", [2, 1000])
-def test_threads_do_not_change_the_sums(tmp_path, monkeypatch, most_groups):
-    monkeypatch.setattr(updates, "MOST_GROUPS_IN_LANES", most_groups)
+def test_threads_do_not_change_the_sums(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 15_000)
     FRAME.write_csv(tmp_path / "a.csv")
     check(tmp_path)

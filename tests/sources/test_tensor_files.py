@@ -11,7 +11,8 @@ from pytest import approx
 from safetensors.numpy import save_file
 
 import logscore as ls
-from logscore.bulk.sources import tensors
+from logscore.bulk.sources import parts
+from logscore.bulk.sources.formats import tensors
 
 RNG = np.random.default_rng(0)
 LOGITS, TOKENS = RNG.normal(0, 3, (4, 9, 20)), RNG.integers(0, 20, (4, 9))
@@ -20,6 +21,7 @@ LOGITS, TOKENS = RNG.normal(0, 3, (4, 9, 20)), RNG.integers(0, 20, (4, 9))
 @pytest.fixture(params=[500, 30_000, 1 << 25], autouse=True)
 def folder(request, tmp_path, monkeypatch):
     monkeypatch.setattr(tensors, "BATCH_BYTES", request.param)
+    monkeypatch.setattr(parts, "LEAST_BYTES", request.param)
     monkeypatch.chdir(tmp_path)
     np.save("logits.npy", LOGITS)
     np.save("tokens.npy", TOKENS)

@@ -25,13 +25,13 @@ ANSWERS = [("no", "yes"), ("n", "y"), ("f", "t"), ("neg", "pos"), ("negative", "
 MADE_UP = re.compile(r"(v|x|var)[1-9]\d*|(column_?|field_|_c|f|unnamed: )\d+")
 
 
-def _tidy(name: object) -> str:
+def tidy(name: object) -> str:
     return unicodedata.normalize("NFC", str(name)).strip()
 
 
 def folded(name: object) -> str:
     """Without what does not count in a name: letter case, outer spaces, and how accents are composed."""
-    return _tidy(name).casefold()
+    return tidy(name).casefold()
 
 
 def number_in(text: str) -> int | float | None:
@@ -68,7 +68,7 @@ class ClassColumns:
     @cached_property
     def spellings(self) -> list[list[str]]:
         """The whole names first, and last the barest."""
-        texts = list(map(_tidy, self.names))
+        texts = list(map(tidy, self.names))
         has_affix = any(len({text[end].lower() for text in texts}) == 1 for end in (slice(1), slice(-1, None)))
         if self.is_made_up or not has_affix:
             return [texts]
@@ -113,7 +113,7 @@ class ClassColumns:
             return self._numbers.get(label)
         if not isinstance(label, str) and (place := self._values.get(key_value(label))) is not None:
             return place
-        keys = (_tidy(label), folded(label))
+        keys = (tidy(label), folded(label))
         for at, table in enumerate(self._tables):
             if keys[at % 2] in table:
                 return table[keys[at % 2]]

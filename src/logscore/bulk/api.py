@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, Literal
 
 from logscore._docstrings import with_shared_parameters
 from logscore._errors import BadInput, Option
@@ -20,8 +20,12 @@ def _summarise(
     """`arguments` are those of `update`, and `files` the options that only files and in-memory frames take."""
     is_lazy = any(map(is_dask, [data, *arguments.values()]))
     for name, value in files.items() if data is None or is_lazy else ():
-        if value is not None and value is not False:
-            raise BadInput(Option(name), " needs files or an in-memory data frame as ", Option("data"))
+        if value is not None and value is not (name == "header"):
+            raise BadInput(
+                Option(name, False if name == "header" else None),
+                " needs files or an in-memory data frame as ",
+                Option("data"),
+            )
     if data is not None:
         from logscore.bulk.sources.scoring import summarise
 
@@ -58,6 +62,11 @@ def evaluate(
     data: Any = None,
     truth: Any = None,
     on: Any = None,
+    where: str | None = None,
+    extra: Literal["ignore"] | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    header: bool = True,
     sample_weight: Any = None,
     by: Any = None,
     ids: Any = None,
@@ -100,7 +109,8 @@ def evaluate(
         threads=threads, worst=worst,
     )  # fmt: skip
     arguments = {"y": y, "pred": pred, "sample_weight": sample_weight, "by": by, "ids": ids}
-    files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample}
+    files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample, "where": where, "extra": extra}
+    files |= {"format": format, "encoding": encoding, "header": header}
     with _outputs(per_sample):
         return _summarise(summary, arguments, data, scheduler, progress, **files).result()
 
@@ -114,6 +124,11 @@ def compare(
     data: Any = None,
     truth: Any = None,
     on: Any = None,
+    where: str | None = None,
+    extra: Literal["ignore"] | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    header: bool = True,
     sample_weight: Any = None,
     by: Any = None,
     cluster: Any = None,
@@ -148,6 +163,7 @@ def compare(
     """
     arguments = {"y": y, "pred_a": pred_a, "pred_b": pred_b, "sample_weight": sample_weight}
     arguments |= {"by": by, "cluster": cluster, "ids": ids}
-    files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample}
+    files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample, "where": where, "extra": extra}
+    files |= {"format": format, "encoding": encoding, "header": header}
     with _outputs(per_sample):
         return _summarise(Comparer(**options), arguments, data, scheduler, progress, **files).result()

@@ -31,7 +31,7 @@ def require_polars() -> Any:
         _checked_in = os.getpid()
     if _is_stuck:
         raise RuntimeError(
-            "Polars, which reads the tables, cannot run in a process that was forked after it had been used; "
+            "Polars, which this needs, cannot run in a process that was forked after it had been used; "
             'start workers with multiprocessing.get_context("spawn")'
         )
     return polars

@@ -14,12 +14,14 @@ from logscore.cli.printing import note
 
 # The flags that are not spelled like their keywords.
 FLAGS = {"y": "--label", "pred_a": "--pred", "ids": "--id", "sample_weight": "--weight", "data": "DATA"}
-DATA = "Parquet, Arrow IPC, CSV, TSV, .npy or .safetensors: files, folders or globs"
+DATA = "Parquet, Arrow IPC, CSV, TSV, JSON Lines, .npy, .npz or .safetensors: files, folders, globs or URLs; - is stdin"
 STATUS = "Exit status: 0 done; 1 --fail-if-worse found b worse; 2 bad input, or a gate that cannot be decided."
 
 
 def as_flag(option: Option) -> str:
     """As it would be typed."""
+    if option.value is False:
+        return f"--no-{option.name}"
     values = [] if option.value is None or option.value is True else option.value
     words = values if isinstance(values, list) else [values]
     return shlex.join([FLAGS.get(option.name, "--" + option.name.replace("_", "-")), *map(str, words)])
@@ -73,6 +75,13 @@ def _add_shared(command: argparse.ArgumentParser, compares: bool) -> None:
     add("--truth", metavar="DATA", help="a second file that holds the labels")
     add("--on", metavar="NAME", help="join the files on this id (default: pair the rows in order)")
 
+    add = command.add_argument_group("reading").add_argument
+    add("--where", metavar="SQL", help="score only the rows that meet this condition")
+    add("--extra", choices=["ignore"], help="leave out the predictions whose id the truth lacks")
+    add("--format", help="parquet, arrow, csv, jsonl, npy, npz or safetensors, where the suffix does not say")
+    add("--encoding", help="of text files (default: Unicode, or else Windows-1252)")
+    add("--no-header", action="store_true", help="a CSV file's first row is data; the columns are 0, 1, ...")
+
     add = command.add_argument_group("scoring").add_argument
     add("--kind", choices=["probs", "logits", "counts"], default="probs", help="of the predictions (default: probs)")
     add("--labels", nargs="+", metavar="LABEL", help="each class's label, in order; if binary: negative positive")
@@ -117,13 +126,17 @@ def _parser() -> argparse.ArgumentParser:
     return main
 
 
+def _is_data(word: str) -> bool:
+    return word == "-" or "://" in word or os.path.exists(word) or bool(glob.glob(word, recursive=True))
+
+
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _parser()
     arguments = parser.parse_args(argv)
     if arguments.command != "bench" and not arguments.data:
         # In `--pred p preds.csv`, the flag has taken the file too.
         for names in filter(None, map(vars(arguments).get, ("label", "pred", "pred_b", "labels"))):
-            while len(names) > 1 and (os.path.exists(names[-1]) or glob.glob(names[-1], recursive=True)):
+            while len(names) > 1 and _is_data(names[-1]):
                 arguments.data.insert(0, names.pop())
         if not arguments.data:
             parser.error("DATA is missing, or is not a file or folder")

@@ -37,6 +37,8 @@ def _run(function: Callable[..., R], arguments: Namespace, *preds: Any, **option
         os.environ["POLARS_MAX_THREADS"] = str(arguments.threads)  # read when Polars is imported
     same = ("data", "truth", "on", "by", "kind", "eps", "base", "axis", "shift", "worst", "threads", "per_sample")
     options |= {name: getattr(arguments, name) for name in (*same, "scheduler", "ignore_index", "labels")}
+    options |= {name: getattr(arguments, name) for name in ("where", "extra", "format", "encoding")}
+    options["header"] = not arguments.no_header
     if arguments.labels and len(arguments.labels) == 1:
         options["labels"] = arguments.labels[0].split(",")
     with ExitStack() as stack:
@@ -45,7 +47,9 @@ def _run(function: Callable[..., R], arguments: Namespace, *preds: Any, **option
             if path.suffix.lower() not in PICTURES:
                 raise ValueError(f"{path}: a picture is saved as {', '.join(PICTURES)}")
             require("matplotlib", "plot")
-            picture = stack.enter_context(draft_of(path, find_files(arguments.data) + find_files(arguments.truth)))
+            named = [name for name in [*arguments.data, arguments.truth] if name and name != "-" and "://" not in name]
+            inputs = [file.path for file in find_files(named or None, arguments.format)]
+            picture = stack.enter_context(draft_of(path, inputs))
         result = function(arguments.label, *preds, sample_weight=arguments.weight, ids=arguments.id, **options)
         if arguments.plot:
             result.plot().savefig(picture, format=path.suffix[1:].lower())

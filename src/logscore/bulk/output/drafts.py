@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import signal
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 class Draft(NamedTuple):
     temporary: Path
-    target: Path
+    target: Path | None  # None: it is never kept
     given: Path  # as the user spelled it
 
 
@@ -45,7 +46,7 @@ class _NamedFile(io.FileIO):
 def discard(drafts: list[Draft]) -> None:
     while drafts:
         with suppress(OSError):
-            drafts[-1].temporary.unlink()
+            shutil.rmtree(path) if (path := drafts[-1].temporary).is_dir() else path.unlink()
         drafts.pop()
 
 
@@ -80,14 +81,41 @@ def all_or_nothing() -> Iterator[list[Draft]]:
             yield drafts
             for draft in drafts:
                 with _naming(draft.given):
-                    draft.temporary.replace(draft.target)
+                    if draft.target is not None:
+                        draft.temporary.replace(draft.target)
         finally:
             _drafts.reset(token)
             discard(drafts)
 
 
+def _beside(target: Path) -> Path:
+    return target.with_name(f".logscore-{secrets.token_hex(8)}.tmp")
+
+
+def scratch_file() -> Path:
+    """A private file that lasts as long as the enclosing `all_or_nothing`."""
+    with all_or_nothing() as drafts:
+        handle, name = tempfile.mkstemp(prefix="logscore-")
+        os.close(handle)
+        drafts.append(Draft(Path(name), None, Path(name)))
+    return Path(name)
+
+
 @contextmanager
-def draft_of(path: Path, inputs: Iterable[Path]) -> Iterator[BinaryIO]:
+def draft_folder(path: Path) -> Iterator[Path]:
+    """A folder that will take the name `path`."""
+    target = Path(os.path.realpath(path.expanduser()))
+    if target.exists():
+        raise ValueError(f"{path}: exists, and a folder of parts replaces nothing; remove it, or choose another name")
+    with all_or_nothing() as drafts:
+        drafts.append(draft := Draft(_beside(target), target, path))
+        with _naming(path):
+            draft.temporary.mkdir()
+        yield draft.temporary
+
+
+@contextmanager
+def draft_of(path: Path, inputs: Iterable[str]) -> Iterator[BinaryIO]:
     """A file that will take the name `path`."""
     target = Path(os.path.realpath(path.expanduser()))
     if target.exists():
@@ -96,7 +124,7 @@ def draft_of(path: Path, inputs: Iterable[Path]) -> Iterator[BinaryIO]:
         if any(map(target.samefile, inputs)):
             raise ValueError(f"{path}: is one of the inputs; choose another name for the output")
     with all_or_nothing() as drafts:
-        drafts.append(draft := Draft(target.with_name(f".logscore-{secrets.token_hex(8)}.tmp"), target, path))
+        drafts.append(draft := Draft(_beside(target), target, path))
         with _naming(path):
             file = io.BufferedWriter(_NamedFile(draft))
         try:

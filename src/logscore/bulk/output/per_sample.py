@@ -23,7 +23,7 @@ class Samples(NamedTuple):
 
     values: Values
     keys: dict[str, Any]  # Polars columns of the ids, groups and clusters, by name
-    place: str  # of the first, for a message
+    place: Callable[[], str]  # of the first, for a message
 
 
 Write = Callable[[Samples], None]
@@ -51,7 +51,7 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
                 table = table.cast(writers[0].schema)
             except (ValueError, NotImplementedError) as error:
                 cause = f"its keys do not fit the types that the per-sample file took from the first rows ({error})"
-                raise ValueError(f"{samples.place}: {cause}; save the values as .csv") from None
+                raise ValueError(f"{samples.place()}: {cause}; save the values as .csv") from None
             writers[0].write_table(table)
 
         yield write
@@ -108,10 +108,14 @@ def _npy(file: BinaryIO, shape: tuple[int, ...] | None) -> Iterator[Write]:
     npy.write_array_header_1_0(file, header | {"shape": shape or (rows,)})
 
 
-@contextmanager
-def per_sample_writer(path: Path, suffix: str, inputs: list[Path], shape: tuple[int, ...] | None) -> Iterator[Write]:
+def check_suffix(path: Path, suffix: str) -> None:
     if suffix not in (".parquet", ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".npy"):
         raise ValueError(f"{path}: per-sample values go to .parquet, .csv, .tsv, .csv.gz, .tsv.gz or .npy")
+
+
+@contextmanager
+def per_sample_writer(path: Path, suffix: str, inputs: list[str], shape: tuple[int, ...] | None) -> Iterator[Write]:
+    check_suffix(path, suffix)
     with draft_of(path, inputs) as file:
         if suffix == ".npy":
             writer = _npy(file, shape)

@@ -18,7 +18,7 @@ TYPE_NAMES: dict[Content, str] = {
 }
 # Read as missing in a CSV file, which is an error unless the row is ignored or has no weight.
 MISSING = ["", "na", "n/a", "#n/a", "null", "none", "\\n"]
-INTEGER = re.compile(r"[-+]?\d+|true|false")
+INTEGER = re.compile(r"[-+]?\d+|true|false|t|f")
 FLOAT = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)")
 
 

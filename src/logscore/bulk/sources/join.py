@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import chain, count
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ MOST_ROWS = 1_000_000_000
 NAMED = 5
 
 Read = Callable[[], Iterator[Rows]]
+Spare = Literal["first", "second"] | None  # the table whose rows may lack a partner, and are then left out
 
 
 class _Collision(Exception):
@@ -106,38 +107,42 @@ class Lookup:
     def _listed(self, rows: NDArray[Any]) -> str:
         return listing(shown(one, 0) for one in self._ids_at(rows))
 
-    def _rows_of(self, batch: Rows, start: int) -> NDArray[np.int32]:
-        ids, place = _ids(batch), batch.columns["on"].place
+    def _rows_of(self, batch: Rows, start: int, spare: Spare) -> tuple[Rows, NDArray[np.int32]]:
+        """The part of the batch that has partners, and their rows."""
+        ids = _ids(batch)
         keys, checks = _digests(as_text(ids, self.own_type), self.seed)
         rows: NDArray[np.int32] = self.numbering.number(keys, 1)
         extra = rows >= len(self.checks)
         if len(self.checks):
             extra |= self.checks.take(rows, mode="clip") != checks
-        if extra.any():
+        if extra.any() and spare != "first":
             row = int(extra.argmax())
             like = self._listed(np.arange(min(2, len(self.checks)))) or "none"
             cause = f"is not in {self.name} (text is compared letter by letter; its first ids are {like})"
-            raise ValueError(f"{place(row)}: the id {shown(ids, row)!r} {cause}")
+            raise ValueError(f"{batch.columns['on'].place(row)}: the id {shown(ids, row)!r} {cause}")
+        if extra.any():
+            kept = np.flatnonzero(~extra)
+            batch, ids, rows = batch.take(kept), ids[kept], rows[kept]
         own = np.arange(start, start + batch.count, dtype=np.int32)
         repeated = self.met[rows] >= 0
         self.met[rows] = own
         if repeated.any() or (self.met[rows] != own).any():
             row = int((repeated | ~pl.Series(rows).is_first_distinct().to_numpy()).argmax())
-            raise ValueError(f"{place(row)}: the id {shown(ids, row)!r} is repeated")
-        return rows
+            raise ValueError(f"{batch.columns['on'].place(row)}: the id {shown(ids, row)!r} is repeated")
+        return batch, rows
 
     def _column(self, role: str, rows: NDArray[np.int32]) -> Field:
         return Field(self.values[role][rows], self.names[role], lambda row: self._locate(int(rows[row])))
 
-    def join(self, batches: Iterator[Rows], name: str) -> Iterator[Rows]:
+    def join(self, batches: Iterator[Rows], name: str, spare: Spare) -> Iterator[Rows]:
         start = 0
         for batch in batches:
-            rows = self._rows_of(batch, start)
+            batch, rows = self._rows_of(batch, start, spare)
             batch.columns |= {role: self._column(role, rows) for role in self.values}
             yield batch
             start += batch.count
         missing = np.flatnonzero(self.met < 0)
-        if len(missing):
+        if len(missing) and spare != "second":
             named = self._listed(missing[:NAMED]) + " and more" * (len(missing) > NAMED)
             raise ValueError(f"{name}: {len(missing):,} of the ids in {self.name} are missing: {named}")
 
@@ -149,7 +154,7 @@ def _joined(pieces: list[Any]) -> Any:
     return pl.concat(pieces, how="vertical_relaxed", rechunk=True)
 
 
-def joined(batches: Iterator[Rows], read: Read, names: tuple[str, str]) -> Iterator[Rows]:
+def joined(batches: Iterator[Rows], read: Read, names: tuple[str, str], spare: Spare) -> Iterator[Rows]:
     first = next(batches, None)
     batches = chain([first] if first else [], batches)
     for seed in count():
@@ -157,5 +162,5 @@ def joined(batches: Iterator[Rows], read: Read, names: tuple[str, str]) -> Itera
             lookup = Lookup(read, names[1], seed, _type_of_ids(first))
         except _Collision:
             continue
-        yield from lookup.join(batches, names[0])
+        yield from lookup.join(batches, names[0], spare)
         return

@@ -19,12 +19,13 @@ def as_list(spec: Any) -> list[Any]:
 class Names:
     """A file's column names. An exact match wins; otherwise letter case and outer spaces do not count."""
 
-    def __init__(self, owner: str, names: Sequence[Any], noun: str = "column") -> None:
+    def __init__(self, owner: str, names: Sequence[Any], noun: str = "column", unlisted: Sequence[Any] = ()) -> None:
+        """`unlisted` are found if they are asked for, but are not among `all`."""
         if len(names) > MOST_COLUMNS:
             raise ValueError(f"{owner}: {len(names):,} columns, but the limit is {MOST_COLUMNS:,}; use a list column")
         self.owner, self.all, self.noun = owner, list(names), noun
         self._alike: dict[str, list[Any]] = {}
-        for name in names:
+        for name in [*names, *unlisted]:
             self._alike.setdefault(folded(name), []).append(name)
 
     def __contains__(self, wanted: object) -> bool:

@@ -1,8 +1,8 @@
-"""Turns sources and their roles into one stream of batches."""
+"""Turns sources and their roles into parts."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -10,11 +10,16 @@ from numpy.exceptions import AxisError
 
 from logscore._errors import BadInput, Option
 from logscore.bulk.forks import require_polars
+from logscore.bulk.sources.formats.tensors import Tensor
+from logscore.bulk.sources.parts import Part, in_order, part_bytes
 from logscore.bulk.sources.roles import Assignment, Witness
-from logscore.bulk.sources.rows import WITNESS, Reading, Rows, side_by_side
+from logscore.bulk.sources.rows import Reading, Rows, side_by_side
 from logscore.bulk.sources.sources import Frame, Tables, Tensors
-from logscore.bulk.sources.tensors import Tensor
 
+Step = Callable[[Iterator[Rows]], Iterator[Rows]]
+Watch = Callable[[Iterator[Part]], Iterator[Part]]  # sees the parts of the first source go by
+Piece = Callable[[], Iterator[Rows]]
+Drop = Literal["first", "last"] | None
 Shape = tuple[int, ...]
 
 ROLES = ("y", "pred", "pred_a", "pred_b", "sample_weight", "by", "cluster", "ids", "on")
@@ -24,7 +29,6 @@ ROLES = ("y", "pred", "pred_a", "pred_b", "sample_weight", "by", "cluster", "ids
 class _Stream:
     """One role's tensors, file after file."""
 
-    source: Tensors
     role: str
     tensors: list[Tensor]
     axes: list[int | None]  # of the classes
@@ -33,10 +37,35 @@ class _Stream:
     def shapes(self) -> list[Shape]:
         return [tensor.sample_shape(axis) for tensor, axis in zip(self.tensors, self.axes, strict=True)]
 
-    def batches(self, shift: bool) -> Iterator[Rows]:
-        drop: Literal["first", "last"] = "last" if self.role.startswith("pred") else "first"
-        each = zip(self.tensors, self.axes, strict=True)
-        return self.source.in_turn(tensor.batches(self.role, axis, drop if shift else None) for tensor, axis in each)
+    def counts(self, shift: bool) -> list[int]:
+        return [math.prod(shape[:-1]) * (shape[-1] - shift) for shape in self.shapes]
+
+    def pieces(self, shift: bool, size: int) -> list[list[Piece]]:
+        """For each run of `size` samples, where they lie."""
+        drop: Drop = None if not shift else "last" if self.role.startswith("pred") else "first"
+        runs, start = list[list[Piece]](), 0
+        for tensor, axis, count in zip(self.tensors, self.axes, self.counts(shift), strict=True):
+            for first in range(start - start % size, start + count, size) if count else ():
+                runs += [[]] * (first >= start)
+                span = range(max(first - start, 0), min(first + size - start, count))
+                runs[-1].append(partial(tensor.batches, self.role, axis, drop, span))
+            start += count
+        return runs
+
+
+def _in_turn(pieces: list[Piece]) -> Iterator[Rows]:
+    return (batch for piece in pieces for batch in piece())
+
+
+def _paired(names: list[str], runs: tuple[list[Piece], ...]) -> Iterator[Rows]:
+    batches = _in_turn(runs[0])
+    for name, run in zip(names[1:], runs[1:], strict=True):
+        batches = side_by_side(batches, _in_turn(run), (names[0], name))
+    return batches
+
+
+def _through(step: Step, read: Piece) -> Iterator[Rows]:
+    return step(read())
 
 
 def _stacked(shapes: list[Shape]) -> Shape | None:
@@ -55,6 +84,8 @@ class Plan:
     axis: int
     shift: bool
     witnesses: list[Witness]
+    ignores_extra: bool
+    steps: list[Step] = field(default_factory=list)  # which check or leave out rows, once they are paired
 
     def _class_axis(self, tensor: Tensor, role: str, sample_axes: int) -> int | None:
         ndim = len(tensor.shape)
@@ -77,7 +108,7 @@ class Plan:
                 sample_axes = len(streams[0].shapes[0]) if leads else 1
                 tensors = each.source.tensors(name)
                 axes = [self._class_axis(tensor, role, sample_axes) for tensor in tensors]
-                streams.append(_Stream(each.source, role, tensors, axes))
+                streams.append(_Stream(role, tensors, axes))
                 self._check_shapes(streams[0], streams[-1])
         return streams
 
@@ -96,29 +127,49 @@ class Plan:
     @property
     def sample_shape(self) -> Shape | None:
         """Of the scored samples, where the predictions are tensors that give them one."""
-        if not isinstance(self.assignments[0].source, Tensors):
+        if self.steps or not isinstance(self.assignments[0].source, Tensors):
             return None
         return _stacked([(*shape[:-1], shape[-1] - self.shift) for shape in self._streams[0].shapes])
 
-    def batches(self) -> Iterator[Rows]:
-        lead = self.assignments[0]
-        streams = [(stream.batches(self.shift), stream.tensors[0].name) for stream in self._streams]
-        tables = [
-            (partial(each.source.batches, each.roles, self.readings), each.source.name)
-            for each in self.assignments
-            if not isinstance(each.source, Tensors)
-        ]
-        batches = streams.pop(0)[0] if isinstance(lead.source, Tensors) else tables.pop(0)[0]()
-        for others, name in streams:
-            batches = side_by_side(batches, others, (lead.source.name, name))
-        for read, name in tables:
+    def _tensor_parts(self) -> Iterator[Part]:
+        if self.shift and any(shape[-1] < 2 for shape in self._streams[0].shapes):
+            raise ValueError("shift needs sequences of at least 2 positions")
+        tensors = [tensor for stream in self._streams for tensor in stream.tensors]
+        count = max(1, sum(self._streams[0].counts(self.shift)))
+        total = max(1, sum(math.prod(tensor.shape) * tensor.dtype.itemsize for tensor in tensors))
+        can_seek = not any(tensor.member for tensor in tensors)  # an archive is unpacked from its start
+        size = -(-count * part_bytes(total) // total) if can_seek else count
+        names = [stream.tensors[0].name for stream in self._streams]
+        for runs in zip(*(stream.pieces(self.shift, size) for stream in self._streams), strict=True):
+            yield Part(names[0], partial(_paired, names, runs), size / count)
+
+    def _parts_of(self, each: Assignment, portable: bool = False) -> Iterator[Part]:
+        source = each.source
+        return (
+            self._tensor_parts() if isinstance(source, Tensors) else source.parts(each.roles, self.readings, portable)
+        )
+
+    def _in_step(self, watch: Watch, threads: int) -> Iterator[Rows]:
+        """The rows of several sources, paired or joined."""
+
+        def read(each: Assignment, watch: Watch = iter) -> Iterator[Rows]:
+            streams = (part.read() for part in watch(self._parts_of(each)))
+            return in_order(streams, 1 if isinstance(each.source, Frame) else threads)
+
+        lead, *others = self.assignments
+        batches, has_tensors = read(lead, watch), isinstance(lead.source, Tensors)
+        # The truth is last. It must come first if it decides which of the others' rows count.
+        for each in reversed(others) if self.ignores_extra else others:
+            names, is_tensors = (lead.source.name, each.source.name), isinstance(each.source, Tensors)
             if "on" in lead.roles:
                 require_polars()
-                from logscore.bulk.sources.join import joined
+                from logscore.bulk.sources.join import Spare, joined
 
-                batches = joined(batches, read, (lead.source.name, name))
-            else:
-                batches = side_by_side(batches, read(), (lead.source.name, name))
+                spare: Spare = None if not self.ignores_extra else "first" if each is others[-1] else "second"
+                batches = joined(batches, partial(read, each), names, spare)
+            elif not (is_tensors and has_tensors):  # all the tensors are read together
+                batches = side_by_side(batches, read(each), names)
+                has_tensors |= is_tensors
         if self.witnesses:
             require_polars()
             from logscore.bulk.sources.order import in_checked_order
@@ -126,12 +177,29 @@ class Plan:
             batches = in_checked_order(batches, self.witnesses)
         return batches
 
+    def parts(self, watch: Watch = iter, threads: int = 1, portable: bool = False) -> Iterator[Part]:
+        """Tables that are paired or joined make one part, which `threads` decode. `portable`: for other machines."""
+        lead, sources = self.assignments[0], [each.source for each in self.assignments]
+        if portable and any(isinstance(source, Frame) for source in sources):
+            raise BadInput(Option("scheduler"), " needs files or Dask collections, but this data frame is in memory")
+        if len(sources) == 1 or all(isinstance(source, Tensors) for source in sources):
+            parts = watch(self._parts_of(lead, portable))
+        elif portable:
+            cause = " scores each part of a table alone, so it cannot match one table's rows with another's"
+            raise BadInput(Option("scheduler"), cause)
+        else:
+            parts = iter([Part(lead.source.name, partial(self._in_step, watch, threads))])
+        for part in parts:
+            for step in self.steps:
+                part = part._replace(read=partial(_through, step, part.read))
+            yield part
+
     def inputs(self) -> dict[str, Any]:
         """What has been read, for the result."""
         columns = {}
         for each in self.assignments:
             for role, spec in each.roles.items():
-                if spec is not None and not role.startswith(WITNESS):
+                if spec is not None and role in ROLES:
                     names = each.source.names.find_all(spec)
                     columns[role] = names if isinstance(spec, list) else names[0]
         sources = [each.source for each in self.assignments]
@@ -140,21 +208,4 @@ class Plan:
             "files": sum(len(source.files) for source in sources),
             "columns": dict(sorted(columns.items(), key=lambda item: ROLES.index(item[0]))),
             "encoding": ", ".join(sorted(encodings)) or None,
-        }
-
-    def parts(self) -> list["Plan"]:
-        """One for each file, for a cluster."""
-        sources = [each.source for each in self.assignments if not isinstance(each.source, Frame)]
-        if len(sources) < len(self.assignments):
-            raise BadInput(Option("scheduler"), " needs files or Dask collections, but this data frame is in memory")
-        sizes = {tuple(map(math.prod, stream.shapes)) for stream in self._streams}
-        if len(sources) > 1 and (any(isinstance(source, Tables) for source in sources) or len(sizes) > 1):
-            cause = " scores each file apart, so it cannot match one table's rows with another's"
-            raise BadInput(Option("scheduler"), cause)
-        if isinstance(sources[0], Tables):  # so that every part knows what the first file holds
-            sources[0].checked(sources[0].first, self.assignments[0].roles)
-        roles = [each.roles for each in self.assignments]
-        return [
-            replace(self, assignments=list(map(Assignment, (source.only(at) for source in sources), roles)))
-            for at in range(len(sources[0].files))
-        ]
+        } | ({"files_left_out": left} if (left := getattr(sources[0], "files_left_out", 0)) else {})

@@ -9,7 +9,11 @@ from logscore.bulk.sources.rows import Reading
 from logscore.bulk.sources.sources import Frame, Source, Tensors
 from logscore.bulk.summary.options import Options
 
-NUMBERS = ("pred", "pred_a", "pred_b", "sample_weight")
+READINGS: dict[str, Reading] = {
+    **dict.fromkeys(["pred", "pred_a", "pred_b", "sample_weight"], "number"),
+    "by": "category",
+    "usage": "category",
+}
 EXACT_IN_FLOATS = 2**53
 
 
@@ -44,7 +48,7 @@ def _labels_are_text(source: Source, name: Any, classes: Any, options: Options) 
 
 def readings(assignments: list[Assignment], options: Options) -> tuple[dict[str, Reading], dict[str, Any]]:
     """For each role, how a CSV file's cells are parsed; and the options that must change to match the labels."""
-    found: dict[str, Reading] = {role: "number" if role in NUMBERS else "text" for a in assignments for role in a.roles}
+    found = {role: READINGS.get(role, "text") for each in assignments for role in each.roles}
     holder = next((each for each in assignments if "y" in each.roles), None)
     if holder is None or isinstance(holder.source, Frame):
         return found, {}
@@ -57,4 +61,4 @@ def readings(assignments: list[Assignment], options: Options) -> tuple[dict[str,
     convert = str if is_text else _as_number
     labels, ignored = options.labels and list(map(convert, options.labels)), options.ignore_index
     changed = {"labels": labels, "ignore_index": None if ignored is None else convert(ignored)}
-    return found | {"y": "text" if is_text else "label"}, changed
+    return found | {"y": "category" if is_text else "label"}, changed

@@ -6,9 +6,14 @@ from typing import Any, Literal, NamedTuple
 
 from logscore._errors import BadInput, BadSample
 
-Reading = Literal["number", "label", "text"]  # how to parse a column of a file that has no types
+Reading = Literal["number", "label", "text", "category"]  # how to read a column; a category is text that repeats
 Locate = Callable[[int], str]  # from a row of a batch to its file and row, in words
 WITNESS = "witness "  # begins a role that only shows the order of the rows, and that a file may lack
+CONDITION = "condition "  # begins a role that only decides which rows are scored
+
+
+def _taken(values: Any, rows: Any) -> Any:
+    return values.take(rows) if hasattr(values, "take") else values[rows]  # PyArrow's way, or Polars'
 
 
 class Field(NamedTuple):
@@ -19,6 +24,10 @@ class Field(NamedTuple):
 
     def cut(self, start: int, stop: int) -> "Field":
         return self._replace(values=getattr(self.values, "iloc", self.values)[start:stop], first=self.first + start)
+
+    def take(self, rows: Any) -> "Field":
+        values = self.values.take(rows, 0) if hasattr(self.values, "ndim") else _taken(self.values, rows)
+        return Field(values, self.names, lambda row: self.locate(self.first + int(rows[row])))
 
     def place(self, row: int, class_column: Any = None) -> str:
         names = self.names if class_column is None else [class_column]
@@ -32,12 +41,19 @@ class Field(NamedTuple):
 class Rows:
     columns: dict[str, Field]  # by role: the name of an argument of `update`, "on", or a witness
     count: int
-    done: float  # the share of its source that has been read
+    left_out: int = 0  # rows that it had before
 
     def cut(self, start: int, stop: int) -> "Rows":
         if stop - start == self.count:
             return self
-        return Rows({role: column.cut(start, stop) for role, column in self.columns.items()}, stop - start, self.done)
+        return Rows({role: column.cut(start, stop) for role, column in self.columns.items()}, stop - start)
+
+    def take(self, rows: Any) -> "Rows":
+        """Leaves out the others. `rows` are in order."""
+        if len(rows) == self.count:
+            return self
+        columns = {role: column.take(rows) for role, column in self.columns.items()}
+        return Rows(columns, len(rows), self.left_out + self.count - len(rows))
 
     def explain(self, error: Exception) -> Exception:
         """The error of an update, with the file and the row."""
@@ -62,7 +78,7 @@ def side_by_side(left: Iterator[Rows], right: Iterator[Rows], names: tuple[str, 
     a, b = next(left, None), next(right, None)
     while a and b:
         rows = min(a.count, b.count)
-        yield Rows(a.cut(0, rows).columns | b.cut(0, rows).columns, rows, a.done)
+        yield Rows(a.cut(0, rows).columns | b.cut(0, rows).columns, rows)
         paired += rows
         a = a.cut(rows, a.count) if rows < a.count else next(left, None)
         b = b.cut(rows, b.count) if rows < b.count else next(right, None)

@@ -1,12 +1,14 @@
 """Merges the summaries of many parts on Dask, so that only summaries travel."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from logscore._extras import require
 from logscore.bulk.summary.base import Summary
 
 S = TypeVar("S", bound=Summary)
+T = TypeVar("T")
 
 FAN_IN = 8
 CONNECT_SECONDS = 10
@@ -16,7 +18,7 @@ def is_dask(values: object) -> bool:
     return hasattr(type(values), "__dask_graph__") and hasattr(type(values), "to_delayed")
 
 
-def _merged(*summaries: S) -> S:
+def _merged(*summaries: Any) -> Any:
     """Dask may use its arguments again after a worker has died, so they are left as they are."""
     total = summaries[0].empty_like()
     for summary in summaries:
@@ -35,9 +37,8 @@ def merge_delayed(summaries: list[Any], scheduler: str | None) -> Any:
         return client.compute(summaries[0]).result()
 
 
-def merge_parts(task: Callable[[Any], S], parts: Iterable[Any], scheduler: str) -> S:
-    """Run `task(part)` for each part on the Dask scheduler at that address, and merge the summaries there."""
+def merge_parts(task: Callable[[Any], T], parts: Iterable[Any], scheduler: str) -> T | None:
+    """Run `task(part)` for each part on the Dask scheduler at that address, and merge what it gives there."""
     delayed = require("dask", "dask").delayed
-    run = delayed(task)
-    merged: S = merge_delayed([run(delayed(part, traverse=False)) for part in parts], scheduler)
-    return merged
+    tasks = [delayed(partial(task, part))() for part in parts]
+    return merge_delayed(tasks, scheduler) if tasks else None

@@ -9,21 +9,24 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from logscore._driver.team import default_threads
 from logscore._errors import BadInput, Option
 from logscore._extras import require
 from logscore._inputs.frames import is_a
 from logscore.bulk.forks import require_polars
-from logscore.bulk.output.per_sample import Samples, per_sample_writer
+from logscore.bulk.output.drafts import all_or_nothing, draft_folder
+from logscore.bulk.output.per_sample import Samples, Values, check_suffix, per_sample_writer
 from logscore.bulk.sources.dask import DaskFrame, summarise_frame
 from logscore.bulk.sources.names import as_list
+from logscore.bulk.sources.parts import Keep, Outcome, Part, merged, summarise_here, summarised
 from logscore.bulk.sources.paths import suffix_of
 from logscore.bulk.sources.plan import Plan
 from logscore.bulk.sources.readings import readings
 from logscore.bulk.sources.roles import add_witnesses, assign
 from logscore.bulk.sources.rows import Rows
 from logscore.bulk.sources.scheduler import S, is_dask, merge_parts
-from logscore.bulk.sources.sources import Source, Tables, Tensors, open_source
-from logscore.bulk.sources.updates import Keep, update_in_lanes, update_in_turn
+from logscore.bulk.sources.sources import FileOptions, Source, Tensors, open_source
+from logscore.bulk.sources.usage import add_usage
 from logscore.bulk.summary.options import Options
 
 PROGRESS_DELAY = 1.0  # seconds of work before the bar appears
@@ -42,7 +45,7 @@ def _spec(role: str, given: Any) -> Any:
     return names if len(names) > 1 else names[0]
 
 
-def _models(data: Any, preds: dict[str, Any], expected: list[Any]) -> list[Source]:
+def _models(data: Any, preds: dict[str, Any], files: FileOptions) -> list[Source]:
     """One source, or one for each model."""
     if is_dask(data):
         return [DaskFrame("data", data)]
@@ -52,22 +55,49 @@ def _models(data: Any, preds: dict[str, Any], expected: list[Any]) -> list[Sourc
             cure = "; or name one's column with "
             raise BadInput(f"compare takes two sets of predictions, not {len(data)}{cure}", Option("pred_b"))
         if len(data) == 2:
-            pair = [open_source(each, "data", expected) for each in data]
+            pair = [open_source(each, "data", files) for each in data]
             if a == b or (None not in (a, b) and not any(name in pair[0].names for name in _listed(b))):
                 return pair
-    return [open_source(data, "data", expected)]
+    return [open_source(data, "data", files)]
 
 
 def _listed(spec: Any) -> list[Any]:
     return [spec, *spec.split(",")] if isinstance(spec, str) else as_list(spec)
 
 
+def _check_file_options(options: FileOptions, sources: list[Source]) -> None:
+    formats = {file.format for source in sources for file in source.files}
+    if options.format is not None and options.format not in formats:
+        raise BadInput(Option("format", options.format), " has no effect: it is for files whose suffix does not say")
+    if options.encoding is not None and not formats & {"csv", "jsonl"}:
+        raise BadInput(Option("encoding"), " has no effect: it is for CSV and JSON Lines files")
+    if not options.header and "csv" not in formats:
+        raise BadInput(Option("header", False), " has no effect: it is for CSV files")
+    try:
+        b"a".decode(options.encoding or "utf-8", "ignore")
+    except LookupError:
+        raise BadInput(Option("encoding"), f" must name a text encoding, not {options.encoding!r}") from None
+
+
 def _plan(
-    options: Options, data: Any, truth: Any, preds: dict[str, Any], others: dict[str, Any], shift: bool
+    options: Options,
+    data: Any,
+    truth: Any,
+    preds: dict[str, Any],
+    others: dict[str, Any],
+    shift: bool,
+    where: str | None,
+    extra: str | None,
+    files: FileOptions,
 ) -> tuple[Plan, dict[str, Any]]:
     """With the options that the summary must take in place of its own."""
     expected = [name for spec in [*preds.values(), *others.values()] for name in as_list(spec) if name is not None]
-    models = _models(data, preds, expected)
+    files = files._replace(expected=tuple(expected))
+    if extra not in (None, "ignore"):
+        raise BadInput(Option("extra"), f" can only be 'ignore', not {extra!r}")
+    if extra and (truth is None or "on" not in others):
+        raise BadInput(Option("extra", extra), " needs ", Option("truth"), " and ", Option("on"))
+    models = _models(data, preds, files)
     if truth is None and "y" not in others and (len(preds) == 1 or shift or options.ignore_index is not None):
         unable = () if options.ignore_index is None else (" for ", Option("ignore_index"), " to act on")
         cure = (": name their column with ", Option("y"), ", or their file with ", Option("truth"))
@@ -75,45 +105,76 @@ def _plan(
     if "on" in others and truth is None and len(models) == 1:
         cure = (": give one with ", Option("truth"), ", or name the rows with ", Option("ids"))
         raise BadInput(Option("on"), " names the id to join on, but there is no second table", *cure)
-    solution = None if truth is None else open_source(truth, "truth", expected)
+    solution = None if truth is None else open_source(truth, "truth", files)
+    _check_file_options(files, [*models, *([solution] if solution else [])])
     assignments = assign(models, solution, preds, others, options)
     are_tensors = [isinstance(each.source, Tensors) for each in assignments]
     if shift and not all(are_tensors):
-        cause = " needs .npy or .safetensors files, whose shapes show where each sequence ends"
+        cause = " needs .npy, .npz or .safetensors files, whose shapes show where each sequence ends"
         raise BadInput(Option("shift", True), cause)
     if options.axis not in (1, -1) and not are_tensors[0]:
         raise BadInput("a table's rows are its samples, so ", Option("axis"), " does not apply")
     witnesses = add_witnesses(assignments, others, solution is not None)
+    steps: list[Any] = []
+    if where is not None:
+        require_polars()
+        from logscore.bulk.sources.where import add_condition
+
+        steps.append(add_condition(where, assignments, solution is not None))
+    steps += add_usage(assignments[-1], where) if solution else []
     found, changed = readings(assignments, options)
-    return Plan(assignments, found, options.axis, shift, witnesses), changed | {"axis": -1}
+    return Plan(assignments, found, options.axis, shift, witnesses, bool(extra), steps), changed | {"axis": -1}
 
 
-def _summarise_part(template: S, plan: Plan) -> S:
-    return update_in_turn(template.empty_like(), plan.batches())
-
-
-def _with_bar(batches: Iterator[Rows], stack: ExitStack) -> Iterator[Rows]:
-    form = "{percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}"
+def _with_bar(stack: ExitStack, parts: Iterator[Part]) -> Iterator[Part]:
+    form = "{percentage:3.0f}% |{bar}| {elapsed}<{remaining}"
     bar = stack.enter_context(
         require("tqdm", "files").tqdm(total=1, delay=PROGRESS_DELAY, leave=False, bar_format=form)
     )
-    rows = 0
-    for batch in batches:
-        yield batch
-        rows += batch.count
-        bar.set_postfix_str(f"{rows:,} rows", refresh=False)
-        bar.update(min(batch.done, 1) - bar.n)
+    for part in parts:
+        yield part
+        bar.update(min(part.share, 1 - bar.n))
 
 
-def _writer(path: Path, inputs: list[Path], shape: tuple[int, ...] | None, stack: ExitStack) -> Keep:
+def _writer(path: Path, inputs: list[str], shape: tuple[int, ...] | None, stack: ExitStack) -> Keep:
     suffix = suffix_of(path)
     write = stack.enter_context(per_sample_writer(path, suffix, inputs, shape))
     if suffix == ".npy":  # which holds no keys, and so needs no Polars
-        return lambda batch, values: write(Samples(values, {}, ""))
+        return lambda batch, values: write(Samples(values, {}, str))
     require_polars()
     from logscore.bulk.sources.series import with_keys
 
     return lambda batch, values: write(with_keys(batch, values))
+
+
+def _on_worker(template: S, task: tuple[Part, Path | None]) -> Outcome[S] | None:
+    """A part with no rows writes no file."""
+    part, path = task
+    writers: list[Keep] = []
+    with ExitStack() as stack:
+
+        def write(batch: Rows, values: Values) -> None:
+            writers.extend([_writer(path, [], None, stack)] if path and not writers else [])
+            writers[0](batch, values)
+
+        return merged(summarised(template, part, path is not None), write)
+
+
+def _on_cluster(summary: S, plan: Plan, scheduler: str, path: Path | None, stack: ExitStack) -> Outcome[S] | None:
+    parts, folder = list(plan.parts(portable=True)), None
+    if path is not None:
+        check_suffix(path, suffix_of(path))
+        folder = stack.enter_context(draft_folder(path))
+    tasks = [(part, folder and folder / f"part-{at:06}{suffix_of(path or '')}") for at, part in enumerate(parts)]
+    return merge_parts(partial(_on_worker, summary.empty_like(threads=summary.options.threads or 1)), tasks, scheduler)
+
+
+def _here(summary: S, plan: Plan, path: Path | None, progress: bool | None, stack: ExitStack) -> Outcome[S] | None:
+    inputs = [file.path for each in plan.assignments for file in each.source.files if file.store is None]
+    write = None if path is None else _writer(path, inputs, plan.sample_shape, stack)
+    has_bar = progress is not False and sys.stderr and sys.stderr.isatty() and find_spec("tqdm")
+    parts = plan.parts(partial(_with_bar, stack) if has_bar else iter, summary.options.threads or default_threads())
+    return summarise_here(summary, parts, write)
 
 
 def summarise(
@@ -128,6 +189,11 @@ def summarise(
     data: Any = None,
     truth: Any = None,
     on: Any = None,
+    where: str | None = None,
+    extra: str | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    header: bool = True,
     shift: bool = False,
     per_sample: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
@@ -138,26 +204,21 @@ def summarise(
     named = {"y": y, "sample_weight": sample_weight, "by": by, "cluster": cluster, "ids": ids, "on": on}
     others = {role: _spec(role, given) for role, given in named.items() if given is not None}
     specs = {role: _spec(role, given) for role, given in zip(roles, preds, strict=True)}
-    plan, changed = _plan(summary.options, data, truth, specs, others, shift)
-    summary, lead = summary.empty_like(**changed), plan.assignments[0]
+    files, path = FileOptions(format, encoding, header), None if per_sample is None else Path(per_sample)
     with ExitStack() as stack:
+        if any(isinstance(each, str) and each == "-" for given in (data, truth) for each in as_list(given)):
+            stack.enter_context(all_or_nothing())  # which removes the copy of standard input
+        plan, changed = _plan(summary.options, data, truth, specs, others, shift, where, extra, files)
+        summary, lead = summary.empty_like(**changed), plan.assignments[0]
+        outcome: Outcome[S] | None
         if isinstance(lead.source, DaskFrame):
-            summary = summarise_frame(summary, lead.source, lead.roles, scheduler)
+            outcome = Outcome(lead.source.name, summarise_frame(summary, lead.source, lead.roles, scheduler))
         elif scheduler is not None:
-            if per_sample is not None:
-                cause = " writes one file on this machine, so it cannot be used with "
-                raise BadInput(Option("per_sample"), cause, Option("scheduler"))
-            summary = merge_parts(partial(_summarise_part, summary), plan.parts(), scheduler)
+            outcome = _on_cluster(summary, plan, scheduler, path, stack)
         else:
-            batches, write = plan.batches(), None
-            if per_sample is not None:
-                inputs = [file for each in plan.assignments for file in each.source.files]
-                write = _writer(Path(per_sample), inputs, plan.sample_shape, stack)
-            if progress is not False and sys.stderr and sys.stderr.isatty() and find_spec("tqdm"):
-                batches = _with_bar(batches, stack)
-            update = update_in_lanes if isinstance(plan.assignments[0].source, Tables) else update_in_turn
-            update(summary, batches, write)
-        if not summary.seen:
-            raise ValueError(f"{plan.assignments[0].source.name}: there are no rows to score")
-    summary._note_inputs(plan.inputs())
-    return summary
+            outcome = _here(summary, plan, path, progress, stack)
+        if outcome is None or not outcome.summary.seen:
+            cause = () if where is None else (" that pass ", Option("where", where))
+            raise BadInput(f"{lead.source.name}: there are no rows to score", *cause)
+    outcome.summary._note_inputs(plan.inputs() | {"left_out": outcome.left_out})
+    return outcome.summary

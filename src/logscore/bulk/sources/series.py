@@ -1,5 +1,6 @@
 """Work on a batch's columns that needs Polars, whatever library they came from."""
 
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -44,7 +45,7 @@ def with_keys(batch: Rows, values: Values) -> Samples:
         is_text = isinstance(keys.dtype, TEXT) or keys.dtype in (pl.Int128, pl.UInt128)  # Parquet has no such integers
         columns[role if name in values else name] = keys.cast(pl.String) if is_text else keys
     first = next(iter(batch.columns.values()))
-    return Samples(values, columns, first.locate(first.first))
+    return Samples(values, columns, partial(first.locate, first.first))
 
 
 def keys_in(field: Field) -> pl.Series:

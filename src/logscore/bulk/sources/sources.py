@@ -1,76 +1,64 @@
 """A source is what `data` or `truth` names: tables on disk, tensors on disk, or a data frame in memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import accumulate
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from logscore._errors import BadInput, Option, listing
-from logscore._extras import require
 from logscore._inputs.arrays import as_array
 from logscore._inputs.classes import folded
 from logscore._inputs.frames import column_names, is_a
 from logscore.bulk.forks import require_polars
 from logscore.bulk.sources.contents import Content, content_of_type
+from logscore.bulk.sources.file import File
+from logscore.bulk.sources.formats.tensors import Npz, Safetensors, Tensor, open_npy
 from logscore.bulk.sources.names import SAVED_INDEX, Names
-from logscore.bulk.sources.paths import find_files, format_of, partitions
+from logscore.bulk.sources.parts import Part, part_bytes
+from logscore.bulk.sources.paths import find_files
 from logscore.bulk.sources.rows import Field, Reading, Rows, counted_from
-from logscore.bulk.sources.tensors import Safetensors, Tensor, open_npy
 
 if TYPE_CHECKING:
-    from logscore.bulk.sources.table import Table
+    from logscore.bulk.sources.formats.table import Table
 
 FRAME_ROWS = 1 << 22
 HEAD_ROWS = 100
 ROW_INDEX = object()  # in place of a column's name: a pandas frame's index
 
 
+class FileOptions(NamedTuple):
+    format: str | None = None
+    encoding: str | None = None
+    header: bool = True
+    expected: tuple[Any, ...] = ()  # column names, by which a CSV file's header is known
+
+
 @dataclass
-class _Files:
+class Tables:
     name: str
-    files: list[Path]
-
-    def in_turn(self, each: Iterable[Iterator[Rows]]) -> Iterator[Rows]:
-        """The batches of one file after another, with `done` as a share of them all."""
-        ends = list(accumulate((file.stat().st_size for file in self.files), initial=0))
-        for at, batches in enumerate(each):
-            for batch in batches:
-                batch.done = (ends[at] + batch.done * (ends[at + 1] - ends[at])) / ends[-1]
-                yield batch
-
-
-@dataclass
-class Tables(_Files):
-    partitions: list[dict[str, Any]]
-    expected: list[Any]  # column names, by which a CSV file's header is known
+    files: list[File]
+    options: FileOptions
     key_is_text: dict[Any, bool] = field(default_factory=dict)  # as the files so far have it
     allowed: set[str] | None = None  # the only columns, folded, where every one without a role is a class
     encodings: set[str] = field(default_factory=set)  # of the files so far
+    files_left_out: int = 0
 
-    def _open(self, at: int) -> "Table":
-        path, partition = self.files[at], self.partitions[at]
-        form = format_of(path)
-        require_polars()
-        if form == "csv":
-            require("clevercsv", "files")
-            from logscore.bulk.sources.delimited import Delimited
+    def _open(self, file: File) -> "Table":
+        from logscore.bulk.sources.formats.opening import open_table
 
-            return Delimited(path, partition, self.expected)
-        from logscore.bulk.sources.columnar import open_columnar
-
-        return open_columnar(path, partition, form == "parquet")
+        return open_table(file, list(self.options.expected), self.options.encoding, self.options.header)
 
     @cached_property
     def first(self) -> "Table":
-        return self._open(0)
+        return self._open(self.files[0])
 
     @property
     def names(self) -> Names:
         return self.first.names
 
-    has_default_columns = False
+    @property
+    def has_default_columns(self) -> bool:
+        return not self.first.has_header
 
     @property
     def unnamed_index(self) -> range | None:
@@ -85,45 +73,71 @@ class Tables(_Files):
     def head(self, names: list[Any], reading: Reading) -> list[list[Any]]:
         """The first values of each column."""
         roles = {str(at): name for at, name in enumerate(names)}
-        rows = next(self.batches(roles, dict.fromkeys(roles, reading)), None)
+        rows = next(self._read([(file, None) for file in self.files], roles, dict.fromkeys(roles, reading)), None)
         return [as_array(rows.columns[role].values[:HEAD_ROWS]).tolist() if rows else [] for role in roles]
 
     def allow_only(self, others: list[Any]) -> None:
         """Makes it an error for a later file to have a column that is neither the first file's nor among `others`."""
         self.allowed = set(map(folded, self.names.all + others))
 
-    def only(self, at: int) -> Self:
-        return replace(self, files=[self.files[at].absolute()], partitions=[self.partitions[at]])
+    def keep_only(self, places: list[int]) -> None:
+        self.files_left_out += len(self.files) - len(places)
+        self.files = [self.files[at] for at in places]
 
     def checked(self, table: "Table", roles: dict[str, Any]) -> "Table":
         """Refuses a file whose columns mean something else than the earlier files' do."""
         self.encodings |= {table.encoding} if table.encoding else set()
         extra = [name for name in table.stored if self.allowed is not None and folded(name) not in self.allowed]
         if extra := [name for name in extra if not SAVED_INDEX.fullmatch(name)]:
-            cause = f"{table.path}: has {listing(extra, 10)}, which the first file lacks; every file needs the same"
+            cause = (
+                f"{table.file.name}: has {listing(extra, 10)}, which the first file lacks; every file needs the same"
+            )
             raise BadInput(cause, " classes, and if that is no class, name the columns with ", Option("pred"))
         # Otherwise 7 in one file and "7" in another would count as two groups or clusters.
         for name in (roles[role] for role in ("by", "cluster") if role in roles):
             is_text = table.holds_text(name)
             if is_text is not None and self.key_is_text.setdefault(name, is_text) != is_text:
                 held = "text here, but not in" if is_text else "not text here, but is in"
-                raise ValueError(f"{table.path}: column {name!r} is {held} the files before; save them all alike")
+                raise ValueError(f"{table.file.name}: column {name!r} is {held} the files before; save them all alike")
         return table
 
-    def batches(self, roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:
-        tables = (self._open(at) if at else self.first for at in range(len(self.files)))
-        return self.in_turn(self.checked(table, roles).batches(roles, readings) for table in tables)
+    def _read(self, run: list[tuple[Any, Any]], roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:
+        """`run` holds tables, or files that are yet to be opened, each with the piece to read."""
+        for each, piece in run:
+            table = self.checked(self._open(each), roles) if isinstance(each, File) else each
+            yield from table.batches(piece, roles, readings)
+
+    def parts(self, roles: dict[str, Any], readings: dict[str, Reading], portable: bool = False) -> Iterator[Part]:
+        """Runs of small files, and pieces of large ones. `portable`: for other machines."""
+        total = max(1, sum(file.size for file in self.files))
+        size, first = part_bytes(total), self.checked(self.first, roles)
+        reader = replace(self, files=[])  # which is small enough to send
+        run, name, held = list[tuple[Any, Any]](), "", 0
+        for file in self.files:
+            each = first if file is first.file else file if file.size <= size else self.checked(self._open(file), roles)
+            pieces = [(None, file.size)] if isinstance(each, File) or file.size <= size else each.pieces(size, portable)
+            for piece, own in pieces:
+                name, held = name if run else file.name, held + own
+                run.append((each, piece))
+                if held >= size or piece is not None:
+                    yield Part(name, partial(reader._read, run, roles, readings), min(held / total, 0.99))
+                    run, held = [], 0
+        if run:
+            yield Part(name, partial(reader._read, run, roles, readings), held / total)
 
 
 @dataclass
-class Tensors(_Files):
-    @cached_property
-    def names(self) -> Names:
-        is_npy = format_of(self.files[0]) == "npy"
-        return Names(str(self.files[0]), [], "tensor") if is_npy else Safetensors(self.files[0]).names
+class Tensors:
+    name: str
+    files: list[File]
 
-    def only(self, at: int) -> Self:
-        return replace(self, files=[self.files[at].absolute()])
+    @cached_property
+    def _archives(self) -> list[Npz | Safetensors]:
+        return [(Npz if file.format == "npz" else Safetensors)(file) for file in self.files if file.format != "npy"]
+
+    @property
+    def names(self) -> Names:
+        return self._archives[0].names if self._archives else Names(self.files[0].name, [], "tensor")
 
     def tensors(self, name: Any) -> list[Tensor]:
         """One from each file."""
@@ -131,7 +145,7 @@ class Tensors(_Files):
             raise ValueError(f"{self.name}: a tensor holds all the classes, so it takes one name and not a list")
         if name is not None and not self.names.all:
             raise ValueError(f"{self.name}: holds one array and no names, so there is no {name!r} in it")
-        return [open_npy(file) if name is None else Safetensors(file).tensor(name) for file in self.files]
+        return [each.tensor(name) for each in self._archives] or list(map(open_npy, self.files))
 
 
 @dataclass
@@ -140,7 +154,7 @@ class Frame:
 
     name: str
     frame: Any
-    files: list[Path] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
 
     @cached_property
     def names(self) -> Names:
@@ -209,39 +223,36 @@ class Frame:
             return columns.set_axis(range(len(names)), axis=1)
         return columns
 
-    def _slices(self, names: list[Any]) -> Iterator[tuple[Any, float]]:
+    def _slices(self, names: list[Any]) -> Iterator[Any]:
         if is_a(self.frame, "polars", "LazyFrame"):
             columns = require_polars().nth([self.names.all.index(name) for name in dict.fromkeys(names)])
-            yield from ((frame, 0.0) for frame in self.frame.select(columns).collect_batches())
-            return
-        rows = len(self.frame)
-        for start in range(0, rows, FRAME_ROWS):
-            yield (
-                getattr(self.frame, "iloc", self.frame)[start : start + FRAME_ROWS],
-                min(1, (start + FRAME_ROWS) / rows),
-            )
+            return (frame for frame in self.frame.select(columns).collect_batches())
+        rows = getattr(self.frame, "iloc", self.frame)
+        return (rows[start : start + FRAME_ROWS] for start in range(0, len(self.frame), FRAME_ROWS))
 
-    def batches(self, roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:
+    def _read(self, roles: dict[str, Any]) -> Iterator[Rows]:
         found = {role: [] if spec is ROW_INDEX else self.names.find_all(spec) for role, spec in roles.items()}
         first = 0
-        for frame, done in self._slices([name for names in found.values() for name in names]):
+        for frame in self._slices([name for names in found.values() for name in names]):
             locate = counted_from(self.name, first)
-            columns = {role: Field(self.pick(frame, roles[role]), found[role], locate) for role in roles}
-            yield Rows(columns, len(frame), done)
+            yield Rows({role: Field(self.pick(frame, roles[role]), found[role], locate) for role in roles}, len(frame))
             first += len(frame)
+
+    def parts(self, roles: dict[str, Any], readings: dict[str, Reading], portable: bool = False) -> Iterator[Part]:
+        yield Part(self.name, partial(self._read, roles))
 
 
 Source = Tables | Tensors | Frame
 
 
-def open_source(given: Any, argument: str, expected: list[Any]) -> Source:
-    files = find_files(given)
+def open_source(given: Any, argument: str, options: FileOptions) -> Source:
+    files = find_files(given, options.format)
     if not files:
         return Frame(argument, _as_frame(given, argument))
-    name = str(files[0]) + (f" (with {len(files) - 1:,} more files)" if len(files) > 1 else "")
-    forms = {format_of(file) for file in files}
-    if not forms & {"npy", "safetensors"}:
-        return Tables(name, files, partitions(files), expected)
+    name = files[0].name + (f" (with {len(files) - 1:,} more files)" if len(files) > 1 else "")
+    forms = {file.format for file in files}
+    if not forms & {"npy", "npz", "safetensors"}:
+        return Tables(name, files, options)
     if len(forms) > 1:
         raise ValueError(
             f"{name}: {' and '.join(sorted(forms))} files cannot be read as one set; name the ones to read"

@@ -38,7 +38,9 @@ class Statistics:
         if totals.inputs:
             classes = labels or (None if totals.layout.form.classes else (0, 1))
             self.inputs = {"files": 0, "columns": None, "classes": classes and list(classes), "encoding": None}
-            self.inputs |= totals.inputs | {"left_out": totals.seen - int(moments.counts[0])}
+            self.inputs |= totals.inputs | {
+                "left_out": totals.inputs.get("left_out", 0) + totals.seen - int(moments.counts[0])
+            }
             if totals.classes:
                 self.inputs["classes"] = list(totals.classes.labels)
 

@@ -1,0 +1,93 @@
+"""Reads JSON Lines, a block at a time. The first rows give the columns their types."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from logscore._extras import require
+from logscore.bulk.sources.file import File
+from logscore.bulk.sources.formats.table import Decoded, TypedTable, pa
+from logscore.bulk.sources.formats.text import Block, TextFile
+from logscore.bulk.sources.rows import Reading
+
+pjson = require("pyarrow.json", "files")
+
+HEAD_ROWS = 1000
+
+
+def _type_of(values: list[Any]) -> Any:
+    """Null for values of several types, which spoil only a reading that asks for them."""
+    records = [value for value in values if value is not None]
+    if records and all(isinstance(value, dict) for value in records):
+        names = dict.fromkeys(name for record in records for name in record)
+        return pa.struct({name: _type_of([record.get(name) for record in records]) for name in names})
+    try:
+        return pa.array(records).type
+    except (pa.ArrowException, OverflowError):
+        return pa.null()
+
+
+def _to_read(stored_as: Any, how: Reading) -> Any:
+    """JSON has one type of number, so a column that begins with whole ones may go on with fractions."""
+    if pa.types.is_list(stored_as):
+        return pa.list_(_to_read(stored_as.value_type, how))
+    if how in ("number", "label") and (pa.types.is_integer(stored_as) or pa.types.is_null(stored_as)):
+        return pa.float64()
+    return pa.string() if pa.types.is_null(stored_as) else stored_as
+
+
+def _struct(fields: dict[str, Any]) -> Any:
+    return pa.struct({name: _struct(each) if isinstance(each, dict) else each for name, each in fields.items()})
+
+
+class JsonLines(TypedTable):
+    def __init__(self, file: File, encoding: str | None) -> None:
+        self.text = TextFile(file, encoding, "JSON Lines")
+        self.encoding, records = self.text.encoding, []
+        for number, line in enumerate(self.text.head().split("\n")[:HEAD_ROWS], 1):
+            try:
+                records += [json.loads(line)] if line.strip() else []
+            except ValueError:
+                records.append(None)
+            if records and not isinstance(records[-1], dict):
+                raise ValueError(f"{file.name}, line {number}: is no whole JSON object; save one object to a line")
+        if not records:
+            raise ValueError(f"{file.name}: the file is empty")
+        super().__init__(file, pa.schema(_type_of(records)))
+
+    def pieces(self, size: int, portable: bool) -> Iterator[tuple[Block | None, int]]:
+        return self.text.pieces(0, False, portable)
+
+    def _locate(self, number: int, row: int) -> str:
+        """Reads the file again, since this is only wanted for an error."""
+        above, lines = 0, list[bytes]()
+        for block in islice(self.text.blocks(0, has_quotes=False), number + 1):
+            above, lines = above + len(lines), self.text.data_of(block).splitlines()
+        filled = [at for at, line in enumerate(lines) if line.strip()]
+        return f"{self.file.name}, line {above + filled[min(row, len(filled) - 1)] + 1}"
+
+    def decode(self, piece: Block | None, columns: dict[str, Reading]) -> Iterator[Decoded]:
+        fields: dict[str, Any] = {}
+        for name, how in columns.items():
+            *outer, last = self.paths.get(name, [name])
+            inner = fields
+            for part in outer:
+                inner = inner.setdefault(part, {})
+            inner[last] = _to_read(self.types[name], how)
+        parsing = pjson.ParseOptions(pa.schema(_struct(fields)), unexpected_field_behavior="ignore")
+        for block in self.text.blocks(0, has_quotes=False) if piece is None else [piece]:
+            data, locate = self.text.data_of(block), partial(self._locate, block.number)
+            if not data.strip():
+                continue
+            try:
+                table = pjson.read_json(pa.BufferReader(data), pjson.ReadOptions(False, len(data) + 1), parsing)
+                table.validate(full=True)
+            except pa.ArrowInvalid as error:
+                row = re.search(r" in row (\d+)", str(error))
+                place, cause = (locate(int(row[1])), str(error).replace(row[0], "")) if row else (self.file.name, error)
+                raise ValueError(f"{place}: cannot be read as JSON Lines ({cause})") from None
+            for batch in table.combine_chunks().to_batches():
+                yield Decoded(self.columns_of(batch, columns), batch.num_rows, locate)

@@ -1,0 +1,103 @@
+"""Reads Parquet files, a run of row groups at a time."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+from logscore._extras import require
+from logscore.bulk.sources.file import File
+from logscore.bulk.sources.formats.table import Decoded, TypedTable, pa, reading
+from logscore.bulk.sources.rows import Reading, counted_from
+
+pq = require("pyarrow.parquet", "files")
+
+BATCH_ROWS = 1 << 17  # so that a batch is still in the cache when it is scored
+BATCH_VALUES = 1 << 21
+BUFFER_BYTES = 1 << 18
+
+
+class Parquet(TypedTable):
+    def __init__(self, file: File) -> None:
+        with reading(file, "Parquet", UnicodeError), file.open(pa.OSFile) as stream:
+            reader = pq.ParquetReader()
+            reader.open(stream, arrow_extensions_enabled=True)
+            self.metadata = reader.metadata
+            super().__init__(file, reader.schema_arrow)
+            if self._starts[-1] != self.metadata.num_rows:
+                raise OSError(f"{self._starts[-1]:,} of its {self.metadata.num_rows:,} rows were found")
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Of each row group, and the end of the last."""
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        return list(accumulate((group.num_rows for group in groups), initial=0))
+
+    def _chunks(self, reader: Any, group: int, leaves: list[int]) -> list[Any]:
+        """Asked for a damaged chunk's metadata, PyArrow ends the process. Asked for a row of it, it raises an error."""
+        has_rows = next(reader.iter_batches(1, [group], leaves, use_threads=False), None) is not None
+        return [self.metadata.row_group(group).column(leaf) for leaf in leaves] if has_rows else []
+
+    def _refuse_two_files_in_one(self, reader: Any, stream: Any, leaf: int) -> None:
+        """The last one's footer may fit the first one's data, and then leaves a wide gap. `leaf` has been read."""
+        group, end = self.metadata.num_row_groups - 1, self.file.size - self.metadata.serialized_size
+
+        def is_far(chunk: Any) -> bool:
+            return bool(end - chunk.data_page_offset - chunk.total_compressed_size > self.file.size // 4)
+
+        if self._starts[-1] == self._starts[-2] or not is_far(chunk := self.metadata.row_group(group).column(leaf)):
+            return
+        with suppress(OSError, pa.ArrowException):  # a column that nobody asked for
+            (chunk,) = self._chunks(reader, group, [self.metadata.num_columns - 1])
+        for start in range(max(chunk.data_page_offset, 0), end, 1 << 22) if is_far(chunk) else ():
+            stream.seek(start)
+            if b"PAR1PAR1" in stream.read((1 << 22) + 7):
+                raise OSError("it holds several files, end to end")
+
+    def pieces(self, size: int, portable: bool) -> Iterator[tuple[range, int]]:
+        first, per_row = 0, self.file.size / max(self.metadata.num_rows, 1)
+        for stop, row in enumerate(self._starts[1:], 1):
+            if (own := round((row - self._starts[first]) * per_row)) >= size or stop == len(self._starts) - 1:
+                yield range(first, stop), own
+                first = stop
+
+    def _batch_rows(self, reader: Any, groups: range, leaves: list[int], has_lists: bool) -> int:
+        width = len(leaves)
+        if has_lists and groups:
+            rows, group = max((self._starts[group + 1] - self._starts[group], group) for group in groups)
+            width = sum(chunk.num_values for chunk in self._chunks(reader, group, leaves)) // max(rows, 1)
+        return max(1, min(BATCH_ROWS, BATCH_VALUES // max(width, 1)))
+
+    def decode(self, piece: range | None, columns: dict[str, Reading]) -> Iterator[Decoded]:
+        groups = range(self.metadata.num_row_groups) if piece is None else piece
+        contents = {name: self.stores(name) for name in columns}
+        coded = [name for name, how in columns.items() if how == "category" and contents[name] == "text"]
+        paths = {tuple(self.paths.get(name, [name])) for name in columns}
+        with reading(self.file, "Parquet", UnicodeError), self.file.open(pa.OSFile) as stream:
+            reader = pq.ParquetReader()
+            reader.open(
+                stream, metadata=self.metadata, read_dictionary=coded, buffer_size=BUFFER_BYTES, pre_buffer=False,
+                page_checksum_verification=True, arrow_extensions_enabled=True,
+            )  # fmt: skip
+            leaves = [
+                leaf
+                for leaf, path in enumerate(reader.column_paths)
+                if any(tuple(path[:depth]) in paths for depth in range(1, len(path) + 1))
+            ]
+            rows, first = (
+                self._batch_rows(reader, groups, leaves, "lists" in contents.values()),
+                self._starts[groups.start],
+            )
+            has_codes = coded or any(pa.types.is_dictionary(self.types[name]) for name in columns)
+            # Each row group has a dictionary of its own, so a batch must not span two.
+            for run in ([group] for group in groups) if has_codes else [list(groups)] * bool(groups):
+                for batch in reader.iter_batches(rows, run, leaves, use_threads=False):
+                    if has_codes:  # a damaged code could point past its dictionary
+                        batch.validate(full=True)
+                    yield Decoded(self.columns_of(batch, columns), batch.num_rows, counted_from(self.file.name, first))
+                    first += batch.num_rows
+            if first != self._starts[groups.stop]:
+                raise OSError(f"row {first:,} of its {self.metadata.num_rows:,} was not found")
+            if groups and groups.stop == self.metadata.num_row_groups:
+                self._refuse_two_files_in_one(reader, stream, leaves[-1])

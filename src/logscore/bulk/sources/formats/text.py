@@ -1,0 +1,130 @@
+"""Opens a text file, gzipped or not, and cuts it into blocks of whole rows in UTF-8."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logscore._errors import BadInput, Option
+from logscore._extras import require
+from logscore.bulk.sources.file import File
+from logscore.bulk.sources.formats.table import reading
+
+HEAD_BYTES = 1 << 17
+BLOCK_BYTES = 1 << 22
+LONGEST_ROW = 1 << 24
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+LINE_END = re.compile(rb"\r\n?|\n")
+
+
+@dataclass
+class Block:
+    number: int
+    start: int  # in the decoded text
+    size: int
+    data: bytes | None  # None: it is to be read from the file again
+    is_last: bool
+
+
+def count_of(data: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`, and frees the GIL."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _end_of_rows(data: bytes, has_quotes: bool) -> int:
+    """After the last line that ends outside quotes; 0 if there is none. A CR at the very end may be half a CRLF."""
+    end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+    if not has_quotes or b'"' not in data:
+        return end
+    quotes = count_of(data, '"') - data.count(b'"', end)
+    while quotes % 2 and end:
+        start = max(data.rfind(b"\n", 0, end - 1), data.rfind(b"\r", 0, max(end - 2, 0))) + 1
+        quotes, end = quotes - data.count(b'"', start, end), start
+    return end
+
+
+class TextFile:
+    def __init__(self, file: File, encoding: str | None, form: str) -> None:
+        self.file, self.form = file, form
+        with self._open() as stream:
+            start = stream.read(HEAD_BYTES)
+        options = {"include_encodings": ENCODINGS, "no_match_encoding": "utf-8", "empty_input_encoding": "utf-8"}
+        found = encoding or require("chardet", "files").detect(start, **options)["encoding"]
+        if found is None:
+            cure = "; if it has another format, say which with "
+            raise BadInput(f"{file.name}: holds binary data, such as NUL bytes, and not text{cure}", Option("format"))
+        self._is_utf8 = codecs.lookup(found).name in ("utf-8", "ascii")  # an ASCII start may go on as UTF-8
+        self.encoding = "utf-8" if self._is_utf8 else found.lower()
+        self.is_guess = encoding is None and not self.encoding.startswith("utf")
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        with reading(self.file, self.form, EOFError, zlib.error), self.file.open() as stream:
+            yield gzip.GzipFile(fileobj=stream) if self._is_zipped else stream
+
+    @property
+    def _is_zipped(self) -> bool:
+        return self.file.name.lower().endswith(".gz")
+
+    def _decoded(self, size: int) -> Iterator[bytes]:
+        with self._open() as stream:
+            stored = iter(lambda: stream.read(size), b"")
+            try:
+                yield from stored if self._is_utf8 else map(str.encode, codecs.iterdecode(stored, self.encoding))
+            except UnicodeError:
+                cure = "; name its encoding with "
+                raise BadInput(
+                    f"{self.file.name}: not all of it is {self.encoding}{cure}", Option("encoding")
+                ) from None
+
+    def head(self) -> str:
+        """Whole lines from the start, two of them at least if there are two."""
+        data = b""
+        for piece in self._decoded(HEAD_BYTES):
+            data += piece
+            if len(data) >= HEAD_BYTES and len(LINE_END.split(data, 2)) > 2:
+                return data[: _end_of_rows(data, False)].decode(errors="surrogateescape")
+            self._check_length(len(LINE_END.split(data, 1)[-1]))
+        return data.decode(errors="surrogateescape")
+
+    def _check_length(self, length: int) -> None:
+        if length > LONGEST_ROW:
+            raise ValueError(f"{self.file.name}: a line is longer than the limit of {LONGEST_ROW >> 20} MiB")
+
+    def blocks(self, start: int, has_quotes: bool) -> Iterator[Block]:
+        """From `start`, a place in the decoded text."""
+        held, skip, block = b"", start, None
+        for piece in self._decoded(BLOCK_BYTES):
+            held, skip = held + piece[skip:], max(0, skip - len(piece))
+            # A lone quote, as in 5" nail, never closes. The parser finds out if a block does end inside quotes.
+            end = _end_of_rows(held, has_quotes) or (len(held) > LONGEST_ROW and _end_of_rows(held, False))
+            self._check_length(len(held) - end)
+            if end:
+                yield from [block] if block else ()
+                block = Block(block.number + 1 if block else 0, start, end, held[:end], False)
+                held, start = held[end:], start + end
+        if held.strip() or not block:
+            yield from [block] if block else ()
+            block = Block(block.number + 1 if block else 0, start, len(held), held, True)
+        yield replace(block, is_last=True)
+
+    def pieces(self, start: int, has_quotes: bool, portable: bool) -> Iterator[tuple[Block | None, int]]:
+        """A portable block is without its text, which only a plain file in UTF-8 can find again."""
+        if portable and (self._is_zipped or not self._is_utf8):
+            yield None, self.file.size
+            return
+        for block in self.blocks(start, has_quotes):
+            yield replace(block, data=None) if portable else block, block.size
+
+    def data_of(self, block: Block) -> bytes:
+        if block.data is not None:
+            return block.data
+        with self._open() as stream:
+            stream.seek(block.start)
+            return bytes(stream.read(block.size))

@@ -1,0 +1,152 @@
+"""Every source is a list of parts. One function summarises a part, and the summaries are merged in order."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice, takewhile
+from threading import Event
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from logscore._driver.team import default_threads
+from logscore._errors import located
+from logscore.bulk.output.per_sample import Values
+from logscore.bulk.sources.rows import Rows
+from logscore.bulk.sources.scheduler import S
+
+T = TypeVar("T")
+Keep = Callable[[Rows, Values], None]  # takes a batch's per-sample values
+
+# The size of a part follows the data and not the threads, so the sums are the same for any number of them.
+PARTS, LEAST_BYTES, MOST_BYTES = 16, 1 << 20, 1 << 25
+AHEAD = 4  # batches that a thread may have ready
+
+
+class Part(NamedTuple):
+    name: str  # of its first file
+    read: Callable[[], Iterator[Rows]]
+    share: float = 1.0  # of its source
+
+
+def part_bytes(total: int) -> int:
+    return min(max(total // PARTS, LEAST_BYTES), MOST_BYTES)
+
+
+@dataclass
+class Outcome(Generic[S]):
+    name: str
+    summary: S
+    left_out: int = 0  # rows that never reached the summary
+
+    def empty_like(self) -> "Outcome[S]":
+        return Outcome(self.name, self.summary.empty_like())
+
+    def merge(self, other: Self) -> Self:
+        with located(f"in or after {other.name}"):
+            self.summary.merge(other.summary)
+        self.left_out += other.left_out
+        return self
+
+
+def _update(summary: Any, batch: Rows, keeps_values: bool) -> Values:
+    values = {role: column.values for role, column in batch.columns.items()}
+    preds = [values[role] for role in ("pred", "pred_a", "pred_b") if role in values]
+    options = {role: values[role] for role in ("sample_weight", "by", "cluster") if role in values}
+    ids = values.get("ids", values.get("on"))
+    out: Values = {}
+    seen = summary.seen
+    try:
+        summary.update(values.get("y"), *preds, **options, ids=ids, out=out if keeps_values else None)
+        if summary.seen - seen != batch.count:
+            raise ValueError("a row holds lists of lists, but each row must be one sample")
+    except (ValueError, TypeError) as error:
+        raise batch.explain(error) from None
+    return out
+
+
+def summarised(
+    template: S, part: Part, keeps_values: bool, stop: Event | None = None
+) -> Iterator[tuple[Rows, Values] | Outcome[S]]:
+    """Each batch with its per-sample values, if they are wanted, and then the outcome."""
+    outcome = Outcome(part.name, template.empty_like())
+    for batch in takewhile(lambda _: not (stop and stop.is_set()), part.read()):
+        outcome.left_out += batch.left_out
+        if batch.count:
+            values = _update(outcome.summary, batch, keeps_values)
+            yield from [(batch, values)] * keeps_values
+    yield outcome
+
+
+def merged(results: Iterable[tuple[Rows, Values] | Outcome[S]], write: Keep | None) -> Outcome[S] | None:
+    total = None
+    for result in results:
+        if isinstance(result, Outcome):
+            total = result if total is None else total.merge(result)
+        elif write:
+            write(*result)
+    return total
+
+
+def _some(stream: Iterator[T]) -> tuple[list[T], Exception | None]:
+    items: list[T] = []
+    try:
+        items.extend(islice(stream, AHEAD))
+    except Exception as error:
+        return items, error
+    return items, None
+
+
+def _with_failure(streams: Iterator[Iterator[T]]) -> Iterator[Iterator[T]]:
+    """A failure to begin a stream waits for its turn, so that a fault in an earlier row is named first."""
+
+    def failing(error: Exception) -> Iterator[T]:
+        yield from ()
+        raise error
+
+    try:
+        yield from streams
+    except Exception as error:
+        yield failing(error)
+
+
+def in_order(streams: Iterator[Iterator[T]], threads: int, stop: Event | None = None) -> Generator[T, None, None]:
+    """The items of one stream after another, which threads fetch ahead. `stop` is set when no more are wanted."""
+    streams = _with_failure(streams)
+    if threads == 1:
+        yield from chain.from_iterable(streams)
+        return
+    pool = ThreadPoolExecutor(threads)
+    running: deque[tuple[Iterator[T], Future[tuple[list[T], Exception | None]]]] = deque()
+
+    def begin(count: int) -> None:
+        running.extend((stream, pool.submit(_some, stream)) for stream in islice(streams, count))
+
+    try:
+        begin(threads + 1)
+        while running:
+            stream, future = running.popleft()
+            items, error = future.result()
+            if len(items) == AHEAD:
+                running.appendleft((stream, pool.submit(_some, stream)))
+            elif error is None:
+                begin(1)
+            yield from items
+            if error:
+                raise error
+    finally:
+        if stop:
+            stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def summarise_here(template: S, parts: Iterator[Part], write: Keep | None) -> Outcome[S] | None:
+    """A lone part has all the threads for its kernels. Several have one each."""
+    threads, stop, first = template.options.threads or default_threads(), Event(), next(parts, None)
+    if first is None or first.share >= 1:
+        threads = 1
+    else:
+        template = template.empty_like(threads=1)
+    streams = (summarised(template, part, write is not None, stop) for part in chain([first] if first else [], parts))
+    with closing(in_order(streams, threads, stop)) as results:
+        return merged(results, write)

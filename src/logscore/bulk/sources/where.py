@@ -1,0 +1,126 @@
+"""Leaves out the rows and the files that fail an SQL condition, which Polars evaluates."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from logscore._errors import BadInput, Option
+from logscore.bulk.forks import require_polars
+from logscore.bulk.sources.contents import MISSING
+from logscore.bulk.sources.roles import Assignment
+from logscore.bulk.sources.rows import CONDITION, Field, Rows
+from logscore.bulk.sources.series import to_polars
+from logscore.bulk.sources.sources import Tables, Tensors
+
+TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/)|\w+|\S""")
+ROW = "logscore row"
+TRUTH_VALUES = {"true": "1", "t": "1", "false": "0", "f": "0"}
+
+
+@contextmanager
+def _explained(text: str) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise BadInput(Option("where", text), f" cannot be evaluated: {cause}") from None
+
+
+def _names_in(text: str) -> list[str]:
+    with _explained(text):  # Polars parses a list after IN only once it knows the column's type
+        meta = pl.sql_expr("(" + re.sub(r"(?i)\b(not\s+)?in\s*\(", "= coalesce(", text) + "\n)").meta
+    if not meta.root_names() or not meta.is_row_separable():
+        raise BadInput(Option("where", text), " must be a condition on the columns of one row, with no aggregate")
+    return list(dict.fromkeys(meta.root_names()))
+
+
+def _conjuncts(text: str) -> list[str]:
+    """The conditions that must all hold."""
+    ends, depth, is_between = [0], 0, False
+    for token in TOKEN.finditer(text):
+        word = token[0].lower()
+        depth += (word in ("(", "[", "case")) - (word in (")", "]", "end"))
+        if not depth and word in ("or", "xor"):
+            return [text]
+        if not depth and word in ("and", "between"):
+            ends += token.span() if word == "and" and not is_between else ()
+            is_between = word == "between"
+    return [text[start:stop] for start, stop in zip(ends[::2], [*ends[1::2], len(text)], strict=True)]
+
+
+def _passing(text: str, columns: dict[str, Any]) -> Any:
+    with _explained(text):
+        query = f'select "{ROW}" from self where ({text}\n)'
+        return pl.DataFrame(columns).with_row_index(ROW).sql(query).to_series().sort().to_numpy()
+
+
+def _type_of_cells(source: Tables, name: str) -> Any:
+    """What the first cells of a CSV column are to be compared as; None for text, which 007 is."""
+    cells = {cell.lower() for cell in source.first.sample(name)}.difference(MISSING)
+    if cells and cells <= TRUTH_VALUES.keys():
+        return pl.Boolean
+    is_text = source.holds(name) not in ("floats", "integers") or any(re.match(r"0\d", cell) for cell in cells)
+    return None if is_text else pl.Float64
+
+
+def _parsed(field: Field, wanted: Any) -> pl.Series:
+    cells: pl.Series = to_polars(field.values)
+    cells = cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
+    if wanted is None or cells.dtype != pl.String:
+        return cells.cast(wanted) if wanted == pl.Boolean else cells
+    words = cells.str.to_lowercase().replace(dict.fromkeys(MISSING) | TRUTH_VALUES)
+    for exact in (pl.Int64, pl.Int128, pl.Float64):
+        if (numbers := words.cast(exact, strict=False)).null_count() == words.null_count():
+            return numbers.cast(wanted) if wanted == pl.Boolean else numbers
+    row = (numbers.is_null() & words.is_not_null()).arg_true()[0]
+    raise BadInput(f"{field.place(row)}: {cells[row][:80]!r} is not a number, so ", Option("where"), " cannot test it")
+
+
+@dataclass
+class Condition:
+    text: str
+    types: dict[str, Any]  # for each name in it, as `_type_of_cells` gives them
+
+    def __call__(self, batches: Iterator[Rows]) -> Iterator[Rows]:
+        require_polars()
+        for batch in batches:
+            if batch.count:
+                columns = {
+                    name: _parsed(batch.columns.pop(CONDITION + name), each) for name, each in self.types.items()
+                }
+                batch = batch.take(_passing(self.text, columns))
+            yield batch
+
+
+def _leave_out_files(text: str, source: Tables) -> None:
+    for conjunct in _conjuncts(text):
+        names = {name: source.names.find(name) for name in _names_in(conjunct)}
+        if all(name in source.first.partition for name in names.values()):
+            columns = {name: [file.partition.get(own) for file in source.files] for name, own in names.items()}
+            lacking = {at for at, file in enumerate(source.files) if not file.partition.keys() >= set(names.values())}
+            source.keep_only(sorted(lacking.union(_passing(conjunct, columns).tolist())))
+
+
+def add_condition(text: str, assignments: list[Assignment], has_truth: bool) -> Condition:
+    """Gives its columns a role, so that they are read. The truth is asked first, so no submission chooses its rows."""
+    if not isinstance(text, str):
+        raise TypeError(f"where must be an SQL condition, as text, not {type(text).__name__}")
+    asked = [assignments[-1], *assignments[:-1]] if has_truth else assignments
+    asked = [each for each in asked if each.source.names.all]
+    if not asked:
+        raise BadInput(Option("where"), " needs named columns, but these arrays have no names")
+    types = {}
+    for name in _names_in(text):
+        holder = next((each for each in asked if name in each.source.names), asked[0])
+        source, holder.roles[CONDITION + name] = holder.source, holder.source.names.find(name)
+        if isinstance(source, Tensors) and source.tensors(name)[0].shape[1:]:
+            raise BadInput(Option("where"), f" tests one value for each row, but {name!r} has several axes")
+        is_untyped = isinstance(source, Tables) and source.first.is_untyped(name)
+        types[name] = _type_of_cells(source, name) if isinstance(source, Tables) and is_untyped else None
+    if len(assignments) == 1 and isinstance(lone := assignments[0].source, Tables):  # else rows would lose their pairs
+        _leave_out_files(text, lone)
+    return Condition(text, types)
