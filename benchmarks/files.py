@@ -1,4 +1,4 @@
-"""Times the scoring of files against Polars' and DuckDB's own queries, and measures its peak memory.
+"""Times a full report on a file against the same figures from Polars and DuckDB, and measures peak memory.
 
     python benchmarks/files.py --folder SCRATCH [--write]
 
@@ -33,8 +33,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "benchmarks" / "files.md"
 LINKS = 10
 VOCABULARY = 50_257
 LOSS = -pl.when(pl.col("click") == 1).then(pl.col("p")).otherwise(1 - pl.col("p")).log()
-SQL_LOSS = "avg(-ln(CASE WHEN click = 1 THEN p ELSE 1 - p END))"
-WRITERS = {"zstd.parquet": "Polars' defaults (zstd)", "snappy.parquet": "PyArrow's defaults (Snappy)"}
+SQL_LOSS = "-ln(CASE WHEN click = 1 THEN p ELSE 1 - p END)"
 # VmHWM counts mapped pages too, and unlike ru_maxrss it starts afresh in a new program.
 MEASURED = """
 import sys
@@ -58,7 +57,7 @@ def make(rows: int) -> list[str]:
     frame.write_parquet("zstd.parquet")
     pq.write_table(frame.to_arrow(), "snappy.parquet")
     frame.write_csv("clicks.csv")
-    link_many(*WRITERS, "clicks.csv")
+    link_many("zstd.parquet", "snappy.parquet", "clicks.csv")
     return []
 
 
@@ -90,47 +89,36 @@ def check(found: float, expected: float, tolerance: float = 1e-9) -> None:
         raise SystemExit(f"wrong answer: {found}, not {expected}")
 
 
-def race(calls: dict[str, Callable[[], dict]], floor: Callable[[], object]) -> dict[str, float]:
-    """Each call gives the log loss of each group."""
-    expected, *others = (call() for call in calls.values())
-    for answer in others:
-        for key in expected.keys() | answer.keys():
-            check(answer[key], expected[key])
-    return least_times(calls | {"floor": floor}, rounds=3, budget=2)
+def report_times(path: str, by: list[str]) -> list[str]:
+    """The peers' quantiles are their approximate ones where they have any, as ours are."""
+    loss, click, levels = LOSS.alias("loss"), pl.col("click"), [0.01, 0.05, 0.1, 0.5, 0.9, 0.95, 0.99, 0.999]
+    figures = [loss.mean(), loss.std(), pl.col("p").mean(), click.mean(), loss.min(), loss.top_k(10).implode()]
+    figures += [loss.quantile(level) for level in levels]
+    figures = [figure.alias(str(at)) for at, figure in enumerate(figures)]
+    query = pl.scan_parquet(path).group_by(by).agg(figures).drop(by) if by else pl.scan_parquet(path).select(figures)
+    sums = f"avg(loss), stddev(loss), avg(p), avg(click), min(loss), max(loss, 10), approx_quantile(loss, {levels})"
+    sql = f"SELECT {sums} FROM (SELECT *, {SQL_LOSS} loss FROM '{path}')" + "".join(f" GROUP BY {name}" for name in by)
 
+    def ours() -> list[float]:
+        report = ls.evaluate("click", "p", by=by or None, data=path)
+        return [each.log_loss for each in report.groups.values() or [report]]
 
-def scored(path: str, by: list[str]) -> dict:
-    report = ls.evaluate("click", "p", by=by or None, data=path)
-    return {key: group.log_loss for key, group in report.groups.items()} if by else {0: report.log_loss}
-
-
-def contenders(path: str, scan: Callable[[str], pl.LazyFrame], by: list[str]) -> dict[str, float]:
-    query = scan(path).group_by(by).agg(LOSS.mean()) if by else scan(path).select(pl.lit(0), LOSS.mean().alias("loss"))
-    sql = f"SELECT {by[0] if by else 0}, {SQL_LOSS} FROM '{path}'" + " GROUP BY 1" * bool(by)
     calls = {
-        "logscore": lambda: scored(path, by),
-        "Polars": lambda: dict(query.collect(engine="streaming").rows()),
-        "DuckDB": lambda: dict(duckdb.sql(sql).fetchall()),
+        "logscore": ours,
+        "Polars": lambda: query.collect(engine="streaming").to_series().to_list(),
+        "DuckDB": lambda: [row[0] for row in duckdb.sql(sql).fetchall()],
     }
-    return race(calls, lambda: sum(map(len, scan(path).select("click", "p", *by).collect_batches())))
+    expected, *others = (sorted(call()) for call in calls.values())
+    for answer in others:
+        np.testing.assert_allclose(answer, expected, rtol=1e-9)
+    times = least_times(calls, rounds=2, budget=2)
+    return [*map(format_time, times.values()), f"{min(times['Polars'], times['DuckDB']) / times['logscore']:.1f}x"]
 
 
-def speed_row(name: str, times: dict[str, float]) -> list[str]:
-    lead = min(times["Polars"], times["DuckDB"]) / times["logscore"]
-    return [name, *map(format_time, times.values()), f"{lead:.2f}x", f"{times['logscore'] / times['floor']:.2f}x"]
-
-
-SPEED = ["File", "logscore", "Polars", "DuckDB", "Decoding alone", "Lead over the faster", "Time over decoding"]
-
-
-def parquet(by: list[str]) -> Iterable[str]:
-    return table_lines(
-        SPEED, [speed_row(name, contenders(path, pl.scan_parquet, by)) for path, name in WRITERS.items()]
-    )
-
-
-def csv(rows: int) -> Iterable[str]:
-    return table_lines(SPEED, [speed_row("CSV", contenders("clicks.csv", pl.scan_csv, []))])
+def same_report(rows: int) -> Iterable[str]:
+    jobs = {"Overall": [], "By 200 segments": ["country"]}
+    lines = ([name, *report_times("zstd.parquet", by)] for name, by in jobs.items())
+    return table_lines(["Report", "logscore", "Polars", "DuckDB", "Lead over the faster"], lines)
 
 
 def command(line: str) -> tuple[dict, str, str]:
@@ -175,9 +163,7 @@ MEMORY = {
 PARTS: dict[str, tuple[str, Callable[[int], Iterable[str]]]] = {
     "make": ("", make),
     "make-others": ("", make_others),
-    "parquet": ("Parquet", lambda rows: parquet([])),
-    "segments": ("Parquet, by 200 segments", lambda rows: parquet(["country"])),
-    "csv": ("CSV", csv),
+    "report": ("The same full report, from zstd Parquet", same_report),
     **{f"memory-{part}": ("Memory", lambda rows, job=job: growth(*job)) for part, job in MEMORY.items()},
     "join": ("A join on shuffled ids of 16 characters, in Parquet", join),
     "help": ("Starting", start_up),
@@ -192,9 +178,9 @@ def method(rows: int) -> str:
 Written by `python benchmarks/files.py --folder SCRATCH --write` on {threads} cores of an {cpu_name()}, with {versions}.
 
 Each table file has {rows:,} rows of an int8 label, a float64 probability and a text segment, and is in the page cache.
-Times are the least of up to three interleaved runs in one process, after every answer has been checked. Polars and
-DuckDB compute the mean alone and check no value; `evaluate` checks every value, and also finds the standard error,
-calibration, quantiles and worst rows. "Decoding alone" is Polars streaming the same columns to nowhere. Peak memory
+Times are the least of up to two interleaved runs in one process, after every mean has been checked. The peers find the
+mean, spread, calibration, quantiles and ten largest losses, but check no value and do not say where those losses are.
+Polars' quantiles are exact, and DuckDB's approximate. [The sweep](file-sweep.md) times their bare mean. Peak memory
 is that of a whole `logscore score` process, mapped pages included; the larger set is {LINKS} hard links to the smaller.
 """
 

@@ -15,7 +15,7 @@ import pytest
 from clicks import clicks, losses, token_losses
 from pytest import approx
 
-from logscore.bulk.sources import scoring
+from logscore.bulk.sources import parts, scoring
 from logscore.bulk.sources.formats import text
 from logscore.cli import main
 
@@ -221,7 +221,7 @@ def test_help_imports_no_heavy_library():
     assert not any(name in done.stderr for name in ("polars", "pyarrow", "matplotlib", "dask", "scipy"))
 
 
-def test_scheduler_on_worker_processes(run):
+def test_scheduler_on_worker_processes(run, monkeypatch):
     distributed = pytest.importorskip("distributed")
     for at, part in enumerate(FRAME.iter_slices(300)):
         os.makedirs(f"parts/day={at}")
@@ -232,7 +232,16 @@ def test_scheduler_on_worker_processes(run):
     ) as cluster:
         flag = f"--scheduler {cluster.scheduler_address}"
         there, here = json.loads(run(f"{line} {flag}").out), json.loads(run(line).out)
+        FRAME.write_csv("large.csv")
+        monkeypatch.setattr(text, "BLOCK_BYTES", 20_000)
+        monkeypatch.setattr(parts, "LEAST_BYTES", 20_000)
+        run(f"score large.csv --label click --pred p --id id --per-sample out.parquet {flag}")
+        saved = pl.read_parquet("out.parquet")
+        assert len(os.listdir("out.parquet")) > 4 and saved["id"].equals(FRAME["id"])
+        assert saved["log_loss"].to_numpy() == approx(losses(FRAME), rel=1e-12)
         FRAME.write_parquet("parts/day=0/b.parquet")
+        run(f"{line} {flag} --per-sample failed.parquet", 2)
+        assert sorted(os.listdir()) == ["a.parquet", "large.csv", "out.parquet", "parts"]
         assert "b.parquet: column 'user' is not text here" in run(f"{line} {flag}", 2).err
     difference = losses(FRAME, "p_new") - losses(FRAME)
     sums = np.bincount(FRAME["user"], difference - difference.mean())

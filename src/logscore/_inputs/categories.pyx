@@ -16,6 +16,7 @@ include "text_table.pxi"
 
 cdef enum:
     BLOCK = 1 << 22  # rows between looks at Ctrl-C
+    TOGETHER = 6
 
 
 cpdef bint is_null(value) except -1:
@@ -152,3 +153,63 @@ def first_present(cnp.ndarray objects):
         if isinstance(value, np.ndarray) or not is_null(value):
             return value
     return None
+
+
+cdef object LEAST_WHOLE = np.iinfo(np.int64).min, MOST_WHOLE = np.iinfo(np.uint64).max
+
+
+cdef inline uint64_t digest_from(uint64_t digest, const char* text, Py_ssize_t start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(start, size):
+        digest = mixed(digest) + <uint8_t>text[i]
+    return mixed(digest)
+
+
+cdef inline void digest_rows(const Texts* texts, Py_ssize_t first, int count, uint64_t* found) noexcept nogil:
+    """Each byte waits for the one before it, so several rows advance together."""
+    cdef Entry keys[TOGETHER]
+    cdef uint64_t digests[TOGETHER]
+    cdef Py_ssize_t shortest = 1 << 30, i
+    cdef int lane
+    for lane in range(count):
+        keys[lane] = text_at(texts, texts.index_size, first + lane)
+        digests[lane], shortest = 2 * size_of(keys[lane]) + 2, min(shortest, size_of(keys[lane]))
+    for i in range(shortest):
+        for lane in range(count):
+            digests[lane] = mixed(digests[lane]) + <uint8_t>keys[lane].text[i]
+    for lane in range(count):
+        found[first + lane] = digest_from(digests[lane], keys[lane].text, shortest, size_of(keys[lane]))
+
+
+def identities(list keys):
+    """Whole numbers as they are, and any other key as a 64-bit digest that is the same in every process."""
+    result = np.empty(len(keys), np.uint64)
+    cdef uint64_t[::1] found = result
+    cdef Py_ssize_t i
+    cdef bytes text
+    for i, key in enumerate(keys):
+        if isinstance(key, float) and key.is_integer():
+            key = int(key)
+        if isinstance(key, int) and LEAST_WHOLE <= key <= MOST_WHOLE:
+            found[i] = key & MOST_WHOLE
+            continue
+        text = (key if isinstance(key, str) else repr(key)).encode("utf-8", "surrogatepass")
+        found[i] = digest_from(2 * len(text) + 1 + isinstance(key, str), text, 0, len(text))
+    return result.view(np.int64)
+
+
+def text_identities(chunks):
+    """The `identities` of a list of `chunks.Text` without nulls, which makes no Python object for a row."""
+    cdef cnp.ndarray result = np.empty(sum([len(chunk) for chunk in chunks]), np.int64)
+    cdef uint64_t* found = <uint64_t*>result.data
+    cdef Texts texts
+    cdef Py_ssize_t count, i
+    for chunk in chunks:
+        texts, count = texts_of(chunk), len(chunk)
+        with nogil:
+            for i in range(count // TOGETHER):
+                digest_rows(&texts, i * TOGETHER, TOGETHER, found)
+            for i in range(count // TOGETHER * TOGETHER, count):
+                digest_rows(&texts, i, 1, found)
+        found += count
+    return result

@@ -92,7 +92,8 @@ class Report(Result):
     groups : mapping
         From each key of `by` to its own Report.
     inputs : dict or None
-        What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out".
+        What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out";
+        also "files_left_out" if `where` passed over some.
     """
 
     count: int
@@ -133,7 +134,8 @@ class Comparison(Result):
     groups : mapping
         From each key of `by` to its own Comparison.
     inputs : dict or None
-        What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out".
+        What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out";
+        also "files_left_out" if `where` passed over some.
     """
 
     count: int

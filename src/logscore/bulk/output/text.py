@@ -114,7 +114,9 @@ def _inputs(inputs: dict[str, Any] | None) -> str:
         return ""
     read = _count(inputs["files"], "file") if inputs["files"] else "tables in memory"
     read += f" ({inputs['encoding']})" * bool(inputs["encoding"])
-    read += f", and left out {_count(inputs['left_out'], 'sample')}" * bool(inputs["left_out"])
+    left_out = {"file": inputs.get("files_left_out"), "sample": inputs["left_out"]}
+    if counts := [_count(count, noun) for noun, count in left_out.items() if count]:
+        read += f", and left out {' and '.join(counts)}"
     room = LINE // max(1, sum(isinstance(names, list) for names in inputs["columns"].values())) - 20
     roles = [
         f"{ROLES.get(role, role)}: {_some(names, room) if isinstance(names, list) else name_of(names, 24)}"

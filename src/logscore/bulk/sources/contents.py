@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 Content = Literal["floats", "integers", "text", "times", "bytes", "lists", None]  # None: nothing, or not known
@@ -23,7 +24,12 @@ FLOAT = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)")
 
 
 def content_of_type(stored_as: object) -> Content:
-    name = WRAPPERS.sub("", str(stored_as).lower())
+    return _content_of_name(str(stored_as))
+
+
+@lru_cache
+def _content_of_name(spelled: str) -> Content:
+    name = WRAPPERS.sub("", spelled.lower())
     return next((content for content, names in TYPE_NAMES.items() if re.match(names, name)), None)
 
 

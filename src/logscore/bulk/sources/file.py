@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-STAMP_KEYS = ("size", "mtime", "ETag", "etag", "generation", "LastModified", "last_modified", "created")
+STAMP_KEYS = ("size", "mtime", "ETag", "etag", "generation")
 
 
 def local_stamp(status: os.stat_result) -> tuple[Any, ...]:
@@ -14,7 +14,8 @@ def local_stamp(status: os.stat_result) -> tuple[Any, ...]:
 
 
 def remote_stamp(info: dict[str, Any]) -> tuple[Any, ...]:
-    return tuple(map(info.get, STAMP_KEYS))
+    """A listing and a look at one file may differ in the quotes around a tag."""
+    return tuple(each.strip('"') if isinstance(each, str) else each for each in map(info.get, STAMP_KEYS))
 
 
 @dataclass

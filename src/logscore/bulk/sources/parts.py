@@ -27,6 +27,7 @@ class Part(NamedTuple):
     name: str  # of its first file
     read: Callable[[], Iterator[Rows]]
     share: float = 1.0  # of its source
+    is_whole: bool = True
 
 
 def part_bytes(total: int) -> int:
@@ -143,7 +144,7 @@ def in_order(streams: Iterator[Iterator[T]], threads: int, stop: Event | None = 
 def summarise_here(template: S, parts: Iterator[Part], write: Keep | None) -> Outcome[S] | None:
     """A lone part has all the threads for its kernels. Several have one each."""
     threads, stop, first = template.options.threads or default_threads(), Event(), next(parts, None)
-    if first is None or first.share >= 1:
+    if first is None or first.is_whole:
         threads = 1
     else:
         template = template.empty_like(threads=1)

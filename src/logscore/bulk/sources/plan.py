@@ -141,7 +141,7 @@ class Plan:
         size = -(-count * part_bytes(total) // total) if can_seek else count
         names = [stream.tensors[0].name for stream in self._streams]
         for runs in zip(*(stream.pieces(self.shift, size) for stream in self._streams), strict=True):
-            yield Part(names[0], partial(_paired, names, runs), size / count)
+            yield Part(names[0], partial(_paired, names, runs), size / count, size >= count)
 
     def _parts_of(self, each: Assignment, portable: bool = False) -> Iterator[Part]:
         source = each.source

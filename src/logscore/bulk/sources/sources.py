@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 FRAME_ROWS = 1 << 22
 HEAD_ROWS = 100
+HELD_BYTES = 1 << 23  # in a part whose pieces hold their text
 ROW_INDEX = object()  # in place of a column's name: a pandas frame's index
 
 
@@ -107,6 +108,11 @@ class Tables:
             table = self.checked(self._open(each), roles) if isinstance(each, File) else each
             yield from table.batches(piece, roles, readings)
 
+    def _gathered(self, *arguments: Any) -> Iterator[Rows]:
+        from logscore.bulk.sources.formats.gathering import gathered
+
+        return gathered(self._read(*arguments))
+
     def parts(self, roles: dict[str, Any], readings: dict[str, Reading], portable: bool = False) -> Iterator[Part]:
         """Runs of small files, and pieces of large ones. `portable`: for other machines."""
         total = max(1, sum(file.size for file in self.files))
@@ -119,11 +125,11 @@ class Tables:
             for piece, own in pieces:
                 name, held = name if run else file.name, held + own
                 run.append((each, piece))
-                if held >= size or piece is not None:
-                    yield Part(name, partial(reader._read, run, roles, readings), min(held / total, 0.99))
+                if held >= (min(size, HELD_BYTES) if getattr(piece, "data", None) else size):
+                    yield Part(name, partial(reader._gathered, run, roles, readings), held / total, False)
                     run, held = [], 0
         if run:
-            yield Part(name, partial(reader._read, run, roles, readings), held / total)
+            yield Part(name, partial(reader._gathered, run, roles, readings), held / total, held == total)
 
 
 @dataclass

@@ -2,40 +2,52 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
 
-from logscore._errors import BadInput, Option
+from logscore._errors import BadInput, Option, listing
 from logscore.bulk.forks import require_polars
 from logscore.bulk.sources.contents import MISSING
 from logscore.bulk.sources.roles import Assignment
 from logscore.bulk.sources.rows import CONDITION, Field, Rows
 from logscore.bulk.sources.series import to_polars
-from logscore.bulk.sources.sources import Tables, Tensors
+from logscore.bulk.sources.sources import Source, Tables, Tensors
 
 TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/)|\w+|\S""")
 ROW = "logscore row"
 TRUTH_VALUES = {"true": "1", "t": "1", "false": "0", "f": "0"}
 
 
-@contextmanager
-def _explained(text: str) -> Iterator[None]:
-    try:
-        yield
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise BadInput(Option("where", text), f" cannot be evaluated: {cause}") from None
+def _names_in(text: str, sources: list[Source]) -> list[str]:
+    """Polars cannot list them without their types, which in turn are known only once they are read."""
+    tokens = TOKEN.findall(text)
+    words = (
+        word.strip('"') for word, after in pairwise([*tokens, ""]) if after != "(" and re.match(r'[^\W\d]|"', word)
+    )
+    return [word for word in dict.fromkeys(words) if any(word in source.names for source in sources)]
 
 
-def _names_in(text: str) -> list[str]:
-    with _explained(text):  # Polars parses a list after IN only once it knows the column's type
-        meta = pl.sql_expr("(" + re.sub(r"(?i)\b(not\s+)?in\s*\(", "= coalesce(", text) + "\n)").meta
-    if not meta.root_names() or not meta.is_row_separable():
-        raise BadInput(Option("where", text), " must be a condition on the columns of one row, with no aggregate")
-    return list(dict.fromkeys(meta.root_names()))
+def _calls(text: str) -> Iterator[str]:
+    starts = []
+    for before, token in pairwise(TOKEN.finditer(f"_ {text}")):
+        if token[0] == "(":
+            starts.append(before.start())
+        elif token[0] == ")" and starts:
+            yield token.string[starts.pop() : token.end()]
+
+
+def _looks_across_rows(text: str, empty: pl.DataFrame) -> bool:
+    """It would see one batch at a time. An aggregate is known by giving a value for no rows."""
+    for call in _calls(text):
+        with suppress(pl.exceptions.PolarsError):  # no function, but an operator and its brackets
+            if re.search(r"(?i)^over\b|\(\s*select\b", call) or empty.sql(f"select {call} from self").height:
+                return True
+    return False
 
 
 def _conjuncts(text: str) -> list[str]:
@@ -53,9 +65,14 @@ def _conjuncts(text: str) -> list[str]:
 
 
 def _passing(text: str, columns: dict[str, Any]) -> Any:
-    with _explained(text):
-        query = f'select "{ROW}" from self where ({text}\n)'
-        return pl.DataFrame(columns).with_row_index(ROW).sql(query).to_series().sort().to_numpy()
+    frame = pl.DataFrame(columns).with_row_index(ROW)
+    if _looks_across_rows(text, frame.clear()):
+        raise BadInput(Option("where", text), " must be a condition on one row, with no aggregate, window or subquery")
+    try:
+        return frame.sql(f'select "{ROW}" from self where ({text}\n)').to_series().sort().to_numpy()
+    except pl.exceptions.PolarsError as error:
+        cause = re.split("\n|; valid columns", str(error).strip())[0]
+        raise BadInput(Option("where", text), f" cannot be evaluated: {cause}") from None
 
 
 def _type_of_cells(source: Tables, name: str) -> Any:
@@ -96,13 +113,25 @@ class Condition:
             yield batch
 
 
+def _partition_column(source: Tables, name: str) -> list[Any] | None:
+    """A value for each file, if all their folders give one. Where the files hold the column too, it has their type."""
+    if not all(name in file.partition for file in source.files):
+        return None
+    values = [file.partition[name] for file in source.files]
+    if name in source.first.partition:
+        return values
+    stored = source.head([name], "text")[0][:1]
+    with suppress(ValueError):
+        if stored and type(stored[0]) is date:
+            values = [value and date.fromisoformat(str(value)) for value in values]
+    return values if stored == values[:1] and type(stored[0]) is type(values[0]) else None
+
+
 def _leave_out_files(text: str, source: Tables) -> None:
     for conjunct in _conjuncts(text):
-        names = {name: source.names.find(name) for name in _names_in(conjunct)}
-        if all(name in source.first.partition for name in names.values()):
-            columns = {name: [file.partition.get(own) for file in source.files] for name, own in names.items()}
-            lacking = {at for at, file in enumerate(source.files) if not file.partition.keys() >= set(names.values())}
-            source.keep_only(sorted(lacking.union(_passing(conjunct, columns).tolist())))
+        columns = {name: _partition_column(source, source.names.find(name)) for name in _names_in(conjunct, [source])}
+        if columns and source.files and None not in columns.values():
+            source.keep_only(_passing(conjunct, columns).tolist())
 
 
 def add_condition(text: str, assignments: list[Assignment], has_truth: bool) -> Condition:
@@ -114,8 +143,11 @@ def add_condition(text: str, assignments: list[Assignment], has_truth: bool) -> 
     if not asked:
         raise BadInput(Option("where"), " needs named columns, but these arrays have no names")
     types = {}
-    for name in _names_in(text):
-        holder = next((each for each in asked if name in each.source.names), asked[0])
+    if not (names := _names_in(text, [each.source for each in asked])):
+        known = listing(dict.fromkeys(name for each in asked for name in each.source.names.all))
+        raise BadInput(Option("where", text), f" names no column; the columns are {known}")
+    for name in names:
+        holder = next(each for each in asked if name in each.source.names)
         source, holder.roles[CONDITION + name] = holder.source, holder.source.names.find(name)
         if isinstance(source, Tensors) and source.tensors(name)[0].shape[1:]:
             raise BadInput(Option("where"), f" tests one value for each row, but {name!r} has several axes")

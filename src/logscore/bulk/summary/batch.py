@@ -14,6 +14,8 @@ from logscore._driver.driver import whole_shape
 from logscore._errors import BadInput, BadSample, Option, concerning
 from logscore._inputs import labels as label_codes
 from logscore._inputs.arrays import as_array, objects_to_floats, read
+from logscore._inputs.categories import text_identities
+from logscore._inputs.chunks import Pieces, Text
 from logscore._inputs.classes import check_positive, class_columns
 from logscore._inputs.factorize import factorize
 from logscore._inputs.frames import column_names, lone_name
@@ -196,6 +198,9 @@ class Batch:
             stored = read(column, name)
             if stored.dtype.kind in "iu" and (name == "cluster" or stored.dtype != np.uint64):
                 return Keys(self._fitted(stored if isinstance(stored, np.ndarray) else stored.joined(), name), None)
+            chunks = stored.columns[0] if isinstance(stored, Pieces) and stored.holds_labels else [None]
+            if name == "cluster" and all(isinstance(chunk, Text) and chunk.missing is None for chunk in chunks):
+                return Keys(self._fitted(text_identities(chunks), name), None)
             codes, keys = factorize(stored if getattr(stored, "holds_labels", False) else column, name)
             return Keys(self._fitted(codes, name), KeyCache([*keys, None]))
 

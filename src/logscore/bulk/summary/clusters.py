@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from logscore._inputs.categories import identities
 from logscore._inputs.keys import key_values
 from logscore.bulk.summary.accumulator import Accumulator, Array, Layout, Placement, Scored, stored_column
 from logscore.bulk.summary.keys import SUM_SCALE, KeyedSums, paired, unpaired
-from logscore.bulk.summary.numbering import identities
 
 CLUSTERED = ("kl", "difference")
 SHRINK = 2.0**-520  # brings any float64 down to where its square is finite

@@ -119,9 +119,8 @@ class Moments(Accumulator):
             self.ids = {serial: self.ids[serial] for serial in self.tally.worst_serials(0) if serial in self.ids}
 
     def merge(self, other: Self, placement: Placement) -> None:
-        rows, details = other.tally.state()
         self.tally.grow(placement.group_count)
-        self.tally.absorb(rows, details, placement.groups, placement.index_shift, placement.serial_shift)
+        self.tally.merge(other.tally, placement.groups, placement.index_shift, placement.serial_shift)
         ids = {serial + placement.serial_shift: name for serial, name in other.ids.items()}
         self._keep_ids(ids, placement.group_count)
         self.weighted |= other.weighted
@@ -160,7 +159,7 @@ class Moments(Accumulator):
         rows, details = self.tally.state()
         if group_count:
             whole = self.new_tally()
-            whole.absorb(rows, details, np.zeros(group_count, np.int32))
+            whole.merge(self.tally, np.zeros(group_count, np.int32))
             whole_row, whole_detail = whole.state()
             rows = np.concatenate([whole_row, rows])
             details = whole_detail + (details if group_count <= MOST_DETAILED_GROUPS else [])

@@ -2,6 +2,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
+from logscore._inputs.categories cimport mixed
 from logscore._kernels.job cimport prefetch, shared_add
 from logscore._driver.team cimport run_tasks
 
@@ -12,8 +13,6 @@ cdef enum:
     LEAST_BITS = 10
     AHEAD = 24
     CACHED_BITS = 16  # a larger table is worth prefetching
-
-cdef object LEAST_WHOLE = np.iinfo(np.int64).min, MOST_WHOLE = np.iinfo(np.uint64).max
 
 ctypedef fused whole:
     uint8_t
@@ -33,11 +32,6 @@ cdef struct Search:
     Py_ssize_t count
     int32_t* numbers
     Py_ssize_t unknown
-
-
-cdef inline uint64_t mixed(uint64_t x) noexcept nogil:
-    x *= 0x9E3779B97F4A7C15ULL
-    return (x ^ (x >> 32)) * 0xD6E8FEB86659FD93ULL
 
 
 cdef inline size_t home_of(Table table, int64_t key) noexcept nogil:
@@ -179,25 +173,3 @@ def add_by_number(
             sums[numbers[i], 0] += weight
             for column in range(width):
                 sums[numbers[i], column + 1] += weight * (scale * values[column][i])
-
-
-def identities(list keys):
-    """Whole numbers as they are, and any other key as a 64-bit digest that is the same in every process."""
-    result = np.empty(len(keys), np.uint64)
-    cdef uint64_t[::1] found = result
-    cdef Py_ssize_t i
-    cdef uint64_t digest
-    cdef bytes text
-    cdef unsigned char byte
-    for i, key in enumerate(keys):
-        if isinstance(key, float) and key.is_integer():
-            key = int(key)
-        if isinstance(key, int) and LEAST_WHOLE <= key <= MOST_WHOLE:
-            found[i] = key & MOST_WHOLE
-            continue
-        text = (key if isinstance(key, str) else repr(key)).encode("utf-8", "surrogatepass")
-        digest = 2 * len(text) + 1 + isinstance(key, str)
-        for byte in text:
-            digest = mixed(digest) + byte
-        found[i] = mixed(digest)
-    return result.view(np.int64)

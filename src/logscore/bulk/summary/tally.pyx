@@ -62,6 +62,14 @@ cdef cnp.ndarray with_room(cnp.ndarray scratch, Py_ssize_t size):
     return scratch if scratch is not None and scratch.size >= size + 64 else np.zeros(size + 64, np.uint8)
 
 
+cdef void free_detail(Detail* detail) noexcept:
+    cdef int i
+    free(detail.worst.samples)
+    for i in range(MOST_SKETCHES):
+        free(detail.sketches[i].by_sign[0].weights)
+        free(detail.sketches[i].by_sign[1].weights)
+
+
 @cython.final
 cdef class Tally:
     """A row for each group; and sketches and worst samples for each, or for all together if groups are many."""
@@ -91,12 +99,9 @@ cdef class Tally:
 
     cdef void drop_shard(self, int shard) noexcept:
         cdef Detail* details = self.shards[shard]
-        cdef Py_ssize_t group, i
+        cdef Py_ssize_t group
         for group in range(self.detailed if details != NULL else 0):
-            free(details[group].worst.samples)
-            for i in range(MOST_SKETCHES):
-                free(details[group].sketches[i].by_sign[0].weights)
-                free(details[group].sketches[i].by_sign[1].weights)
+            free_detail(details + group)
         free(details)
         self.shards[shard] = NULL
 
@@ -107,34 +112,42 @@ cdef class Tally:
                 raise MemoryError()
         return self.shards[shard]
 
-    cdef tuple exported(self, const Detail* detail):
-        return [buckets_of(&detail.sketches[i]) for i in range(self.sketches)], samples_of(&detail.worst)
-
-    cdef int add_detail(self, Py_ssize_t group, tuple exported, int64_t index_shift, int64_t serial_shift) except -1:
-        cdef Detail* detail = self.shard(0) + (group if self.detailed > 1 else 0)
-        cdef cnp.ndarray listed = exported[1]
-        cdef const Sample* samples = <const Sample*>listed.data
+    cdef int add_worst(
+        self, Py_ssize_t group, const Sample* samples, Py_ssize_t count, int64_t index_shift, int64_t serial_shift
+    ) except -1:
         cdef Sample sample
         cdef Py_ssize_t i
-        for i in range(self.sketches):
-            add_buckets(&detail.sketches[i], exported[0][i])
-        for i in range(listed.size):
+        for i in range(count):
             sample = Sample(samples[i].value, samples[i].index + index_shift, samples[i].serial + serial_shift)
-            if not offer(&detail.worst, self.worst, sample):
+            if not offer(&self.detail(group).worst, self.worst, sample):
                 raise MemoryError()
         return 0
 
-    cdef list details(self):
+    cdef Detail* detail(self, Py_ssize_t group) except NULL:
+        return self.shard(0) + (group if self.detailed > 1 else 0)
+
+    cdef int add_detail(
+        self, Py_ssize_t group, const Detail* added, int64_t index_shift, int64_t serial_shift
+    ) except -1:
+        cdef int i
+        for i in range(self.sketches):
+            if not add_sketch(&self.detail(group).sketches[i], &added.sketches[i]):
+                raise MemoryError()
+        return self.add_worst(group, added.worst.samples, added.worst.size, index_shift, serial_shift)
+
+    cdef Detail* details(self) except NULL:
+        """Those of all the threads, as one."""
         cdef Py_ssize_t group
         for shard in range(1, MOST_SHARDS):
-            if self.shards[shard] != NULL:
-                for group in range(self.detailed):
-                    self.add_detail(group, self.exported(self.shards[shard] + group), 0, 0)
-                self.drop_shard(shard)
-        return [self.exported(self.shard(0) + group) for group in range(self.detailed)]
+            for group in range(self.detailed if self.shards[shard] != NULL else 0):
+                self.add_detail(group, self.shards[shard] + group, 0, 0)
+            self.drop_shard(shard)
+        return self.shard(0)
 
     def grow(self, Py_ssize_t groups):
         """Make room for this many groups."""
+        cdef Detail* details
+        cdef Py_ssize_t group
         if groups <= self.groups:
             return
         if groups > len(self.rows):
@@ -145,10 +158,11 @@ cdef class Tally:
             self.extend_shards(groups)
         elif self.detailed > 1:
             details = self.details()
-            self.drop_shard(0)
+            for group in range(1, self.detailed):
+                self.add_detail(0, details + group, 0, 0)
+            for group in range(1, self.detailed):
+                free_detail(details + group)
             self.detailed = 1
-            for detail in details:
-                self.add_detail(0, detail, 0, 0)
         self.groups = groups
 
     cdef int extend_shards(self, Py_ssize_t groups) except -1:
@@ -232,13 +246,28 @@ cdef class Tally:
 
     def state(self):
         """A copy of the rows; and for each detailed group, its sketches' (value, weight) pairs and worst samples."""
-        return self.rows[: self.groups].copy(), self.details()
+        cdef const Detail* details = self.details()
+        cdef Py_ssize_t group, i
+        exported = [
+            ([buckets_of(&details[group].sketches[i]) for i in range(self.sketches)], samples_of(&details[group].worst))
+            for group in range(self.detailed)
+        ]
+        return self.rows[: self.groups].copy(), exported
 
-    def absorb(
-        self, const double[:, ::1] rows, list details, const int32_t[::1] groups, index_shift=0, serial_shift=0
-    ):
-        """Add another tally's state, whose row i belongs to `groups[i]`."""
+    def merge(self, Tally other not None, const int32_t[::1] groups, int64_t index_shift=0, int64_t serial_shift=0):
+        """Add another tally, whose group i is `groups[i]` here."""
+        if other is self or other.roles != self.roles:
+            raise ValueError("only another tally of the same columns can be merged")
+        self.absorb(other.rows[: other.groups], [], groups)
+        cdef const Detail* details = other.details()
         cdef Py_ssize_t i
+        for i in range(other.detailed):
+            self.add_detail(groups[i], details + i, index_shift, serial_shift)
+
+    def absorb(self, const double[:, ::1] rows, list details, const int32_t[::1] groups):
+        """Add another tally's state, whose row i belongs to `groups[i]`."""
+        cdef Py_ssize_t i, at
+        cdef cnp.ndarray listed
         if rows.shape[1] != self.layout.width or not len(details) <= rows.shape[0] == groups.shape[0]:
             raise ValueError(f"{rows.shape[0]} rows of {rows.shape[1]} sums do not fit this tally")
         if rows.shape[0] and not 0 <= np.min(groups) <= np.max(groups) < self.groups:
@@ -249,8 +278,10 @@ cdef class Tally:
                 raise ValueError("a group's sketches or worst samples do not fit this tally")
         for i in range(rows.shape[0]):
             merge_row(&self.layout, <double*>self.rows.data + <Py_ssize_t>groups[i] * self.layout.width, &rows[i, 0])
-        for i in range(len(details)):
-            self.add_detail(groups[i], details[i], index_shift, serial_shift)
+        for i, (sketches, listed) in enumerate(details):
+            for at in range(self.sketches):
+                add_buckets(&self.detail(groups[i]).sketches[at], sketches[at])
+            self.add_worst(groups[i], <const Sample*>listed.data, listed.size, 0, 0)
 
     def estimates(self, const double[:, ::1] rows, Py_ssize_t first, Py_ssize_t count):
         """For each row and each of `count` columns: the mean, its standard error, the infinite samples, least, most."""

@@ -25,6 +25,7 @@ pcsv = require("pyarrow.csv", "files")
 FRACTION = r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?"
 GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
 SUMMARY_ROW = re.compile(rb"(?i)\b(average|mean|avg|total|overall|all)\b")
+WIDEST_BLOCK = 1 << 24
 PARSED_BYTES = 1 << 18  # at a time, which stay in the cache
 
 
@@ -44,6 +45,9 @@ class Delimited(Table):
             if missing:
                 raise BadInput(f"{file.name}: the header ", *not_western(", ".join(self.dialect.names)))
         super().__init__(file, self.dialect.names)
+        # The parser has a fixed cost for each column of a block.
+        self.text.block_bytes = min(self.text.block_bytes * (1 + len(self.stored) // 256), WIDEST_BLOCK)
+        self._has_decimal_commas: dict[str, bool] = {}
 
     def is_untyped(self, wanted: Any) -> bool:
         return self.names.find(wanted) not in self.partition
@@ -153,6 +157,14 @@ class Delimited(Table):
         cells = {cell.lower() for cell in self.sample(self.stored[at])}.difference(MISSING) if how == "label" else {""}
         return pa.int8() if cells <= {"0", "1"} else pa.bool_() if cells <= {*TRUE, *FALSE} else pa.float64()
 
+    def _shows_decimal_commas(self, name: str) -> bool:
+        """Only a number that cannot be a grouped one, as 1,250 can, shows it."""
+        if name not in self._has_decimal_commas:
+            cells = (cell for cell in self.sample(name) if "," in cell)
+            found = any(re.fullmatch(FRACTION, cell) and not re.fullmatch(GROUPED, cell) for cell in cells)
+            self._has_decimal_commas[name] = found
+        return self._has_decimal_commas[name]
+
     def _is_blank(self, data: bytes) -> Any:
         every = self._parse(data, dict.fromkeys(range(self.dialect.width), pa.binary()), [])
         blanks = (pc.match_substring_regex(cells, r"^\s*$").fill_null(True) for cells in every.columns)
@@ -172,9 +184,7 @@ class Delimited(Table):
                 raise BadCell(data.count(b"\n", 0, error.start), fault, Option("encoding")) from None
         readings = {self.positions[name]: how for name, how in columns.items()}
         readings |= {at: "text" for at in range(len(self.stored), self.dialect.width)}
-        # Only a number that cannot be a grouped one, as 1,250 can, shows that commas are decimal.
-        cells = (cell for name, how in columns.items() if how in ("number", "label") for cell in self.sample(name))
-        commas = any("," in cell and re.fullmatch(FRACTION, cell) and not re.fullmatch(GROUPED, cell) for cell in cells)
+        commas = any(self._shows_decimal_commas(name) for name, how in columns.items() if how in ("number", "label"))
         skipped: list[int] = []
         found = self._converted(data, readings, commas, skipped)
         count = len(next(iter(found.values())))

@@ -35,12 +35,16 @@ def _rows(head: str, separator: str) -> list[tuple[list[str], int]]:
     return [(row, lines.tell()) for row in islice(reader, HEAD_ROWS)]
 
 
+def _matches(rows: list[tuple[list[str], int]], wanted: set[str]) -> list[int]:
+    """How many of the names each row holds. If the first has them all, the others do not matter."""
+    found = [len(wanted.intersection(map(folded, rows[0][0])))]
+    return found + [len(wanted.intersection(map(folded, row))) if found[0] < len(wanted) else 0 for row, _ in rows[1:]]
+
+
 def _separator(name: str, head: str, wanted: set[str]) -> str:
     """The names that were asked for say it best, then the suffix, and only then the look of the lines."""
     present = [separator for separator in SEPARATORS if separator in head] or [","]
-    matches = {
-        each: max(len(wanted.intersection(map(folded, row))) for row, _ in _rows(head, each)) for each in present
-    }
+    matches = {each: max(_matches(_rows(head, each), wanted)) for each in present}
     best = [separator for separator in present if matches[separator] == max(matches.values())]
     if len(best) == 1 and (len(present) > 1 or matches[best[0]] or best == [","] and "," not in head):
         return best[0]
@@ -75,7 +79,7 @@ def dialect_of(name: str, head: str, expected: list[Any], has_header: bool) -> D
     if not has_header:
         first = next(row for row, _ in rows if any(row))
         return Dialect(separator, list(map(str, range(len(first)))), len(first), 0, 0, [row for row, _ in rows])
-    scores = [(len(wanted.intersection(map(folded, row))), sum(map(bool, row))) for row, _ in rows]
+    scores = [(found, sum(map(bool, row))) for found, (row, _) in zip(_matches(rows, wanted), rows, strict=True)]
     best = max(scores)
     # Without a name to go by, the first of the widest rows; a nameless index column makes the header one narrower.
     least = (best[0], best[1] - 1)

@@ -1,7 +1,7 @@
 """Reads Parquet files, a run of row groups at a time."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -16,17 +16,31 @@ pq = require("pyarrow.parquet", "files")
 BATCH_ROWS = 1 << 17  # so that a batch is still in the cache when it is scored
 BATCH_VALUES = 1 << 21
 BUFFER_BYTES = 1 << 18
+SMALL_BYTES = 1 << 19
 
 
 class Parquet(TypedTable):
     def __init__(self, file: File) -> None:
-        with reading(file, "Parquet", UnicodeError), file.open(pa.OSFile) as stream:
+        self.file, self._data = file, None
+        if file.size <= SMALL_BYTES:  # each call to the system would hand the GIL to another thread
+            with reading(file, "Parquet"), file.open() as stream:
+                self._data = stream.read(file.size)
+        with self._open() as stream:
             reader = pq.ParquetReader()
             reader.open(stream, arrow_extensions_enabled=True)
             self.metadata = reader.metadata
             super().__init__(file, reader.schema_arrow)
             if self._starts[-1] != self.metadata.num_rows:
                 raise OSError(f"{self._starts[-1]:,} of its {self.metadata.num_rows:,} rows were found")
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        with reading(self.file, "Parquet", UnicodeError):
+            if self._data is not None:
+                yield pa.BufferReader(self._data)
+            else:
+                with self.file.open(pa.OSFile) as stream:
+                    yield stream
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -74,11 +88,11 @@ class Parquet(TypedTable):
         contents = {name: self.stores(name) for name in columns}
         coded = [name for name, how in columns.items() if how == "category" and contents[name] == "text"]
         paths = {tuple(self.paths.get(name, [name])) for name in columns}
-        with reading(self.file, "Parquet", UnicodeError), self.file.open(pa.OSFile) as stream:
+        with self._open() as stream:
             reader = pq.ParquetReader()
             reader.open(
-                stream, metadata=self.metadata, read_dictionary=coded, buffer_size=BUFFER_BYTES, pre_buffer=False,
-                page_checksum_verification=True, arrow_extensions_enabled=True,
+                stream, metadata=self.metadata, read_dictionary=coded, buffer_size=BUFFER_BYTES * (self._data is None),
+                pre_buffer=False, page_checksum_verification=True, arrow_extensions_enabled=True,
             )  # fmt: skip
             leaves = [
                 leaf
@@ -92,7 +106,9 @@ class Parquet(TypedTable):
             has_codes = coded or any(pa.types.is_dictionary(self.types[name]) for name in columns)
             # Each row group has a dictionary of its own, so a batch must not span two.
             for run in ([group] for group in groups) if has_codes else [list(groups)] * bool(groups):
-                for batch in reader.iter_batches(rows, run, leaves, use_threads=False):
+                count = self._starts[run[-1] + 1] - self._starts[run[0]]
+                even = -(-count // max(1, round(count / rows)))  # leaves no small remainder
+                for batch in reader.iter_batches(max(even, 1), run, leaves, use_threads=False):
                     if has_codes:  # a damaged code could point past its dictionary
                         batch.validate(full=True)
                     yield Decoded(self.columns_of(batch, columns), batch.num_rows, counted_from(self.file.name, first))

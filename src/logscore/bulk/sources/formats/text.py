@@ -17,7 +17,7 @@ from logscore.bulk.sources.file import File
 from logscore.bulk.sources.formats.table import reading
 
 HEAD_BYTES = 1 << 17
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 20
 LONGEST_ROW = 1 << 24
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 LINE_END = re.compile(rb"\r\n?|\n")
@@ -51,7 +51,7 @@ def _end_of_rows(data: bytes, has_quotes: bool) -> int:
 
 class TextFile:
     def __init__(self, file: File, encoding: str | None, form: str) -> None:
-        self.file, self.form = file, form
+        self.file, self.form, self.block_bytes = file, form, BLOCK_BYTES
         with self._open() as stream:
             start = stream.read(HEAD_BYTES)
         options = {"include_encodings": ENCODINGS, "no_match_encoding": "utf-8", "empty_input_encoding": "utf-8"}
@@ -100,7 +100,7 @@ class TextFile:
     def blocks(self, start: int, has_quotes: bool) -> Iterator[Block]:
         """From `start`, a place in the decoded text."""
         held, skip, block = b"", start, None
-        for piece in self._decoded(BLOCK_BYTES):
+        for piece in self._decoded(self.block_bytes):
             held, skip = held + piece[skip:], max(0, skip - len(piece))
             # A lone quote, as in 5" nail, never closes. The parser finds out if a block does end inside quotes.
             end = _end_of_rows(held, has_quotes) or (len(held) > LONGEST_ROW and _end_of_rows(held, False))
@@ -115,12 +115,14 @@ class TextFile:
         yield replace(block, is_last=True)
 
     def pieces(self, start: int, has_quotes: bool, portable: bool) -> Iterator[tuple[Block | None, int]]:
-        """A portable block is without its text, which only a plain file in UTF-8 can find again."""
-        if portable and (self._is_zipped or not self._is_utf8):
+        """A block of a plain file in UTF-8 is read again when its turn comes, so that a part need not hold it."""
+        can_seek = self._is_utf8 and not self._is_zipped
+        if portable and not can_seek:
             yield None, self.file.size
             return
+        is_light = can_seek and (portable or self.file.store is None)
         for block in self.blocks(start, has_quotes):
-            yield replace(block, data=None) if portable else block, block.size
+            yield replace(block, data=None) if is_light else block, block.size
 
     def data_of(self, block: Block) -> bytes:
         if block.data is not None:

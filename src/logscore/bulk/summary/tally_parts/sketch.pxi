@@ -5,6 +5,7 @@
 cdef enum:
     BUCKET_SHIFT = 46
     OCTAVE = 64
+    SPARSE_BUCKETS = 64 * OCTAVE
     NEGATIVE_BUCKETS = 1 << 17
     INFINITE_BUCKET = 2047 * OCTAVE
 
@@ -127,6 +128,31 @@ cdef int add_buckets(Sketch* sketch, const double[:, ::1] pairs) except -1:
         if not add_value(sketch, pairs[i, 0], pairs[i, 1]):
             raise MemoryError()
     return 0
+
+
+cdef bint add_sketch(Sketch* sketch, const Sketch* other) noexcept nogil:
+    """False if memory ran out."""
+    cdef Buckets added
+    cdef size_t sign, i
+    cdef double* weights
+    for sign in range(2):
+        added = other.by_sign[sign]
+        while added.size and added.weights[0] == 0:
+            added = Buckets(added.weights + 1, added.low + 1, added.size - 1)
+        while added.size and added.weights[added.size - 1] == 0:
+            added.size -= 1
+        if not added.size:
+            continue
+        for i in range(2):  # makes room at both ends
+            if not add_value(sketch, middle_of(added.low + i * (added.size - 1)), 0):
+                return False
+        weights = weight_at(sketch, middle_of(added.low))
+        for i in range(added.size):
+            if added.size < SPARSE_BUCKETS or added.weights[i] != 0:  # pages that stay untouched cost nothing
+                weights[i] += added.weights[i]
+    sketch.zero += other.zero
+    sketch.infinite += other.infinite
+    return True
 
 
 cdef buckets_of(const Sketch* sketch):

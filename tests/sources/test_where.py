@@ -1,0 +1,99 @@
+"""Rows are left out only when the user asks, and are then counted."""
+
+import datetime
+import json
+import math
+import re
+import shlex
+from pathlib import Path
+
+import polars as pl
+import pytest
+from clicks import clicks, losses
+from pytest import approx
+
+import logscore as ls
+from logscore.cli import main
+
+DAYS = pl.Series([datetime.date(2026, 12, 25 + row % 5) for row in range(500)])
+FRAME = clicks(500).with_columns(day=DAYS, new=pl.int_range(500) % 3 == 0, size=pl.int_range(500) % 20)
+CONDITIONS = {
+    "day >= '2026-12-28' and click is not null": pl.col("day") >= datetime.date(2026, 12, 28),
+    "size between 2 and 11 and p < 0.5": pl.col("size").is_between(2, 11) & (pl.col("p") < 0.5),
+    "size in (3, 10) or new": pl.col("size").is_in([3, 10]) | pl.col("new"),
+    "day < '2026-12-27' and abs(size - 9) > abs(-2)": (pl.col("day") < DAYS[2]) & ((pl.col("size") - 9).abs() > 2),
+    "COUNTRY not in ('Österreich')": pl.col("country") != "Österreich",
+}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("route", ["parquet", "csv", "ndjson", "polars", "pandas", "partitions", "truth"])
+@pytest.mark.parametrize("where", CONDITIONS)
+def test_one_answer_on_every_route(route, where):
+    options = {"data": {"polars": FRAME, "pandas": FRAME.to_pandas()}.get(route, f"a.{route}")}
+    if route == "partitions":
+        FRAME.write_parquet("a.partitions", partition_by=["day", "size"])
+    elif route == "truth":
+        options = {"data": FRAME.select("id", "p").reverse(), "truth": FRAME.drop("p"), "on": "id"}
+    elif isinstance(options["data"], str):
+        getattr(FRAME, f"write_{route}")(options["data"])
+    report, kept = ls.evaluate("click", "p", by="country", where=where, **options), FRAME.filter(CONDITIONS[where])
+    assert (report.count, report.log_loss) == (len(kept), approx(losses(kept).mean(), rel=1e-12))
+    assert route == "partitions" or report.inputs["left_out"] == len(FRAME) - len(kept)
+
+
+def test_a_file_that_fails_is_not_opened():
+    FRAME.write_parquet("d", partition_by="day")
+    next(Path("d/day=2026-12-26").iterdir()).write_bytes(b"damaged")
+    report = ls.evaluate("click", "p", data="d", where="p between 0 and 1 and day > '2026-12-27'")
+    assert (report.count, report.inputs["files"], report.inputs["files_left_out"]) == (200, 2, 3)
+    assert "left out 3 files" in str(report)
+
+
+def test_a_bad_value_keeps_its_row_number():
+    Path("a.csv").write_text("y,p,keep\n1,7,0\n1,0.5,1\n1,3,1\n")
+    with pytest.raises(ValueError, match="a.csv, row 4, column 'p': pred is 3"):
+        ls.evaluate("y", "p", data="a.csv", where="keep = 1")
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("p > avg(p)", "no aggregate"),
+        ("p >", "cannot be evaluated"),
+        ("q > 1", "names no column"),
+        ("q > p", 'find column "q"'),
+        ("rank() over (order by p) < 9", "window"),
+        ("p > 1", "no rows"),
+    ],
+)
+def test_conditions_that_make_no_sense(where, message):
+    with pytest.raises(ValueError, match=message):
+        ls.evaluate("click", "p", data=FRAME, where=where)
+
+
+def test_the_cure_for_ignored_rows_of_a_solution(capsys):
+    Path("s.csv").write_text("id,y,Usage\n1,1,Public\n2,0,\n3,0,Ignored\n")
+    Path("p.csv").write_text("id,p\n1,.9\n2,.2\n3,.95\n")
+    line = ["score", "p.csv", "--truth", "s.csv", "--on", "id", "--json"]
+    assert main(line) == 2
+    assert main(line + shlex.split(re.search("--where .*", capsys.readouterr().err)[0])) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["log_loss"], report["inputs"]["left_out"]) == (approx(-math.log(0.9 * 0.8) / 2), 1)
+
+
+def test_extra_predictions():
+    truth, kept = FRAME.select("id", "click").head(100), FRAME.head(100)
+    a, b = FRAME.select("id", "p").reverse(), FRAME.select("id", p="p_new").head(300)
+    options = {"truth": truth, "on": "id", "extra": "ignore"}
+    report = ls.evaluate("click", "p", data=a, **options)
+    assert (report.log_loss, report.inputs["left_out"]) == (approx(losses(kept).mean()), 400)
+    result = ls.compare("click", "p", "p", data=[a, b], **options)
+    assert result.log_loss_b == approx(losses(kept, "p_new").mean())
+    for data in ([a.head(450), b], [a, b.tail(250)]):
+        with pytest.raises(ValueError, match="missing|is not in"):
+            ls.compare("click", "p", "p", data=data, **options)
