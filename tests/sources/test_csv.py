@@ -37,6 +37,13 @@ SAVED = {
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "decomposed accents": CLEAN.replace("Ö", "O\u0308", 1),
     "line breaks in a cell": CLEAN.replace("\n", ',"a\n\n""b"",\nc"\n'),
+    "CR and quotes": CLEAN.replace("\n", "\r").replace("Peru", '"Peru"'),
+    "a last cell that some rows omit": CLEAN.replace("country", "country,note").replace("Peru", "Peru,x", 1),
+    "omitted cells beside line breaks": CLEAN.replace("country", "country,note").replace("Peru", 'Peru,"x\ny"', 1),
+    "one trailing separator": CLEAN.replace("Peru", "Peru,", 1),
+    "a cell's line with as many commas as a row": CLEAN.replace("\n", ',"a\nb, c, d, e, f"\n'),
+    "a backslash before a doubled quote": CLEAN.replace("\n", ',"a\\""b, c"\n'),
+    "escaped quotes": CLEAN.replace("country", "country,note").replace("Peru", 'Peru,"5\\", red\nx"'),
     "stray quotes": CLEAN.replace("\n", ',5" nail\n'),
 }
 
@@ -73,8 +80,9 @@ def test_the_clean_result(tmp_path, name):
         (CLEAN.replace("0,0.25", "no,0.25"), "row 3, column 'click': 'no' is not a number, true or false.*labels="),
         (CLEAN.replace("7,0,", '"7,0,'), "row 3: a quote is not closed"),
         ("Title\n\n" + CLEAN.replace("\n7", "\n\n7").replace("0.25", "2"), "row 6, column 'p': pred is 2.0"),
+        ('t,click,p\n"a,x",1,0.9\n"hi,0,0.2\nc",1,0.7\n', "row 3: a quote is not closed"),
         (CLEAN + "Total,2,1.775,\n", "row 6, column 'click'"),
-        (CLEAN + "11,1", "row 6: has 2 cells, but the header has 4"),
+        (CLEAN + "11,1", "row 6, column 'p'"),
         (SEMICOLONS.replace("0.9", "0,9"), "row 3, column 'p': '0.25' is ambiguous"),
         ("click,p,P \n1,0.5,0.5\n".replace("P ", "p"), "'p' could be any of the columns"),
         ("click,p\n", "no rows"),
@@ -124,7 +132,7 @@ def test_a_soft_label_below_the_first_rows_and_a_long_cell(tmp_path):
 
 def test_a_short_row_does_not_hide_a_long_one(tmp_path):
     rows = ["id,click,p,note", "a,1,0.5", "b,1,0,0.5,x", *["c,1,0.5,x"] * 9]
-    with pytest.raises(ValueError, match="row 2: has 3 cells, but the header has 4"):
+    with pytest.raises(ValueError, match="row 3: has 5 cells, but the header has 4"):
         score(tmp_path, "\n".join(rows) + "\n")
 
 

@@ -66,6 +66,8 @@ def test_json_rows_in_a_folder_are_read_and_settings_are_not():
     put("d/more.json", '{"y": 0, "p": 0.2}\n{"y": 1, "p": 0.6}\n')
     put("d/config.json", '{\n"seed": 1\n}\n')
     assert score("d").log_loss == THREE
+    put("d/one.json", '{"y": 1, "p": 0.5}\n'), put("d/part-9.json", "")
+    assert score("d").count == 4
     put("d/last.xlsx", "rows")
     with pytest.raises(ValueError, match="last.xlsx: .xlsx files are not read"):
         score("d")
@@ -231,6 +233,18 @@ def test_no_header(capsys):
     assert ls.evaluate(None, data="p.txt", truth="y.txt", header=False).log_loss == THREE
     put("a.csv", "1,0.1,0.9\n0,0.8,0.2\n1,0.4,0.6\n")
     assert ls.evaluate("0", data="a.csv", header=False).log_loss == THREE
+    with pytest.raises(ValueError, match="row 1 holds numbers"):
+        ls.evaluate("1", data="a.csv")
+
+
+def test_a_class_that_appears_late_in_json_lines():
+    put("a.jsonl", '{"y": "a", "a": 0, "b": 0}\n' * 1500 + '{"y": "a", "a": 0, "b": 0, "c": 5}\n')
+    with pytest.raises(ValueError, match="line 1501.*unexpected field"):
+        ls.evaluate("y", data="a.jsonl", kind="logits")
+
+
+def test_a_bom_beside_a_named_encoding():
+    assert score(put("a.csv", "y,p\n1,0.5\n".encode("utf-8-sig")), encoding="utf-8").count == 1
 
 
 def test_standard_input_and_an_odd_suffix(monkeypatch, capsys, tmp_path):

@@ -97,3 +97,33 @@ def test_extra_predictions():
     for data in ([a.head(450), b], [a, b.tail(250)]):
         with pytest.raises(ValueError, match="missing|is not in"):
             ls.compare("click", "p", "p", data=data, **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "where", "count"),
+    [
+        (["2026-12-28T11:00:00.000", "2026-12-28T13:00:00.000", None], "k >= '2026-12-28 12:00:00'", 1),
+        (["2026-12-28T00:00:00", "2026-12-29T00:00:00"], "k <= '2026-12-28'", 1),
+        (["2026-12-28", "2026-12-29"], "k > date '2026-12-28'", 1),
+        (["F"] * 200 + ["M"], "k != 'F'", 1),
+        ([None] * 2000 + [1000, 95], "k > 900", 1),
+        ([1] * 2000 + [1.5], "1.2 < k", 1),
+        (["007", "7"], "k = '007'", 1),
+        ([2**60, 2**60 + 1], f"k = {2**60}", 1),
+        ([True, False, False], "not k", 2),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_text_files_have_no_types(name, cells, where, count):
+    lines = ["y,p,k", *(f"1,0.5,{'' if cell is None else cell}" for cell in cells)]
+    lines = lines if "csv" in name else [json.dumps({"y": 1, "p": 0.5, "k": cell}) for cell in cells]
+    Path(name).write_text("\n".join(lines))
+    assert ls.evaluate("y", "p", data=name, where=where).count == count
+
+
+def test_numbers_in_a_condition():
+    frame = pl.DataFrame({"y": 1, "p": 0.5, "z": [math.nan, 0.25], "u": pl.Series([5, 200], dtype=pl.UInt8)})
+    frame.write_csv("a.csv", separator=";", decimal_comma=True)
+    for data in (frame, "a.csv"):
+        for where in ("z > 0", "z is null", "u - 100 > 0"):
+            assert ls.evaluate("y", "p", data=data, where=where).count == 1

@@ -57,13 +57,25 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "_")) and "=" not in name
 
 
-def _is_data(file: File, pattern: str, given_format: str | None) -> bool:
-    """For a file that was found, and not named."""
-    suffix = suffix_of(file.name)
-    if suffix == ".json" and not pattern.endswith(suffix) and not os.path.basename(file.name).startswith("part"):
-        with file.open() as stream:
-            return bool(JSON_ROWS.match(stream.read(1 << 20)))
-    return suffix not in NOT_DATA or (given_format is not None and (pattern.endswith(suffix) or suffix == ".log"))
+def _without_notes(files: list[File], pattern: str, given_format: str | None) -> list[File]:
+    """For files that were found, and not named. A lone JSON object is a row if it begins as other files' rows do."""
+    keys, first_keys = {}, set()
+    for file in files:
+        if suffix_of(file.name) == ".json":
+            with file.open() as stream:
+                start = stream.read(1 << 20)
+            keys[file.name] = start[:1000].partition(b":")[0]
+            first_keys |= {keys[file.name]} if JSON_ROWS.match(start) else set()
+
+    def is_data(file: File) -> bool:
+        suffix = suffix_of(file.name)
+        if FORMATS.get(suffix) == "jsonl" and not file.size:  # Spark's part for no rows
+            return False
+        if suffix == ".json" and not pattern.endswith(suffix) and not os.path.basename(file.name).startswith("part"):
+            return keys[file.name] in first_keys
+        return suffix not in NOT_DATA or (given_format is not None and (pattern.endswith(suffix) or suffix == ".log"))
+
+    return list(filter(is_data, files))
 
 
 def _local(name: str) -> File:
@@ -101,7 +113,10 @@ def _expand_local(pattern: str) -> tuple[list[File], bool]:
 def _expand_remote(url: str) -> tuple[list[File], bool]:
     store, path = require("fsspec", "files").core.url_to_fs(url)
     store.invalidate_cache()
-    found = store.glob(path, detail=True) if glob.has_magic(path) else {path: store.info(path)}
+    try:
+        found = store.glob(path, detail=True) if glob.has_magic(path) else {path: store.info(path)}
+    except FileNotFoundError:
+        raise FileNotFoundError(f"{url}: no such file or folder") from None
     is_named = list(found) == [path] and found[path]["type"] == "file"
     for folder in [name for name, info in found.items() if info["type"] == "directory"]:
         found |= store.find(folder, detail=True)
@@ -128,12 +143,12 @@ def _expand(pattern: str, given_format: str | None, is_alone: bool) -> list[File
     pattern = os.path.expanduser(pattern.removeprefix("file://"))
     files, is_named = _expand_remote(pattern) if "://" in pattern else _expand_local(pattern)
     if not is_named:
-        files = [file for file in current_files(files, pattern) if _is_data(file, pattern, given_format)]
+        files = _without_notes(current_files(files, pattern), pattern, given_format)
         if not files:
             raise FileNotFoundError(f"{pattern}: there are no data files here")
     elif not is_alone:  # perhaps among the words that a shell made of a glob
         is_marker = _is_hidden(os.path.basename(pattern)) and not FORMATS.get(suffix_of(pattern) or "none")
-        files = [] if is_marker or not _is_data(files[0], "", given_format) else current_files(files, pattern)
+        files = [] if is_marker else _without_notes(current_files(files, pattern), ".json", given_format)
     for file in files:
         file.format = _format_of(file, given_format)
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(24), file.name))

@@ -115,15 +115,16 @@ def _plan(
     if options.axis not in (1, -1) and not are_tensors[0]:
         raise BadInput("a table's rows are its samples, so ", Option("axis"), " does not apply")
     witnesses = add_witnesses(assignments, others, solution is not None)
-    steps: list[Any] = []
+    steps, own = list[Any](), {}
     if where is not None:
         require_polars()
         from logscore.bulk.sources.where import add_condition
 
-        steps.append(add_condition(where, assignments, solution is not None))
+        condition = add_condition(where, assignments, solution is not None)
+        steps, own = [condition], condition.readings
     steps += add_usage(assignments[-1], where) if solution else []
     found, changed = readings(assignments, options)
-    return Plan(assignments, found, options.axis, shift, witnesses, bool(extra), steps), changed | {"axis": -1}
+    return Plan(assignments, found | own, options.axis, shift, witnesses, bool(extra), steps), changed | {"axis": -1}
 
 
 def _with_bar(stack: ExitStack, parts: Iterator[Part]) -> Iterator[Part]:

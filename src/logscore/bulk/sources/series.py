@@ -70,7 +70,7 @@ def _without_trailing_zeros(numbers: pl.Series) -> pl.Series:
     return numbers.str.replace(r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0*)$", "${1}${2}")
 
 
-def _parsed_times(texts: pl.Series) -> pl.Series:
+def parsed_times(texts: pl.Series) -> pl.Series:
     """ISO 8601 alone, which cannot be misread. Only nanoseconds hold nine places, and only microseconds year 9999."""
     spaced, found = texts.str.replace("T", " ", literal=True), pl.Series([None] * len(texts), dtype=pl.String)
     for form in ISO_FORMATS:
@@ -111,6 +111,4 @@ def as_text(keys: pl.Series, others: Any) -> pl.Series:
         return _without_trailing_zeros(texts)
     if isinstance(own, TEXT) and others.is_float():
         return as_text(texts.cast(others, strict=False), others).fill_null(texts)
-    return (
-        _parsed_times(texts).fill_null(texts) if isinstance(own, TEXT) and others in (pl.Date, pl.Datetime) else texts
-    )
+    return parsed_times(texts).fill_null(texts) if isinstance(own, TEXT) and others in (pl.Date, pl.Datetime) else texts

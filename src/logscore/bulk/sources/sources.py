@@ -88,6 +88,7 @@ class Tables:
     def checked(self, table: "Table", roles: dict[str, Any]) -> "Table":
         """Refuses a file whose columns mean something else than the earlier files' do."""
         self.encodings |= {table.encoding} if table.encoding else set()
+        table.is_closed = self.allowed is not None
         extra = [name for name in table.stored if self.allowed is not None and folded(name) not in self.allowed]
         if extra := [name for name in extra if not SAVED_INDEX.fullmatch(name)]:
             cause = (

@@ -12,15 +12,14 @@ import polars as pl
 
 from logscore._errors import BadInput, Option, listing
 from logscore.bulk.forks import require_polars
-from logscore.bulk.sources.contents import MISSING
+from logscore.bulk.sources.names import as_list
 from logscore.bulk.sources.roles import Assignment
-from logscore.bulk.sources.rows import CONDITION, Field, Rows
-from logscore.bulk.sources.series import to_polars
+from logscore.bulk.sources.rows import CONDITION, Reading, Rows
 from logscore.bulk.sources.sources import Source, Tables, Tensors
+from logscore.bulk.sources.where_types import type_of, typed
 
 TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/)|\w+|\S""")
 ROW = "logscore row"
-TRUTH_VALUES = {"true": "1", "t": "1", "false": "0", "f": "0"}
 
 
 def _names_in(text: str, sources: list[Source]) -> list[str]:
@@ -75,40 +74,17 @@ def _passing(text: str, columns: dict[str, Any]) -> Any:
         raise BadInput(Option("where", text), f" cannot be evaluated: {cause}") from None
 
 
-def _type_of_cells(source: Tables, name: str) -> Any:
-    """What the first cells of a CSV column are to be compared as; None for text, which 007 is."""
-    cells = {cell.lower() for cell in source.first.sample(name)}.difference(MISSING)
-    if cells and cells <= TRUTH_VALUES.keys():
-        return pl.Boolean
-    is_text = source.holds(name) not in ("floats", "integers") or any(re.match(r"0\d", cell) for cell in cells)
-    return None if is_text else pl.Float64
-
-
-def _parsed(field: Field, wanted: Any) -> pl.Series:
-    cells: pl.Series = to_polars(field.values)
-    cells = cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
-    if wanted is None or cells.dtype != pl.String:
-        return cells.cast(wanted) if wanted == pl.Boolean else cells
-    words = cells.str.to_lowercase().replace(dict.fromkeys(MISSING) | TRUTH_VALUES)
-    for exact in (pl.Int64, pl.Int128, pl.Float64):
-        if (numbers := words.cast(exact, strict=False)).null_count() == words.null_count():
-            return numbers.cast(wanted) if wanted == pl.Boolean else numbers
-    row = (numbers.is_null() & words.is_not_null()).arg_true()[0]
-    raise BadInput(f"{field.place(row)}: {cells[row][:80]!r} is not a number, so ", Option("where"), " cannot test it")
-
-
 @dataclass
 class Condition:
     text: str
-    types: dict[str, Any]  # for each name in it, as `_type_of_cells` gives them
+    types: dict[str, Any]  # for each name in it, what its text is to be parsed as, or None
+    readings: dict[str, Reading]  # by role
 
     def __call__(self, batches: Iterator[Rows]) -> Iterator[Rows]:
         require_polars()
         for batch in batches:
             if batch.count:
-                columns = {
-                    name: _parsed(batch.columns.pop(CONDITION + name), each) for name, each in self.types.items()
-                }
+                columns = {name: typed(batch.columns.pop(CONDITION + name), each) for name, each in self.types.items()}
                 batch = batch.take(_passing(self.text, columns))
             yield batch
 
@@ -142,17 +118,21 @@ def add_condition(text: str, assignments: list[Assignment], has_truth: bool) -> 
     asked = [each for each in asked if each.source.names.all]
     if not asked:
         raise BadInput(Option("where"), " needs named columns, but these arrays have no names")
-    types = {}
+    types, readings = {}, dict[str, Reading]()
     if not (names := _names_in(text, [each.source for each in asked])):
         known = listing(dict.fromkeys(name for each in asked for name in each.source.names.all))
         raise BadInput(Option("where", text), f" names no column; the columns are {known}")
     for name in names:
         holder = next(each for each in asked if name in each.source.names)
-        source, holder.roles[CONDITION + name] = holder.source, holder.source.names.find(name)
+        source, own = holder.source, holder.source.names.find(name)
         if isinstance(source, Tensors) and source.tensors(name)[0].shape[1:]:
             raise BadInput(Option("where"), f" tests one value for each row, but {name!r} has several axes")
-        is_untyped = isinstance(source, Tables) and source.first.is_untyped(name)
-        types[name] = _type_of_cells(source, name) if isinstance(source, Tables) and is_untyped else None
+        types[name] = type_of(source, name, TOKEN.findall(text)) if isinstance(source, Tables) else None
+        # The reader parses numbers best, but another role may need the text, and a long integer its last digits.
+        has_role = any(own in source.names.matches(each) for spec in holder.roles.values() for each in as_list(spec))
+        if types[name] == pl.Float64 and not has_role and not re.search(r"\d{16}", text):
+            readings[CONDITION + name] = "number"
+        holder.roles[CONDITION + name] = own
     if len(assignments) == 1 and isinstance(lone := assignments[0].source, Tables):  # else rows would lose their pairs
         _leave_out_files(text, lone)
-    return Condition(text, types)
+    return Condition(text, types, readings)

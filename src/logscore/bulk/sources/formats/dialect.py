@@ -85,7 +85,8 @@ def dialect_of(name: str, head: str, expected: list[Any], has_header: bool) -> D
     least = (best[0], best[1] - 1)
     at = next(at for at, (row, _) in enumerate(rows) if scores[at] >= least and len(row) >= best[1] - (best[1] > 2))
     (header, end), below = rows[at], [row for row, _ in rows[at + 1 :]]
-    if not best[0] and _holds_data(header):
+    asked = wanted.intersection(map(folded, header))  # a number among them may be the position of a column
+    if all(map(INTEGER.fullmatch, asked)) and _holds_data(header):
         cure = "; put a row of column names above it, or pass "
         raise BadInput(f"{name}: row {at + 1} holds numbers{cure}", Option("header", False))
     names, full = [each.strip() for each in header], [row for row in below if any(map(str.strip, row))]

@@ -2,7 +2,9 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -43,6 +45,24 @@ def _struct(fields: dict[str, Any]) -> Any:
     return pa.struct({name: _struct(each) if isinstance(each, dict) else each for name, each in fields.items()})
 
 
+def _parsed(data: bytes, parsing: Any) -> Any:
+    table = pjson.read_json(pa.BufferReader(data), pjson.ReadOptions(False, len(data) + 1), parsing)
+    table.validate(full=True)
+    return table
+
+
+def _first_bad(data: bytes, parsing: Any) -> int:
+    """Found by halving, since the parser does not always say."""
+    lines = [line for line in data.splitlines(keepends=True) if line.strip()]
+
+    def fails(last: int) -> bool:
+        with suppress(pa.ArrowInvalid):
+            return _parsed(b"".join(lines[: last + 1]), parsing) is None
+        return True
+
+    return bisect_left(range(len(lines)), True, key=fails)
+
+
 class JsonLines(TypedTable):
     def __init__(self, file: File, encoding: str | None) -> None:
         self.text = TextFile(file, encoding, "JSON Lines")
@@ -77,17 +97,19 @@ class JsonLines(TypedTable):
             for part in outer:
                 inner = inner.setdefault(part, {})
             inner[last] = _to_read(self.types[name], how)
-        parsing = pjson.ParseOptions(pa.schema(_struct(fields)), unexpected_field_behavior="ignore")
+        others = {name: _to_read(self.types[name], "number") for name in self.stored if self.is_closed}
+        schema, unexpected = pa.schema(_struct(others | fields)), "error" if self.is_closed else "ignore"
+        parsing = pjson.ParseOptions(schema, unexpected_field_behavior=unexpected)
         for block in self.text.blocks(0, has_quotes=False) if piece is None else [piece]:
             data, locate = self.text.data_of(block), partial(self._locate, block.number)
             if not data.strip():
                 continue
             try:
-                table = pjson.read_json(pa.BufferReader(data), pjson.ReadOptions(False, len(data) + 1), parsing)
-                table.validate(full=True)
+                table = _parsed(data, parsing)
             except pa.ArrowInvalid as error:
-                row = re.search(r" in row (\d+)", str(error))
-                place, cause = (locate(int(row[1])), str(error).replace(row[0], "")) if row else (self.file.name, error)
-                raise ValueError(f"{place}: cannot be read as JSON Lines ({cause})") from None
+                cause = re.sub(r" in row \d+", "", str(error))
+                raise ValueError(
+                    f"{locate(_first_bad(data, parsing))}: cannot be read as JSON Lines ({cause})"
+                ) from None
             for batch in table.combine_chunks().to_batches():
                 yield Decoded(self.columns_of(batch, columns), batch.num_rows, locate)

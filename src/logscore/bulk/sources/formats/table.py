@@ -43,6 +43,7 @@ class Table(ABC):
 
     encoding: str | None = None
     has_header = True
+    is_closed = False  # a column that appears in later rows could be a class, and so is an error
 
     def __init__(self, file: File, stored: list[str], nested: Sequence[str] = ()) -> None:
         """`nested`: the dotted names of the fields in structs."""

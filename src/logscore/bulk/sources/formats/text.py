@@ -9,11 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from logscore._errors import BadInput, Option
 from logscore._extras import require
 from logscore.bulk.sources.file import File
+from logscore.bulk.sources.formats.quotes import end_of_lines, end_of_rows
 from logscore.bulk.sources.formats.table import reading
 
 HEAD_BYTES = 1 << 17
@@ -32,23 +31,6 @@ class Block:
     is_last: bool
 
 
-def count_of(data: bytes, character: str) -> int:
-    """Several times as fast as `bytes.count`, and frees the GIL."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
-
-
-def _end_of_rows(data: bytes, has_quotes: bool) -> int:
-    """After the last line that ends outside quotes; 0 if there is none. A CR at the very end may be half a CRLF."""
-    end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-    if not has_quotes or b'"' not in data:
-        return end
-    quotes = count_of(data, '"') - data.count(b'"', end)
-    while quotes % 2 and end:
-        start = max(data.rfind(b"\n", 0, end - 1), data.rfind(b"\r", 0, max(end - 2, 0))) + 1
-        quotes, end = quotes - data.count(b'"', start, end), start
-    return end
-
-
 class TextFile:
     def __init__(self, file: File, encoding: str | None, form: str) -> None:
         self.file, self.form, self.block_bytes = file, form, BLOCK_BYTES
@@ -59,6 +41,7 @@ class TextFile:
         if found is None:
             cure = "; if it has another format, say which with "
             raise BadInput(f"{file.name}: holds binary data, such as NUL bytes, and not text{cure}", Option("format"))
+        found = "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else found
         self._is_utf8 = codecs.lookup(found).name in ("utf-8", "ascii")  # an ASCII start may go on as UTF-8
         self.encoding = "utf-8" if self._is_utf8 else found.lower()
         self.is_guess = encoding is None and not self.encoding.startswith("utf")
@@ -89,7 +72,7 @@ class TextFile:
         for piece in self._decoded(HEAD_BYTES):
             data += piece
             if len(data) >= HEAD_BYTES and len(LINE_END.split(data, 2)) > 2:
-                return data[: _end_of_rows(data, False)].decode(errors="surrogateescape")
+                return data[: end_of_lines(data)].decode(errors="surrogateescape")
             self._check_length(len(LINE_END.split(data, 1)[-1]))
         return data.decode(errors="surrogateescape")
 
@@ -103,8 +86,9 @@ class TextFile:
         for piece in self._decoded(self.block_bytes):
             held, skip = held + piece[skip:], max(0, skip - len(piece))
             # A lone quote, as in 5" nail, never closes. The parser finds out if a block does end inside quotes.
-            end = _end_of_rows(held, has_quotes) or (len(held) > LONGEST_ROW and _end_of_rows(held, False))
-            self._check_length(len(held) - end)
+            end = end_of_rows(held) if has_quotes else 0
+            end = end or (end_of_lines(held) if not has_quotes or len(held) > LONGEST_ROW else 0)
+            self._check_length(len(held) - end_of_lines(held))
             if end:
                 yield from [block] if block else ()
                 block = Block(block.number + 1 if block else 0, start, end, held[:end], False)
