@@ -44,6 +44,7 @@ SAVED = {
     "a cell's line with as many commas as a row": CLEAN.replace("\n", ',"a\nb, c, d, e, f"\n'),
     "a backslash before a doubled quote": CLEAN.replace("\n", ',"a\\""b, c"\n'),
     "escaped quotes": CLEAN.replace("country", "country,note").replace("Peru", 'Peru,"5\\", red\nx"'),
+    "line breaks in the first cell": "".join(f'"a\nb",{line}\n' for line in CLEAN.splitlines()),
     "stray quotes": CLEAN.replace("\n", ',5" nail\n'),
 }
 

@@ -243,6 +243,11 @@ def test_a_class_that_appears_late_in_json_lines():
         ls.evaluate("y", data="a.jsonl", kind="logits")
 
 
+def test_json_lines_as_python_writes_a_nan():
+    rows = [row | {"note": math.nan, "g": 'a "NaN"'} for row in TABLE.to_pylist()]
+    assert score(put("a.jsonl", "\r".join(map(json.dumps, rows))), by="g").groups['a "NaN"'].log_loss == THREE
+
+
 def test_a_bom_beside_a_named_encoding():
     assert score(put("a.csv", "y,p\n1,0.5\n".encode("utf-8-sig")), encoding="utf-8").count == 1
 

@@ -106,3 +106,12 @@ def test_keys_that_only_look_alike_stay_apart():
     keys = [np.datetime64(1, "ns"), np.timedelta64(1, "ns"), 2, "2", Decimal("0.1"), 0.1, 2**64 + 2, 2**53 + 1, 2.0**53]
     result = ls.compare(None, 0.4, np.full(len(keys), 0.5), by=keys, cluster=keys)
     assert result.clusters == len(result.groups) == len(keys)
+
+
+def test_a_text_cluster_is_the_same_from_arrow_and_from_python():
+    keys = [f"{'é' * (number % 4)}user-{number**3}"[: number % 23] for number in range(100)]
+    y, a, b = np.arange(100) % 2, np.linspace(0.1, 0.9, 100), np.full(100, 0.5)
+    comparer = ls.Comparer()
+    for cluster in (keys, pa.array(keys), pa.chunked_array([keys[:7], keys[7:]], pa.large_string()), pl.Series(keys)):
+        comparer.update(y, a, b, cluster=cluster)
+    assert comparer.result().clusters == len(set(keys))

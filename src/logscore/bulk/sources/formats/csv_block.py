@@ -113,11 +113,16 @@ class CsvBlock:
         quotes, separators = (
             np.searchsorted(places_of(self.data, each), ends) for each in ('"', self.dialect.separator)
         )
-        inside = np.flatnonzero(quotes[:-1] % 2)  # the lines that come after these ends
-        fitting = inside[np.diff(separators)[inside] == self.dialect.width - 1]
-        for at in fitting if numeric or len(fitting) == len(inside) else ():
-            cells = self.data[ends[at] : ends[at + 1]].decode().lower().split(self.dialect.separator)
-            if all(FLOAT.fullmatch(cells[column].strip('" \r\n')) for column in numeric):
+        starts, fits = np.append(0, ends + 1), np.diff(separators, prepend=0) == self.dialect.width - 1
+
+        def is_row(line: int) -> bool:
+            cells = self.data[starts[line] : ends[line]].decode().lower().split(self.dialect.separator)
+            return all(FLOAT.fullmatch(cells[column].strip('" \r\n')) for column in numeric)
+
+        inside = np.flatnonzero(quotes[:-1] % 2)  # the lines that end in a cell
+        suspects = inside[fits[inside] & fits[inside + 1]]
+        for line in suspects if numeric or len(suspects) == len(inside) else ():
+            if is_row(line) and is_row(line + 1):
                 cure = "; close it, or double it inside a quoted cell"
-                row = int(at - np.searchsorted(inside, at))
+                row = int(line - np.searchsorted(inside, line))
                 raise BadCell(row, f": a quote is not closed on its line, and the lines after it look like rows{cure}")

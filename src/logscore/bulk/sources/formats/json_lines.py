@@ -18,6 +18,7 @@ from logscore.bulk.sources.rows import Reading
 pjson = require("pyarrow.json", "files")
 
 HEAD_ROWS = 1000
+TEXT_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|NaN')
 
 
 def _type_of(values: list[Any]) -> Any:
@@ -46,6 +47,8 @@ def _struct(fields: dict[str, Any]) -> Any:
 
 
 def _parsed(data: bytes, parsing: Any) -> Any:
+    if b"NaN" in data:  # which is no JSON, but Python writes it
+        data = TEXT_OR_NAN.sub(lambda found: b"null" if found[0] == b"NaN" else found[0], data)
     table = pjson.read_json(pa.BufferReader(data), pjson.ReadOptions(False, len(data) + 1), parsing)
     table.validate(full=True)
     return table
@@ -67,7 +70,7 @@ class JsonLines(TypedTable):
     def __init__(self, file: File, encoding: str | None) -> None:
         self.text = TextFile(file, encoding, "JSON Lines")
         self.encoding, records = self.text.encoding, []
-        for number, line in enumerate(self.text.head().split("\n")[:HEAD_ROWS], 1):
+        for number, line in enumerate(re.split(r"\r\n?|\n", self.text.head())[:HEAD_ROWS], 1):
             try:
                 records += [json.loads(line)] if line.strip() else []
             except ValueError:

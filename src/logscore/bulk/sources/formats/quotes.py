@@ -30,8 +30,12 @@ def end_of_rows(data: bytes) -> int:
     end = end_of_lines(data)
     if b'"' not in data:
         return end
-    if b'\\"' in data and ((sound := max(_sound_lengths(data))) or len(data) < LONG_CELL):
-        return sound
+    if b'\\"' in data:
+        shorter, longer = sorted(_sound_lengths(data))
+        while 0 < longer - shorter < LONG_CELL:  # too little to tell which is meant, so both must agree
+            shorter, longer = sorted(_sound_lengths(data[:shorter]))
+        if longer or len(data) < LONG_CELL:
+            return longer
     quotes = int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord('"')))
     while quotes % 2 and end:
         start = max(data.rfind(b"\n", 0, end - 1), data.rfind(b"\r", 0, max(end - 2, 0))) + 1
