@@ -25,7 +25,7 @@ from logscore.bulk.sources.readings import readings
 from logscore.bulk.sources.roles import add_witnesses, assign
 from logscore.bulk.sources.rows import Rows
 from logscore.bulk.sources.scheduler import S, is_dask, merge_parts
-from logscore.bulk.sources.sources import FileOptions, Source, Tensors, open_source
+from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source
 from logscore.bulk.sources.usage import add_usage
 from logscore.bulk.summary.options import Options
 
@@ -175,6 +175,8 @@ def _here(summary: S, plan: Plan, path: Path | None, progress: bool | None, stac
     write = None if path is None else _writer(path, inputs, plan.sample_shape, stack)
     has_bar = progress is not False and sys.stderr and sys.stderr.isatty() and find_spec("tqdm")
     parts = plan.parts(partial(_with_bar, stack) if has_bar else iter, summary.options.threads or default_threads())
+    if len(plan.assignments) > 1 and isinstance(plan.assignments[0].source, Tables):
+        summary = summary.empty_like(threads=1)  # the threads decode, and a kernel's team would wait for them
     return summarise_here(summary, parts, write)
 
 

@@ -15,6 +15,15 @@ def places_of(data: bytes, character: str) -> NDArray[np.intp]:
     return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(character))
 
 
+def _may_be_escaped(data: bytes) -> bool:
+    return b"\\" in data and b'\\"' in data  # one byte is found many times as fast as two
+
+
+def _has_space_before_quote(data: bytes) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    return bool(((codes[:-2] == ord(" ")) & (codes[1:-1] == ord('"')) & (codes[2:] != ord('"'))).any())
+
+
 def _sound_lengths(data: bytes) -> list[int]:
     """How far the rows are well formed with doubled quotes, and with escaped ones."""
     return [match.end() for pattern in (DOUBLED, ESCAPED) if (match := pattern.match(data))]
@@ -30,7 +39,7 @@ def end_of_rows(data: bytes) -> int:
     end = end_of_lines(data)
     if b'"' not in data:
         return end
-    if b'\\"' in data:
+    if _may_be_escaped(data):
         shorter, longer = sorted(_sound_lengths(data))
         while 0 < longer - shorter < LONG_CELL:  # too little to tell which is meant, so both must agree
             shorter, longer = sorted(_sound_lengths(data[:shorter]))
@@ -45,9 +54,9 @@ def end_of_rows(data: bytes) -> int:
 
 def in_standard_form(data: bytes, separator: str) -> bytes:
     """With quotes that open right after their separator, and are doubled inside a cell. `data` ends with a line."""
-    if b' "' in data:
+    if b" " in data and _has_space_before_quote(data):
         data = re.sub(b"(" + re.escape(separator.encode()) + b') +"(?!")', rb'\1"', data)
-    if b'\\"' in data:
+    if _may_be_escaped(data):
         doubled, escaped = _sound_lengths(data)
         if escaped > doubled:
             data = re.sub(rb'\\[\\"]', lambda pair: b'""' if pair[0] == b'\\"' else pair[0], data)

@@ -20,7 +20,7 @@ from logscore.bulk.sources.file import File
 from logscore.bulk.sources.names import Names
 from logscore.bulk.sources.rows import Field, Rows
 
-BATCH_BYTES = 1 << 22
+BATCH_BYTES = 1 << 23
 BATCH_ROWS = 1 << 18
 SAFETENSORS_TYPES = {"BOOL": "?"} | {
     f"{letter}{8 * size}": f"<{letter.lower()}{size}" for letter in "FIU" for size in (1, 2, 4, 8)
