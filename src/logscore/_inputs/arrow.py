@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from logscore._errors import ragged_row
 from logscore._inputs.arrow_import import Array, evenly_spaced, import_arrays
+from logscore._inputs.categories import text_objects
 from logscore._inputs.chunks import Chunk, Coded, Text, decode, with_nulls
 
 # By the format strings of the C data interface.
@@ -89,7 +90,9 @@ class _Reader:
     def read_keys(self, dictionary: Array, depth: int) -> NDArray[Any]:
         place = dictionary.place()
         if self.last_keys is None or self.last_keys[0] != place:  # chunks often share their dictionary
-            self.last_keys = place, self.as_rows(dictionary, 0, dictionary.length, depth)
+            is_text = dictionary.format in TEXT_INDEXES and dictionary.length
+            whole = dictionary, 0, dictionary.length, depth
+            self.last_keys = place, text_objects(self.read(*whole)) if is_text else self.as_rows(*whole)
         return self.last_keys[1]
 
     def as_rows(self, array: Array, start: int, count: int, depth: int) -> NDArray[Any]:

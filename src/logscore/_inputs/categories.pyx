@@ -54,6 +54,19 @@ def factorize_text(chunks):
         free(table.slots)
 
 
+def text_objects(chunk):
+    """A `chunks.Text` as an array of strings and None. Repeats are not looked for, since a dictionary has none."""
+    cdef Texts texts = texts_of(chunk)
+    cdef object[::1] objects = np.empty(len(chunk), object)
+    cdef Entry key
+    cdef Py_ssize_t row
+    for row in range(objects.shape[0]):
+        if texts.missing == NULL or not texts.missing[row]:
+            key = text_at(&texts, texts.index_size, row)
+            objects[row] = PyUnicode_DecodeUTF8(key.text, size_of(key), NULL)
+    return objects.base
+
+
 cdef int code_items(
     TextTable* table, const char* source, Py_ssize_t stride, Py_ssize_t size, Py_ssize_t count, int32_t* codes
 ) except -1 nogil:

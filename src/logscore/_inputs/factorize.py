@@ -15,6 +15,9 @@ from logscore._inputs.tensors import widen
 
 def _merge(parts: list[tuple[NDArray[Any], list[Any]]]) -> tuple[NDArray[Any], list[Any]]:
     """One list of keys for all the parts, without nulls or repeats."""
+    codes, keys = parts[0]
+    if len(parts) == 1 and set(map(type, keys)) == {str} and len(set(keys)) == len(keys):
+        return codes, keys
     every_key = np.fromiter(chain.from_iterable(keys for _, keys in parts), object)
     places, merged = categories.factorize_objects(every_key)
     recoded, start = [], 0

@@ -14,7 +14,6 @@ from logscore.bulk.sources.formats.table import pa
 
 pcsv = require("pyarrow.csv", "files")
 
-PARSED_BYTES = 1 << 18  # at a time, which stay in the cache
 NOT_CLOSED = ": a quote is not closed where the cell ends"
 
 
@@ -35,13 +34,13 @@ class CsvBlock:
             data = in_standard_form(data + b"\n" * (2 - data.endswith(b"\n")), dialect.separator)
         self.data = data
 
-    def _parsed(self, types: dict[int, Any], uneven: list[Any], block_size: int, options: dict[str, Any]) -> Any:
+    def _parsed(self, types: dict[int, Any], uneven: list[Any], options: dict[str, Any]) -> Any:
         def skip(row: Any) -> str:
             uneven.append(row)
             return "skip"
 
         names = list(map(str, range(self.dialect.width)))
-        reading = pcsv.ReadOptions(use_threads=False, block_size=block_size, column_names=names)
+        reading = pcsv.ReadOptions(use_threads=False, block_size=len(self.data) + 1, column_names=names)
         parsing = pcsv.ParseOptions(
             delimiter=self.dialect.separator,
             quote_char=self.has_quotes and '"',
@@ -51,7 +50,12 @@ class CsvBlock:
         )
         named = {names[at]: each for at, each in types.items()}
         converting = pcsv.ConvertOptions(
-            column_types=named, include_columns=list(named), strings_can_be_null=True, null_values=[""], **options
+            column_types=named,
+            include_columns=list(named),
+            strings_can_be_null=True,
+            null_values=[""],
+            check_utf8=False,
+            **options,
         )
         return pcsv.read_csv(pa.BufferReader(self.data), reading, parsing, converting)
 
@@ -83,22 +87,20 @@ class CsvBlock:
     def columns(self, types: dict[int, Any], **options: Any) -> dict[int, Any]:
         """By position. Raises ArrowInvalid for a cell that is not of its type."""
         uneven: list[Any] = []
-        # PyArrow needs each line to fit in one of its blocks.
-        is_narrow = not self.has_quotes and all(
-            self.data.find(self.line_end.encode(), start, start + PARSED_BYTES // 64) >= 0
-            for start in range(0, len(self.data) - PARSED_BYTES // 2, PARSED_BYTES // 2)
-        )
-        table = self._parsed(types, uneven, PARSED_BYTES if is_narrow else len(self.data) + 1, options)
+        table = self._parsed(types, uneven, options)
         if uneven:
             self._even_out(uneven, table.num_rows + len(uneven))
-            table = self._parsed(types, uneven := [], len(self.data) + 1, options)
+            table = self._parsed(types, uneven := [], options)
         if uneven:
             raise BadCell(uneven[0].number - 1, NOT_CLOSED)
         if self.has_quotes:
             if not table.num_rows or any(each[-1].is_valid for each in table.columns):
                 raise BadCell(max(table.num_rows - 1, 0), NOT_CLOSED)
             table = table.slice(0, table.num_rows - 1)
-        return {at: each.combine_chunks() for at, each in zip(types, table.columns, strict=True)}
+        return {
+            at: each.chunk(0) if each.num_chunks == 1 else each.combine_chunks()
+            for at, each in zip(types, table.columns, strict=True)
+        }
 
     def blank_rows(self) -> Any:
         every = self.columns(dict.fromkeys(range(self.dialect.width), pa.binary())).values()

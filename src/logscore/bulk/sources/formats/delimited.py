@@ -79,11 +79,12 @@ class Delimited(Table):
     def _converted(self, block: CsvBlock, readings: dict[int, Reading]) -> dict[int, Any]:
         """Numbers as the parser converts them if it can, and otherwise from their text."""
         commas = any(self._shows_decimal_commas(self.stored[at]) for at, how in readings.items() if how not in TEXTS)
-        types = {at: TEXTS.get(how) or self._number_type(at, how) for at, how in readings.items()}
+        texts = TEXTS | {"category": pa.string()} if block.has_plain_text else TEXTS  # codes pay only for tidying
+        types = {at: texts.get(how) or self._number_type(at, how) for at, how in readings.items()}
         try:
             found = block.columns(types, decimal_point="," if commas else ".", **TRUTH_VALUES)
         except pa.ArrowInvalid:
-            found = block.columns({at: TEXTS.get(how, pa.string()) for at, how in readings.items()})
+            found = block.columns({at: texts.get(how, pa.string()) for at, how in readings.items()})
         numeric = [at for at, how in readings.items() if how == "number"]
         block.refuse_swallowed_rows(len(next(iter(found.values()))), numeric)
         for at, how in readings.items():

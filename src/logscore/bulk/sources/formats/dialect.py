@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -41,10 +43,10 @@ def _matches(rows: list[tuple[list[str], int]], wanted: set[str]) -> list[int]:
     return found + [len(wanted.intersection(map(folded, row))) if found[0] < len(wanted) else 0 for row, _ in rows[1:]]
 
 
-def _separator(name: str, head: str, wanted: set[str]) -> str:
+def _separator(name: str, head: str, wanted: set[str], rows_of: Callable[[str], Any]) -> str:
     """The names that were asked for say it best, then the suffix, and only then the look of the lines."""
     present = [separator for separator in SEPARATORS if separator in head] or [","]
-    matches = {each: max(_matches(_rows(head, each), wanted)) for each in present}
+    matches = {each: max(_matches(rows_of(each), wanted)) for each in present}
     best = [separator for separator in present if matches[separator] == max(matches.values())]
     if len(best) == 1 and (len(present) > 1 or matches[best[0]] or best == [","] and "," not in head):
         return best[0]
@@ -74,8 +76,8 @@ def dialect_of(name: str, head: str, expected: list[Any], has_header: bool) -> D
         raise ValueError(f"{name}: the file is empty")
     wanted = set(map(folded, expected)) if has_header else set()
     wanted |= {part for each in wanted for part in each.split(",")}
-    separator = _separator(name, head, wanted)
-    rows = _rows(head, separator)
+    rows_of = cache(partial(_rows, head))
+    rows = rows_of(separator := _separator(name, head, wanted, rows_of))
     if not has_header:
         first = next(row for row, _ in rows if any(row))
         return Dialect(separator, list(map(str, range(len(first)))), len(first), 0, 0, [row for row, _ in rows])
