@@ -19,6 +19,14 @@ def _forms(batch: Rows) -> list[Any]:
     ]
 
 
+def _size(batch: Rows) -> int:
+    """In bytes. A column that is not Arrow's is never joined, so it counts as large."""
+    values = [each.values for each in batch.columns.values()]
+    return sum(
+        each.get_total_buffer_size() if isinstance(each, pa.Array | pa.Table) else GATHERED_BYTES for each in values
+    )
+
+
 def _joined(batches: list[Rows]) -> Rows:
     starts = list(accumulate((batch.count for batch in batches), initial=0))
 
@@ -39,12 +47,7 @@ def gathered(batches: Iterator[Rows]) -> Iterator[Rows]:
     held, forms, size = list[Rows](), None, 0
     try:
         for batch in batches:
-            values = [each.values for each in batch.columns.values()]
-            own = (
-                sum(each.get_total_buffer_size() for each in values)
-                if all(isinstance(each, pa.Array | pa.Table) for each in values)
-                else GATHERED_BYTES
-            )
+            own = _size(batch)
             own_forms = _forms(batch) if own < GATHERED_BYTES // 2 else None
             if held and (own_forms is None or own_forms != forms or size >= GATHERED_BYTES):
                 ready, held, size = held, [], 0
