@@ -19,7 +19,8 @@ TYPE_NAMES: dict[Content, str] = {
 }
 # Read as missing in a CSV file, which is an error unless the row is ignored or has no weight.
 MISSING = ["", "na", "n/a", "#n/a", "null", "none", "\\n"]
-INTEGER = re.compile(r"[-+]?\d+|true|false|t|f")
+TRUE, FALSE = ["true", "t"], ["false", "f"]
+INTEGER = re.compile("|".join([r"[-+]?\d+", *TRUE, *FALSE]))
 FLOAT = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)")
 
 
@@ -33,9 +34,13 @@ def _content_of_name(spelled: str) -> Content:
     return next((content for content, names in TYPE_NAMES.items() if re.match(names, name)), None)
 
 
+def present_cells(cells: Iterable[str]) -> set[str]:
+    return {cell.lower() for cell in cells}.difference(MISSING)
+
+
 def content_of_cells(cells: Iterable[str]) -> Content:
     """A stray word among numbers does not make them text: it is reported later, with its row."""
-    present = {cell.lower() for cell in cells}.difference(MISSING)
+    present = present_cells(cells)
     others = [cell for cell in present if not INTEGER.fullmatch(cell)]
     if any(map(FLOAT.fullmatch, others)):
         return "floats"

@@ -9,7 +9,7 @@ import numpy as np
 from logscore._errors import BadSample
 from logscore._extras import require
 from logscore._inputs.frames import column_names
-from logscore.bulk.sources.scheduler import S, is_dask, merge_delayed
+from logscore.bulk.sources.scheduler import S, for_tasks, is_dask, merge_delayed
 from logscore.bulk.sources.sources import HEAD_ROWS, Frame
 from logscore.bulk.summary.shapes import class_axes, classes_last
 
@@ -29,11 +29,6 @@ class DaskFrame(Frame):
 
     def _first_rows(self) -> Any:
         return self._head
-
-
-def _for_tasks(summary: S, **overrides: Any) -> S:
-    """Dask runs a task on each core already."""
-    return summary.empty_like(threads=summary.options.threads or 1, **overrides)
 
 
 def _update(template: S, arguments: dict[str, Any]) -> S:
@@ -69,7 +64,7 @@ def summarise_frame(summary: S, source: DaskFrame, roles: dict[str, Any], schedu
     names = [name for spec in roles.values() for name in source.names.find_all(spec)]
     parts = source.frame[list(dict.fromkeys(names))].to_delayed()
     columns = Frame(source.name, source.frame._meta)
-    task = require("dask", "dask").delayed(partial(_summarise_columns, _for_tasks(summary), columns, roles))
+    task = require("dask", "dask").delayed(partial(_summarise_columns, for_tasks(summary), columns, roles))
     return merge_delayed([task(number, part) for number, part in enumerate(parts)], scheduler)  # type: ignore[no-any-return]
 
 
@@ -124,7 +119,7 @@ def _partition_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
         found = ", ".join(f"{name} has {count or 'none'}" for name, count in counts.items())
         raise ValueError(f"Dask collections of unknown length need the same partitions, but {found}")
     parts = _aligned_parts(arguments)
-    task = require("dask", "dask").delayed(partial(_summarise_partition, _for_tasks(summary), list(arguments)))
+    task = require("dask", "dask").delayed(partial(_summarise_partition, for_tasks(summary), list(arguments)))
     return [task(number, *columns) for number, columns in enumerate(zip(*parts, strict=True))]
 
 
@@ -165,7 +160,7 @@ def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     chunks = arrays[finest].chunks[: len(whole)]
     corners = [np.cumsum([0, *lengths]).tolist() for lengths in chunks]
     parts = [_delayed_chunks(array.rechunk(chunks + rows[name])) for name, array in arrays.items()]
-    template = _for_tasks(summary, axis=-1)
+    template = for_tasks(summary, axis=-1)
     tasks = []
     for at, *columns in zip(np.ndindex(*map(len, chunks)), *parts, strict=True):
         shape, corner = (tuple(each[i] for each, i in zip(table, at, strict=True)) for table in (chunks, corners))

@@ -18,6 +18,11 @@ def is_dask(values: object) -> bool:
     return hasattr(type(values), "__dask_graph__") and hasattr(type(values), "to_delayed")
 
 
+def for_tasks(summary: S, **overrides: Any) -> S:
+    """Dask runs a task on each core already."""
+    return summary.empty_like(threads=summary.options.threads or 1, **overrides)
+
+
 def _merged(*summaries: Any) -> Any:
     """Dask may use its arguments again after a worker has died, so they are left as they are."""
     total = summaries[0].empty_like()

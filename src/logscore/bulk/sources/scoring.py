@@ -24,7 +24,7 @@ from logscore.bulk.sources.plan import Plan
 from logscore.bulk.sources.readings import readings
 from logscore.bulk.sources.roles import add_witnesses, assign
 from logscore.bulk.sources.rows import Rows
-from logscore.bulk.sources.scheduler import S, is_dask, merge_parts
+from logscore.bulk.sources.scheduler import S, for_tasks, is_dask, merge_parts
 from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source
 from logscore.bulk.sources.usage import add_usage
 from logscore.bulk.summary.options import Options
@@ -167,7 +167,7 @@ def _on_cluster(summary: S, plan: Plan, scheduler: str, path: Path | None, stack
         check_suffix(path, suffix_of(path))
         folder = stack.enter_context(draft_folder(path))
     tasks = [(part, folder and folder / f"part-{at:06}{suffix_of(path or '')}") for at, part in enumerate(parts)]
-    return merge_parts(partial(_on_worker, summary.empty_like(threads=summary.options.threads or 1)), tasks, scheduler)
+    return merge_parts(partial(_on_worker, for_tasks(summary)), tasks, scheduler)
 
 
 def _here(summary: S, plan: Plan, path: Path | None, progress: bool | None, stack: ExitStack) -> Outcome[S] | None:

@@ -6,12 +6,12 @@ from typing import Any
 import polars as pl
 
 from logscore._errors import BadInput, Option
-from logscore.bulk.sources.contents import MISSING
+from logscore.bulk.sources.contents import FALSE, MISSING, TRUE, present_cells
 from logscore.bulk.sources.rows import Field
 from logscore.bulk.sources.series import parsed_times, to_polars
 from logscore.bulk.sources.sources import Tables
 
-TRUTH_VALUES = {"true": "1", "t": "1", "false": "0", "f": "0"}
+TRUTH_VALUES = dict.fromkeys(TRUE, "1") | dict.fromkeys(FALSE, "0")
 LINKS = {*"<=>!(-+*/%.", "not", "in", "between", "is", "distinct", "from", "date", "timestamp"}  # name ... literal
 ISO_TIME = re.compile(r"'\d{4}-\d\d-\d\d([ T].*)?'")
 
@@ -31,7 +31,7 @@ def type_of(source: Tables, name: str, tokens: list[str]) -> Any:
     if any(map(ISO_TIME.fullmatch, literals)):
         return pl.Datetime
     if any(each[:1].isdigit() for each in literals) and source.first.is_untyped(name):
-        return pl.Int64 if source.holds(name) == "integers" and _has_truth_values(source, name) else pl.Float64
+        return pl.Int64 if _has_truth_values(source, name) else pl.Float64
     is_quoted = any(each.startswith("'") or each.lower() in ("like", "ilike") for each in literals)
     if not source.first.is_untyped(name):
         return pl.Float64 if source.holds(name) in (None, "integers") and any(map(str.isdigit, literals)) else None
@@ -42,7 +42,7 @@ def type_of(source: Tables, name: str, tokens: list[str]) -> Any:
 
 
 def _has_truth_values(source: Tables, name: str) -> bool:
-    cells = {cell.lower() for cell in source.first.sample(name)}.difference(MISSING)
+    cells = present_cells(source.first.sample(name))
     return bool(cells) and cells <= TRUTH_VALUES.keys()
 
 

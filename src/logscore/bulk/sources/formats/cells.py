@@ -6,12 +6,11 @@ from typing import Any
 from logscore._errors import Option, Words
 from logscore._extras import require
 from logscore._inputs.classes import tidy
-from logscore.bulk.sources.contents import FLOAT, MISSING
+from logscore.bulk.sources.contents import FALSE, FLOAT, MISSING, TRUE
 from logscore.bulk.sources.formats.table import pa
 
 pc = require("pyarrow.compute", "files")
 
-TRUE, FALSE = ["true", "t"], ["false", "f"]
 NOT_WESTERN = re.compile(r"[^\x00-\x7f]{3}")
 
 
@@ -55,11 +54,11 @@ def as_keys(cells: Any, is_plain: bool, is_guess: bool) -> Any:
             row = pc.index(cells.indices, at).as_py() if is_coded else at
             raise BadCell(row, ": ", *not_western(texts[at].as_py()))
         texts = pa.array([text and tidy(text) for text in texts.to_pylist()], pa.string())
-    return texts.take(cells.indices).dictionary_encode() if is_coded and texts.null_count else _recoded(cells, texts)
-
-
-def _recoded(cells: Any, texts: Any) -> Any:
-    return pa.DictionaryArray.from_arrays(cells.indices, texts, safe=False) if hasattr(cells, "indices") else texts
+    if not is_coded:
+        return texts
+    if texts.null_count:
+        return texts.take(cells.indices).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(cells.indices, texts, safe=False)
 
 
 def not_western(text: str) -> Words:

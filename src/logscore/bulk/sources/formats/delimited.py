@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from logscore._errors import BadInput
-from logscore.bulk.sources.contents import MISSING, Content, content_of_cells
+from logscore.bulk.sources.contents import FALSE, TRUE, Content, content_of_cells, present_cells
 from logscore.bulk.sources.file import File
-from logscore.bulk.sources.formats.cells import FALSE, NOT_WESTERN, TRUE, BadCell, as_keys, as_numbers, not_western, pc
+from logscore.bulk.sources.formats.cells import NOT_WESTERN, BadCell, as_keys, as_numbers, not_western, pc
 from logscore.bulk.sources.formats.csv_block import CsvBlock
 from logscore.bulk.sources.formats.dialect import dialect_of
 from logscore.bulk.sources.formats.table import Decoded, Table, pa, reading
@@ -65,7 +65,7 @@ class Delimited(Table):
 
     def _number_type(self, at: int, how: Reading) -> Any:
         """The narrowest that the first rows allow, which parses fastest."""
-        cells = {cell.lower() for cell in self.sample(self.stored[at])}.difference(MISSING) if how == "label" else {""}
+        cells = present_cells(self.sample(self.stored[at])) if how == "label" else {""}
         return pa.int8() if cells <= {"0", "1"} else pa.bool_() if cells <= {*TRUE, *FALSE} else pa.float64()
 
     def _shows_decimal_commas(self, name: str) -> bool:
