@@ -261,6 +261,13 @@ def test_standard_input_and_an_odd_suffix(monkeypatch, capsys, tmp_path):
     assert json.loads(capsys.readouterr().out)["log_loss"] == THREE and os.listdir() == ["batch.out"]
 
 
+@pytest.mark.parametrize("data", ["-", ("-",), Path("-")])
+def test_no_copy_of_standard_input_is_left(monkeypatch, tmp_path, data):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"y,p\n1,0.5\n")))
+    assert score(data).count == 1 and os.listdir() == []
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_npz(save):
     save("a.npz", y=[1, 0, 1], p=[0.9, 0.2, 0.6])

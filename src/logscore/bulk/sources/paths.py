@@ -128,6 +128,12 @@ def _expand_remote(url: str) -> tuple[list[File], bool]:
     return files, is_named
 
 
+def names_standard_input(data: Any) -> bool:
+    return any(
+        is_path(each) and os.fspath(each) == "-" for each in (data if isinstance(data, list | tuple) else [data])
+    )
+
+
 def _standard_input() -> File:
     """Copied to disk, since the readers look at the start before they read it all."""
     with open(path := scratch_file(), "wb") as copy:

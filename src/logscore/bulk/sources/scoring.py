@@ -19,7 +19,7 @@ from logscore.bulk.output.per_sample import Samples, Values, check_suffix, per_s
 from logscore.bulk.sources.dask import DaskFrame, summarise_frame
 from logscore.bulk.sources.names import as_list
 from logscore.bulk.sources.parts import Keep, Outcome, Part, merged, summarise_here, summarised
-from logscore.bulk.sources.paths import suffix_of
+from logscore.bulk.sources.paths import names_standard_input, suffix_of
 from logscore.bulk.sources.plan import Plan
 from logscore.bulk.sources.readings import readings
 from logscore.bulk.sources.roles import add_witnesses, assign
@@ -209,7 +209,7 @@ def summarise(
     specs = {role: _spec(role, given) for role, given in zip(roles, preds, strict=True)}
     files, path = FileOptions(format, encoding, header), None if per_sample is None else Path(per_sample)
     with ExitStack() as stack:
-        if any(isinstance(each, str) and each == "-" for given in (data, truth) for each in as_list(given)):
+        if names_standard_input(data) or names_standard_input(truth):
             stack.enter_context(all_or_nothing())  # which removes the copy of standard input
         plan, changed = _plan(summary.options, data, truth, specs, others, shift, where, extra, files)
         summary, lead = summary.empty_like(**changed), plan.assignments[0]
