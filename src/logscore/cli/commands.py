@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from logscore import bulk
 from logscore._extras import require
+from logscore.bulk.output.base import Result
 from logscore.bulk.output.drafts import all_or_nothing, discard, draft_of
-from logscore.bulk.output.results import Result
 from logscore.bulk.sources.paths import find_files
 from logscore.cli.printing import note, show, standard_output
 

@@ -1,74 +1,10 @@
 """What an evaluation and a comparison return."""
 
-import math
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
-from numpy.typing import NDArray
-
-from logscore._inputs.keys import key_text
-
-
-def _json_key(key: Any) -> str:
-    if isinstance(key, float) and float(f"{key:g}") == key:
-        return f"{key:g}"
-    return "null" if key is None else key_text(key)
-
-
-def _strict(value: Any) -> Any:
-    """Made of what strict JSON can hold."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-    if value is None or isinstance(value, int | str):
-        return value
-    if isinstance(value, Result):
-        return value.to_dict()
-    if isinstance(value, list | tuple):
-        return list(map(_strict, value))
-    if not isinstance(value, Mapping):
-        return key_text(value)
-    # Text keeps its spelling, and another key that is spelled alike, such as None beside "null", gives way.
-    plain: dict[str, Any] = {}
-    for key, item in value.items():
-        name = _json_key(key)
-        while not isinstance(key, str) and (name in plain or name in value):
-            name += f" ({type(key).__name__})"
-        plain[name] = _strict(item)
-    return plain
-
-
-class Ranking(NamedTuple):
-    """The groups that a table or a plot has room for, and what is known of the rest."""
-
-    shown: list[tuple[Any, Any]]  # keys and results
-    measure: str = ""  # the figure that ranks them
-    cut: int = 0  # groups
-    cut_samples: int = 0
-    cut_highest: float = math.nan  # of the measure
-    cut_worse: int = 0  # groups in which b is clearly worse
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Result:
-    inputs: dict[str, Any] | None = field(default=None, compare=False)
-    _sketches: list[NDArray[Any]] = field(compare=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Ready for strict JSON: keys are text, infinity is "inf", and what is undefined is None."""
-        return {own.name: _strict(getattr(self, own.name)) for own in fields(self) if not own.name.startswith("_")}
-
-    def __repr__(self) -> str:
-        from logscore.bulk.output.text import describe
-
-        return describe(self)
-
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """A Matplotlib figure, also saved to `path` if that is given."""
-        from logscore.bulk.output.plots import draw
-
-        return draw(self, path)  # type: ignore[arg-type]
+from logscore.bulk.output.base import Result
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -85,6 +21,15 @@ class Report(Result):
         The loss over the entropy of the labels' frequencies. Below 1 beats the best constant.
     calibration : float or None
         Binary only: predicted over observed positives.
+    accuracy : float
+        The share of samples whose true class has the highest probability. A tie goes to the first class.
+    reliability : list of dict
+        Up to 20 bins of about equal weight, with their "count", and the "predicted" and "observed" rate of label 1,
+        or of the top class if there are more than two.
+    ece : float
+        The weighted mean of the bins' gaps between predicted and observed.
+    uncertainty, discrimination, miscalibration : float or None
+        Binary only: log_loss = uncertainty - discrimination + miscalibration.
     quantiles : dict
         From level to loss, within 0.8%.
     worst : list of dict
@@ -102,6 +47,12 @@ class Report(Result):
     perplexity: float
     normalized_entropy: float | None
     calibration: float | None
+    accuracy: float | None = None
+    ece: float | None = None
+    uncertainty: float | None = None
+    discrimination: float | None = None
+    miscalibration: float | None = None
+    reliability: list[dict[str, Any]] | None = None
     impossible: int
     base: float | None
     quantiles: dict[float, float]

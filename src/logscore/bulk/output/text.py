@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from logscore._inputs.keys import key_text
-from logscore.bulk.output.results import Comparison, Ranking, Report, Result
+from logscore.bulk.output.base import Ranking, Result
+from logscore.bulk.output.results import Comparison, Report
 
 SHOWN_GROUPS = 30
 LONGEST_NAME = 60

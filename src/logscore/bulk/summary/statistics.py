@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from logscore._inputs.keys import key_value
-from logscore.bulk.output.results import Ranking, Result
+from logscore.bulk.output.base import Ranking, Result
 from logscore.bulk.summary.accumulator import Array
 from logscore.bulk.summary.clusters import ClusterFigures, Clusters
 from logscore.bulk.summary.moments import Moments
