@@ -7,9 +7,21 @@ cdef Formula BINARY_LOG_LOSS = formula_named("binary_log_loss")
 cdef Formula CROSS_ENTROPY = formula_named("cross_entropy")
 
 
+cdef Call new_call(Job* job):
+    """`job` must outlive the call. Its operands' axes are not cleared, which saves a tenth of a small call."""
+    cdef Call call = Call.__new__(Call)
+    cdef Operand* operands[7]
+    operands[:] = [&job.p, &job.q, &job.p_std, &job.q_std, &job.labels, &job.weights, &job.out]
+    for operand in operands:
+        memset(operand, 0, <char*>operand.shape - <char*>operand)
+    memset(job.by_products, 0, <char*>(job + 1) - <char*>job.by_products)
+    call.job = job
+    return call
+
+
 @cython.final
 cdef class Call:
-    cdef Job job
+    cdef Job* job
     cdef tuple names
     cdef cnp.ndarray first, second, weights, out
     cdef View first_view, second_view, weights_view, out_view
@@ -149,11 +161,11 @@ cdef class Call:
         if self.staging is None:
             self.staging = Staging()
         coding = self.coding if pieces.holds_labels else None
-        self.staging.add(&self.job, operand, columns, width // len(columns), coding)
+        self.staging.add(self.job, operand, columns, width // len(columns), coding)
         return coding is not None
 
     cdef int run(self, const Kernel* kernel, int threads, Total* found) except -1:
-        cdef Job* job = &self.job
+        cdef Job* job = self.job
         self.staging, job.has_ignored = None, job.has_ignored and self.coding is None
         cdef bint coded = self.describe_input(&job.labels if self.labelled else &job.p, &self.first_view)
         self.describe_input(&job.q, &self.second_view)

@@ -65,8 +65,8 @@ cdef class Measure:
         """The public measures pass every option by position, which saves a tenth of a small call."""
         cdef bint is_log_loss = self.formula.row == LOG_LOSS.row, takes_labels = self.formula.takes_labels
         cdef bint both_are_rows = self.formula.reads_rows and not takes_labels
-        cdef Call call = Call.__new__(Call)
-        cdef Job* job = &call.job
+        cdef Job job
+        cdef Call call = new_call(&job)
         call.names, call.labelled, job.formula, job.classes = self.names, takes_labels, self.formula, 2
         job.unit, job.eps, job.check = unit_of(base), eps_of(eps), check
         call.labels, call.ignore_index = None if labels is None else _labels.label_list(labels), ignore_index
@@ -89,7 +89,7 @@ cdef class Measure:
             call.set_axes(-1, -1)
         else:
             call.read_rows(axis)
-        self.read_kinds(job, kind)
+        self.read_kinds(&job, kind)
 
         if call.labelled:
             if not job.formula.reads_rows and type(second) is not ndarray and (name := lone_name(second)):

@@ -18,10 +18,11 @@ cdef cnp.ndarray read_parameter(values, str name, order):
 
 def score_normal(first, first_std, second, second_std, reduction, sample_weight, base, check, out, threads):
     """The log loss of `first` if it has no std, else the KL."""
-    cdef Call call = Call.__new__(Call)
+    cdef Job job
+    cdef Call call = new_call(&job)
     cdef bint is_loss = first_std is NO_STD
-    call.job.formula = NORMAL_LOG_LOSS if is_loss else NORMAL_KL
-    call.job.unit, call.job.check, call.job.classes = unit_of(base), check, 1
+    job.formula = NORMAL_LOG_LOSS if is_loss else NORMAL_KL
+    job.unit, job.check, job.classes = unit_of(base), check, 1
     call.names = ("y", "mean", None, "std") if is_loss else ("mean_p", "mean_q", "std_p", "std_q")
     given = (first, second, first_std, second_std)
     columns = [columns_of(values, None) if is_frame(values) else None for values in given]

@@ -5,7 +5,6 @@ cdef struct View:
     PyObject* array  # NULL: not given
     int class_axis  # -1: none
     Shape samples
-    Py_ssize_t strides[MAX_DIMS]
 
 
 cdef inline bint is_stand_in(array) noexcept:
@@ -19,7 +18,9 @@ cdef inline bint is_frame(values) except -1:
 
 
 cdef inline bint is_pandas(first, second) except -1:
-    return type(first) is not ndarray and hasattr(type(first), "iloc") and hasattr(type(second), "iloc")
+    if type(first) is ndarray or type(first) is list or first is None:  # a failing hasattr is slow
+        return False
+    return hasattr(type(first), "iloc") and hasattr(type(second), "iloc")
 
 
 cdef columns_of(values, order):
@@ -72,13 +73,14 @@ cdef void set_view(View* view, cnp.ndarray array, int class_axis) noexcept:
     for axis in range(array.ndim):
         if axis != class_axis:
             view.samples.lengths[view.samples.ndim] = array.shape[axis]
-            view.strides[view.samples.ndim] = array.strides[axis]
             view.samples.ndim += 1
 
 
 cdef inline Py_ssize_t stride_along(const View* view, const Shape* samples, int axis) noexcept:
     axis -= samples.ndim - view.samples.ndim
-    return view.strides[axis] if axis >= 0 and view.samples.lengths[axis] != 1 else 0
+    if axis < 0 or view.samples.lengths[axis] == 1:
+        return 0
+    return (<cnp.ndarray>view.array).strides[axis + (0 <= view.class_axis <= axis)]
 
 
 cdef bint order_axes(const View* view, const Shape* samples, int* order) noexcept:

@@ -1,6 +1,7 @@
 """One call for a whole prediction set, wherever it lives."""
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
@@ -18,7 +19,7 @@ def _summarise(
     summary: S, arguments: dict[str, Any], data: Any, scheduler: str | None, progress: bool, **files: Any
 ) -> S:
     """`arguments` are those of `update`, and `files` the options that only files and in-memory frames take."""
-    is_lazy = any(map(is_dask, [data, *arguments.values()]))
+    is_lazy = "dask" in sys.modules and any(map(is_dask, [data, *arguments.values()]))
     for name, value in files.items() if data is None or is_lazy else ():
         if value is not None and value is not (name == "header"):
             raise BadInput(

@@ -1,7 +1,7 @@
 """What Evaluator and Comparer share: batches go in block by block, all or nothing, and summaries merge."""
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` adds enums, at a third of a small update
 import math
-import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
@@ -32,6 +32,7 @@ SERIAL_SAMPLES = 1 << 15
 BLOCK_SAMPLES = 1 << 18  # so that per-sample values stay in the cache
 LARGEST_BLOCK = 1 << 20
 BLOCK_LABEL_VALUES = 1 << 22  # rows of labels are converted a block at a time
+SOUND_SAMPLE = np.array(0), np.array([1.0, 0.0])  # of every kind
 
 _scratch = threading.local()
 
@@ -84,7 +85,7 @@ class Summary:
         ----------
         {shared}
         """
-        measures.log_loss(0, (1.0, 0.0), kind=kind, eps=eps, base=base, threads=threads)  # checks them
+        measures.log_loss(*SOUND_SAMPLE, kind=kind, eps=eps, base=base, threads=threads)  # checks them
         if not 0 <= as_index(worst) <= MOST_WORST:
             raise ValueError(f"worst must be from 0 to {MOST_WORST:,}, not {worst!r}")
         names = None if labels is None else tuple(label_list(labels))
@@ -235,8 +236,10 @@ class Summary:
 
     def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
         losses = scratch(name, math.prod(block.shape))
-        measure: Any = measures.log_loss if batch.classes else measures.binary_log_loss
-        measure(block.y, pred, reduction="none", out=losses.reshape(block.shape), **self.options.scoring(block.mask))
+        measure = measures.LOG_LOSS if batch.classes else measures.BINARY_LOG_LOSS
+        measure.score(
+            block.y, pred, reduction="none", out=losses.reshape(block.shape), **self.options.scoring(block.mask)
+        )
         return losses
 
     @staticmethod

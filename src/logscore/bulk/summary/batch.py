@@ -162,6 +162,8 @@ class Batch:
         """As class indices, or as they are if binary and soft; and some of the labels that name a class."""
         labels, ignored = self.options.labels, self.options.ignore_index
         columns = lined_up.columns if labels is None and self.classes else None
+        if type(stored) is np.ndarray and stored.dtype.kind in "biuf" and labels is ignored is columns is None:
+            return stored, [0]
         is_coded = getattr(stored, "holds_labels", False)
         array = stored if isinstance(stored, np.ndarray) or is_coded else stored.joined()
         label_codes.check_can_be_ignored(ignored, array)

@@ -1,6 +1,7 @@
 """Groups, clusters and classes: from the caller's keys to consecutive numbers, and sums kept by key."""
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import filterfalse, repeat
 from typing import Any
 
@@ -45,7 +46,10 @@ class Groups:
     def __init__(self) -> None:
         self.keys: list[Any] = []
         self.numbers: dict[Any, int] = {}  # by each key's value
-        self._integers = KeyCache()
+
+    @cached_property
+    def _integers(self) -> KeyCache:
+        return KeyCache()
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import fields
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -21,7 +20,7 @@ R = TypeVar("R", bound=Result)
 
 def result_from(kind: type[R], figures: dict[str, Any]) -> R:
     """Takes the figures that are named like its fields."""
-    return kind(**{field.name: figures[field.name] for field in fields(kind) if field.name in figures})
+    return kind(**{name: figures[name] for name in kind.__dataclass_fields__ if name in figures})
 
 
 class Statistics:
