@@ -33,10 +33,16 @@ SHARED = {
         By default, as many as the CPUs, the container's quota and OMP_NUM_THREADS allow. It changes no result.""",
     "worst": """int, default 10
         How many of the worst samples to list.""",
-    "by": """array_like or column name, optional
-        Each sample's group. Nulls form the group None.""",
+    "by": """array_like, dict of them, column name or list of names, optional
+        Each sample's group. Nulls form the group None. Several columns give tuples as keys, and the result's `by`
+        gives their margins.""",
     "cluster": """array_like or column name, optional
-        Samples with the same key, such as one user's, count as one independent unit in the standard errors.""",
+        Samples with the same key, such as one user's, count as one independent unit in the standard errors. A key
+        means the same cluster in every batch and file.""",
+    "multilabel": """bool, default False
+        The labels and predictions have a column for each label. Each is scored as binary, and is a group.""",
+    "names": """pair of str, optional
+        For a comparison: what to call a and b. By default, the names of their columns or files.""",
     "ids": """array_like or column name, optional
         Each sample's name in the list of the worst.""",
     "start": """int, optional

@@ -2,6 +2,7 @@
 
 import datetime
 import sys
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +57,10 @@ def key_value(key: Any) -> Any:
 
 
 def key_values(keys: list[Any]) -> list[Any]:
-    return keys if set(map(type, keys)) <= {str, int} else list(map(key_value, keys))
+    kinds = set(map(type, keys))
+    if kinds == {tuple}:
+        kinds = set(map(type, chain.from_iterable(keys)))
+    return keys if kinds <= {str, int, type(None)} else list(map(key_value, keys))
 
 
 def key_text(key: Any) -> str:

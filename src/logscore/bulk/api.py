@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
@@ -19,7 +19,8 @@ def _summarise(
     summary: S, arguments: dict[str, Any], data: Any, scheduler: str | None, progress: bool, **files: Any
 ) -> S:
     """`arguments` are those of `update`, and `files` the options that only files and in-memory frames take."""
-    is_lazy = "dask" in sys.modules and any(map(is_dask, [data, *arguments.values()]))
+    by = arguments["by"].values() if isinstance(arguments["by"], Mapping) else ()
+    is_lazy = "dask" in sys.modules and any(map(is_dask, [data, *arguments.values(), *by]))
     for name, value in files.items() if data is None or is_lazy else ():
         if value is not None and value is not (name == "header"):
             raise BadInput(
@@ -70,8 +71,10 @@ def evaluate(
     header: bool = True,
     sample_weight: Any = None,
     by: Any = None,
+    cluster: Any = None,
     ids: Any = None,
     worst: int = 10,
+    multilabel: bool = False,
     kind: Kind = "probs",
     labels: Iterable[Any] | None = None,
     ignore_index: object = None,
@@ -107,9 +110,9 @@ def evaluate(
     """
     summary = Evaluator(
         kind=kind, labels=labels, ignore_index=ignore_index, eps=eps, base=base, axis=axis, check=check,
-        threads=threads, worst=worst,
+        threads=threads, worst=worst, multilabel=multilabel,
     )  # fmt: skip
-    arguments = {"y": y, "pred": pred, "sample_weight": sample_weight, "by": by, "ids": ids}
+    arguments = {"y": y, "pred": pred, "sample_weight": sample_weight, "by": by, "cluster": cluster, "ids": ids}
     files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample, "where": where, "extra": extra}
     files |= {"format": format, "encoding": encoding, "header": header}
     with _outputs(per_sample):
@@ -134,6 +137,8 @@ def compare(
     by: Any = None,
     cluster: Any = None,
     ids: Any = None,
+    names: Iterable[str] | None = None,
+    multilabel: bool = False,
     shift: bool = False,
     per_sample: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
@@ -159,12 +164,13 @@ def compare(
     Examples
     --------
     >>> result = compare([1, 0, 1], [0.9, 0.2, 0.6], [0.8, 0.3, 0.5])
-    >>> round(result.difference, 4), result.interval[0] > 0
-    (0.1445, True)
+    >>> round(result.difference, 4), result.verdict()
+    (0.1445, 'untested')
     """
+    summary = Comparer(names=names, multilabel=multilabel, **options)
     arguments = {"y": y, "pred_a": pred_a, "pred_b": pred_b, "sample_weight": sample_weight}
     arguments |= {"by": by, "cluster": cluster, "ids": ids}
     files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample, "where": where, "extra": extra}
     files |= {"format": format, "encoding": encoding, "header": header}
     with _outputs(per_sample):
-        return _summarise(Comparer(**options), arguments, data, scheduler, progress, **files).result()
+        return _summarise(summary, arguments, data, scheduler, progress, **files).result()

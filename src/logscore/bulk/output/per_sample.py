@@ -93,19 +93,21 @@ def _npy(file: BinaryIO, shape: tuple[int, ...] | None) -> Iterator[Write]:
     def write(samples: Samples) -> None:
         nonlocal rows
         values = samples.values
-        records = np.empty(len(next(iter(values.values()))), [(name, column.dtype) for name, column in values.items()])
+        records = np.empty(next(iter(values.values())).shape, [(name, column.dtype) for name, column in values.items()])
         for name, column in values.items():
             records[name] = column
         if not header:
             dtype = records.dtype if len(values) > 1 else records.dtype[0]
-            header.update(descr=npy.dtype_to_descr(dtype), fortran_order=False, shape=shape or (0,))
+            header.update(
+                descr=npy.dtype_to_descr(dtype), fortran_order=False, shape=(*(shape or (0,)), *records.shape[1:])
+            )
             npy.write_array_header_1_0(file, header)
         file.write(records.tobytes())
         rows += len(records)
 
     yield write
     file.seek(0)
-    npy.write_array_header_1_0(file, header | {"shape": shape or (rows,)})
+    npy.write_array_header_1_0(file, header | {"shape": header["shape"] if shape else (rows, *header["shape"][1:])})
 
 
 def check_suffix(path: Path, suffix: str) -> None:

@@ -1,20 +1,50 @@
 """What an evaluation and a comparison return."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+from logscore._errors import BadInput, Option, listing
+from logscore._inputs.classes import folded
 from logscore.bulk.output.base import Result
 
 
+class Sliced(Result):
+    """A result that may have groups."""
+
+    by_names: tuple[str, ...]
+    groups: Any
+
+    def by(self, *names: str) -> Self:
+        """The same result with the groups of only these `by` columns, in this order. It needs no second pass."""
+        found = tuple(map(self._by_name, names))
+        if len(set(found)) < len(found):
+            raise BadInput(f"a column is named twice in {listing(names)}")
+        if not found:
+            return replace(self, by_names=(), groups={})  # type: ignore[call-arg]
+        return self if found == self.by_names else self.groups.margin(found)  # type: ignore[no-any-return]
+
+    def _by_name(self, wanted: object) -> str:
+        alike = [wanted] if wanted in self.by_names else [own for own in self.by_names if folded(own) == folded(wanted)]
+        if len(alike) != 1:
+            raise BadInput(
+                f"{wanted!r} is not among the columns of ",
+                Option("by"),
+                f": {listing(self.by_names) or 'there are none'}",
+            )
+        return str(alike[0])
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Report(Result):
+class Report(Sliced):
     """One model's log loss. A figure that is undefined is NaN, and one that does not apply is None.
 
     Attributes
     ----------
     count, impossible : int
         The samples scored, and those with an infinite loss.
+    clusters : int or None
+        With `cluster`, how many there are.
     log_loss, stderr, perplexity : float
         The mean loss, its standard error, and exp of the mean.
     normalized_entropy : float
@@ -34,14 +64,17 @@ class Report(Result):
         From level to loss, within 0.8%.
     worst : list of dict
         The "index", "id" and "value" of the largest losses.
+    by_names : tuple of str
+        The columns of `by`.
     groups : mapping
-        From each key of `by` to its own Report.
+        From each key of `by` to its own Report. The keys of several columns are tuples.
     inputs : dict or None
         What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out";
         also "files_left_out" if `where` passed over some.
     """
 
     count: int
+    clusters: int | None = None
     log_loss: float
     stderr: float
     perplexity: float
@@ -57,15 +90,18 @@ class Report(Result):
     base: float | None
     quantiles: dict[float, float]
     worst: list[dict[str, Any]]
+    by_names: tuple[str, ...] = ()
     groups: Mapping[Any, "Report"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Result):
+class Comparison(Sliced):
     """Model b against model a. A figure that is undefined is NaN, and one that needs missing labels is None.
 
     Attributes
     ----------
+    names : tuple of str
+        Of a and b.
     count, clusters : int
         The samples and the clusters scored.
     log_loss_a, log_loss_b, perplexity_a, perplexity_b, perplexity_ratio : float
@@ -82,13 +118,16 @@ class Comparison(Result):
         The samples with an infinite loss or KL.
     worst : list of dict
         The "index", "id" and "value" of the largest KLs.
+    by_names : tuple of str
+        The columns of `by`.
     groups : mapping
-        From each key of `by` to its own Comparison.
+        From each key of `by` to its own Comparison. The keys of several columns are tuples.
     inputs : dict or None
         What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out";
         also "files_left_out" if `where` passed over some.
     """
 
+    names: tuple[str, str] = ("a", "b")
     count: int
     clusters: int | None = None
     log_loss_a: float | None = None
@@ -109,4 +148,31 @@ class Comparison(Result):
     kl_quantiles: dict[float, float]
     delta_p: dict[str, Any] | None = None
     worst: list[dict[str, Any]]
+    by_names: tuple[str, ...] = ()
     groups: Mapping[Any, "Comparison"] = field(default_factory=dict)
+    _evidence: Any = field(default=None, compare=False)
+
+    def verdict(self, margin: float | str = 0) -> str | None:
+        """Whether b is "worse" by more than the margin, "better", "unclear" or "untested". None without labels.
+
+        A margin is in nats, whatever the base, or a percentage of a's loss such as "0.1%".
+        """
+        return None if self._evidence is None else self._evidence.verdict(margin)
+
+    def regressions(self, margin: float | str = 0) -> list[Any]:
+        """The keys of the groups where b is worse by more than the margin, worst first.
+
+        If it is worse in none, the chance of listing any is about 2.5% at most. A percentage is of a group's own loss.
+        """
+        return self._groups_to_test().regressions(margin)  # type: ignore[no-any-return]
+
+    def untested(self) -> list[Any]:
+        """The keys of the groups that have too little evidence to be among the `regressions`."""
+        return self._groups_to_test().untested() if self.groups and self._evidence else []
+
+    def _groups_to_test(self) -> Any:
+        if self._evidence is None:
+            raise BadInput("a test of the groups compares log losses, so it needs labels: give them with ", Option("y"))
+        if not self.groups:
+            raise BadInput("there are no groups to test: give them with ", Option("by"))
+        return self.groups

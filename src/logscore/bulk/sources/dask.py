@@ -11,6 +11,8 @@ from logscore._extras import require
 from logscore._inputs.frames import column_names
 from logscore.bulk.sources.scheduler import S, for_tasks, is_dask, merge_delayed
 from logscore.bulk.sources.sources import HEAD_ROWS, Frame
+from logscore.bulk.summary.by import joined_by, split_by
+from logscore.bulk.summary.multilabel import label_shape
 from logscore.bulk.summary.shapes import class_axes, classes_last
 
 SHUFFLE = re.compile(r"(disk|p2p)shuffle|hashjoinp2p|shuffle-(transfer|barrier)")  # whose order differs from run to run
@@ -33,7 +35,7 @@ class DaskFrame(Frame):
 
 def _update(template: S, arguments: dict[str, Any]) -> S:
     summary = template.empty_like()
-    summary.update(**arguments)  # type: ignore[attr-defined]
+    summary.update(**joined_by(arguments))  # type: ignore[attr-defined]
     return summary
 
 
@@ -123,6 +125,21 @@ def _partition_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     return [task(number, *columns) for number, columns in enumerate(zip(*parts, strict=True))]
 
 
+def _move_classes_last(arrays: dict[str, Any], preds: list[str], class_axis: int) -> dict[str, tuple[int, ...]]:
+    """Returns the shape of one sample in each of the labels and predictions."""
+    y_shape = arrays["y"].shape if "y" in arrays else None
+    axes = class_axes(y_shape, {name: arrays[name].shape for name in preds}, class_axis)
+    most_axes, rows = max(arrays[name].ndim for name in preds), {}
+    for name, axis in zip(["y", *preds], axes, strict=True):
+        if name in arrays:
+            arrays[name], classes = classes_last(arrays[name], axis)
+            # With a class axis of length 1, binary predictions are read alike in a chunk of any shape.
+            if not classes and name != "y" and most_axes > 1:
+                arrays[name], classes = arrays[name][..., None], 1
+            rows[name] = (classes,) * bool(classes)
+    return rows
+
+
 def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     da = require("dask.array", "dask")
     for name, values in arguments.items():
@@ -134,19 +151,22 @@ def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
         for name, values in arguments.items()
     }
     preds = [name for name in arrays if name.startswith("pred")]
-    y_shape = arrays["y"].shape if "y" in arrays else None
-    axes = class_axes(y_shape, {name: arrays[name].shape for name in preds}, summary.options.axis)
-    most_axes = max(arrays[name].ndim for name in preds)
     rows: dict[str, tuple[int, ...]] = dict.fromkeys(arrays, ())
-    for name, axis in zip(["y", *preds], axes, strict=True):
-        if name in arrays:
-            arrays[name], classes = classes_last(arrays[name], axis)
-            # With a class axis of length 1, binary predictions are read alike in a chunk of any shape.
-            if not classes and name != "y" and most_axes > 1:
-                arrays[name], classes = arrays[name][..., None], 1
-            rows[name] = (classes,) * bool(classes)
+    labels = (
+        label_shape({name: arrays[name] for name in ["y", *preds] if name in arrays})[1:]
+        if summary.options.multilabel
+        else ()
+    )
+    if labels:  # no row is cut
+        rows |= {
+            name: labels
+            for name, each in arrays.items()
+            if name in ("y", *preds) or name == "sample_weight" and each.ndim > 1
+        }
+    else:
+        rows |= _move_classes_last(arrays, preds, summary.options.axis)
     shapes = {name: array.shape[: array.ndim - len(rows[name])] for name, array in arrays.items()}
-    lead = max(["y", *preds][y_shape is None :], key=lambda name: (np.prod(shapes[name]), arrays[name].npartitions))
+    lead = max(["y", *preds]["y" not in arrays :], key=lambda name: (np.prod(shapes[name]), arrays[name].npartitions))
     whole = shapes[lead] or (1,)
     for name, array in arrays.items():
         try:
@@ -164,14 +184,17 @@ def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     tasks = []
     for at, *columns in zip(np.ndindex(*map(len, chunks)), *parts, strict=True):
         shape, corner = (tuple(each[i] for each, i in zip(table, at, strict=True)) for table in (chunks, corners))
-        task = partial(_summarise_chunk, template, list(arrays), (shape, corner, whole))
+        task = partial(
+            _summarise_chunk, template, list(arrays), (shape + labels, corner + (0,) * len(labels), whole + labels)
+        )
         tasks.append(require("dask", "dask").delayed(task)(*columns))
     return tasks
 
 
 def summarise_collections(summary: S, arguments: dict[str, Any], scheduler: str | None) -> S:
     """`arguments` are those of `update`, of which some are Dask arrays, series or frames."""
-    given = {name: values for name, values in arguments.items() if values is not None}
+    columns = {name: values for name, values in arguments.items() if name != "by"} | split_by(arguments["by"])
+    given = {name: values for name, values in columns.items() if values is not None}
     _refuse_separate_shuffles(given)
     is_sized = all(hasattr(each, "chunks") and not np.isnan(each.size) for each in filter(is_dask, given.values()))
     return merge_delayed((_chunk_tasks if is_sized else _partition_tasks)(summary, given), scheduler)  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """Joins a second table to the rows of the first, one to one, on ids that are equal by value."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain, count
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from logscore._errors import listing
 from logscore.bulk.sources.rows import Field, Locate, Rows
 from logscore.bulk.sources.series import TEXT, as_text, keys_in, shown, to_polars
+from logscore.bulk.summary.by import is_by
 from logscore.bulk.summary.numbering import Numbering
 
 MOST_ROWS = 1_000_000_000
@@ -59,7 +61,7 @@ class Lookup:
         self.locates: list[Locate] = []
         self.names: dict[str, list[Any]] = {}
         checks, pieces = [np.empty(0, np.int64)], dict[str, list[Any]]()
-        categories = {role: pl.Categorical(pl.Categories.random()) for role in ("y", "by")}  # text that repeats
+        categories = defaultdict[str, Any](lambda: pl.Categorical(pl.Categories.random()))  # for text that repeats
         for batch in read():
             self.own_type = self.own_type if self.starts else _type_of_ids(batch)
             self.starts.append(self.numbering.size)
@@ -67,7 +69,7 @@ class Lookup:
             checks.append(self._add(batch))
             for role in batch.columns.keys() - {"on"}:
                 self.names[role] = batch.columns[role].names
-                values = _compact(batch.columns[role].values, categories.get(role))
+                values = _compact(batch.columns[role].values, categories[role] if role == "y" or is_by(role) else None)
                 pieces.setdefault(role, []).append(values)
         self.checks = np.concatenate(checks)
         del checks

@@ -1,7 +1,10 @@
 """Finds a column by the name that the user gave."""
 
+import os
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import PurePath
 from typing import Any
 
 from logscore._errors import listing
@@ -14,6 +17,15 @@ SAVED_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__|__null_dask_index__
 
 def as_list(spec: Any) -> list[Any]:
     return spec if isinstance(spec, list) else [spec]
+
+
+def names_of_paths(a: Any, b: Any) -> tuple[str, str] | None:
+    """The last parts in which two paths differ. What a URL has for signing in is left out."""
+    if not (isinstance(a, str | os.PathLike) and isinstance(b, str | os.PathLike)):
+        return None
+    texts = (re.sub(r"^[\w+]+://([^/]*@)?([^?]*).*", r"\2", os.fsdecode(path)) for path in (a, b))
+    pairs = zip_longest(*(reversed(PurePath(text).parts) for text in texts), fillvalue=".")
+    return next((pair for pair in pairs if pair[0] != pair[1]), None)
 
 
 class Names:

@@ -14,6 +14,7 @@ from logscore._errors import located
 from logscore.bulk.output.per_sample import Values
 from logscore.bulk.sources.rows import Rows
 from logscore.bulk.sources.scheduler import S
+from logscore.bulk.summary.by import joined_by
 
 T = TypeVar("T")
 Keep = Callable[[Rows, Values], None]  # takes a batch's per-sample values
@@ -53,13 +54,13 @@ class Outcome(Generic[S]):
 def _update(summary: Any, batch: Rows, keeps_values: bool) -> Values:
     values = {role: column.values for role, column in batch.columns.items()}
     preds = [values[role] for role in ("pred", "pred_a", "pred_b") if role in values]
-    options = {role: values[role] for role in ("sample_weight", "by", "cluster") if role in values}
+    options = {role: each for role, each in joined_by(values).items() if role in ("sample_weight", "by", "cluster")}
     ids = values.get("ids", values.get("on"))
     out: Values = {}
     seen = summary.seen
     try:
         summary.update(values.get("y"), *preds, **options, ids=ids, out=out if keeps_values else None)
-        if summary.seen - seen != batch.count:
+        if summary.seen - seen != batch.count and not summary.options.multilabel:
             raise ValueError("a row holds lists of lists, but each row must be one sample")
     except (ValueError, TypeError) as error:
         raise batch.explain(error) from None

@@ -15,6 +15,7 @@ from logscore.bulk.sources.parts import Part, in_order, part_bytes
 from logscore.bulk.sources.roles import Assignment, Witness
 from logscore.bulk.sources.rows import Reading, Rows, side_by_side
 from logscore.bulk.sources.sources import Frame, Tables, Tensors
+from logscore.bulk.summary.by import is_by
 
 Step = Callable[[Iterator[Rows]], Iterator[Rows]]
 Watch = Callable[[Iterator[Part]], Iterator[Part]]  # sees the parts of the first source go by
@@ -68,6 +69,12 @@ def _through(step: Step, read: Piece) -> Iterator[Rows]:
     return step(read())
 
 
+def _ending_with(roles: list[str], batches: Iterator[Rows]) -> Iterator[Rows]:
+    for batch in batches:
+        batch.columns |= {role: batch.columns.pop(role) for role in roles if role in batch.columns}
+        yield batch
+
+
 def _stacked(shapes: list[Shape]) -> Shape | None:
     """The shape of the files' samples laid end to end, if they have one."""
     return (sum(shape[0] for shape in shapes), *shapes[0][1:]) if len({s[1:] for s in shapes}) == 1 else None
@@ -85,6 +92,7 @@ class Plan:
     shift: bool
     witnesses: list[Witness]
     ignores_extra: bool
+    by_roles: list[str]  # in the order of the keys
     steps: list[Step] = field(default_factory=list)  # which check or leave out rows, once they are paired
 
     def _class_axis(self, tensor: Tensor, role: str, sample_axes: int) -> int | None:
@@ -190,7 +198,7 @@ class Plan:
         else:
             parts = iter([Part(lead.source.name, partial(self._in_step, watch, threads))])
         for part in parts:
-            for step in self.steps:
+            for step in [*self.steps, partial(_ending_with, self.by_roles)]:
                 part = part._replace(read=partial(_through, step, part.read))
             yield part
 
@@ -199,9 +207,11 @@ class Plan:
         columns = {}
         for each in self.assignments:
             for role, spec in each.roles.items():
-                if spec is not None and role in ROLES:
+                if spec is not None and (role in ROLES or is_by(role)):
                     names = each.source.names.find_all(spec)
                     columns[role] = names if isinstance(spec, list) else names[0]
+        if by := [columns.pop(role) for role in self.by_roles]:
+            columns["by"] = by if len(by) > 1 else by[0]
         sources = [each.source for each in self.assignments]
         encodings = {encoding for source in sources if isinstance(source, Tables) for encoding in source.encodings}
         return {

@@ -88,6 +88,8 @@ def class_columns_among(
     """`names` are all the columns without a role. `labelled` is the source of the labels, and their column."""
     columns, labels = class_columns(names), options.labels
     assert columns is not None
+    if options.multilabel and _named_by_labels(columns, labelled) is not None:
+        return names
     with located(source.name):
         if labels is not None and columns.order_of(labels):
             return names

@@ -7,6 +7,7 @@ from logscore.bulk.sources.names import as_list
 from logscore.bulk.sources.roles import Assignment
 from logscore.bulk.sources.rows import Reading
 from logscore.bulk.sources.sources import Frame, Source, Tensors
+from logscore.bulk.summary.by import is_by
 from logscore.bulk.summary.options import Options
 
 READINGS: dict[str, Reading] = {
@@ -48,7 +49,7 @@ def _labels_are_text(source: Source, name: Any, classes: Any, options: Options) 
 
 def readings(assignments: list[Assignment], options: Options) -> tuple[dict[str, Reading], dict[str, Any]]:
     """For each role, how a CSV file's cells are parsed; and the options that must change to match the labels."""
-    found = {role: READINGS.get(role, "text") for each in assignments for role in each.roles}
+    found = {role: READINGS.get("by" if is_by(role) else role, "text") for each in assignments for role in each.roles}
     holder = next((each for each in assignments if "y" in each.roles), None)
     if holder is None or isinstance(holder.source, Frame):
         return found, {}

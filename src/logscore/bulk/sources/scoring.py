@@ -17,7 +17,7 @@ from logscore.bulk.forks import require_polars
 from logscore.bulk.output.drafts import all_or_nothing, draft_folder
 from logscore.bulk.output.per_sample import Samples, Values, check_suffix, per_sample_writer
 from logscore.bulk.sources.dask import DaskFrame, summarise_frame
-from logscore.bulk.sources.names import as_list
+from logscore.bulk.sources.names import as_list, names_of_paths
 from logscore.bulk.sources.parts import Keep, Outcome, Part, merged, summarise_here, summarised
 from logscore.bulk.sources.paths import names_standard_input, suffix_of
 from logscore.bulk.sources.plan import Plan
@@ -27,9 +27,14 @@ from logscore.bulk.sources.rows import Rows
 from logscore.bulk.sources.scheduler import S, for_tasks, is_dask, merge_parts
 from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source
 from logscore.bulk.sources.usage import add_usage
+from logscore.bulk.summary.by import by_roles, is_by
 from logscore.bulk.summary.options import Options
 
 PROGRESS_DELAY = 1.0  # seconds of work before the bar appears
+
+
+def _is_list(given: Any) -> bool:
+    return isinstance(given, list | tuple | range) or is_a(given, "pandas", "Index")
 
 
 def _spec(role: str, given: Any) -> Any:
@@ -37,12 +42,21 @@ def _spec(role: str, given: Any) -> Any:
     if given is None or isinstance(given, str | int):
         return given
     takes_classes = role == "y" or role.startswith("pred")
-    is_names = isinstance(given, list | tuple | range) or is_a(given, "pandas", "Index")
-    names = list(given) if is_names else []
+    names = list(given) if _is_list(given) else []
     if not names or not all(isinstance(name, str | int) for name in names) or len(names) > 1 and not takes_classes:
         wanted = "a column's name, or a list of the classes' columns" if takes_classes else "one column's name"
         raise TypeError(f"with data=, {role} must be {wanted}, not this {type(given).__name__}")
     return names if len(names) > 1 else names[0]
+
+
+def _by_specs(by: Any, options: Options) -> dict[str, Any]:
+    """A role for each of several columns, since they may lie in different sources."""
+    names = list(by) if _is_list(by) else [by]
+    if by is None or len(names) == 1 and not options.multilabel and isinstance(names[0], str | int):
+        return {"by": names[0]}
+    if not all(isinstance(name, str | int) for name in names):
+        raise TypeError(f"with data=, by must be a column's name or a list of names, not this {type(by).__name__}")
+    return by_roles([(name, name) for name in names])
 
 
 def _models(data: Any, preds: dict[str, Any], files: FileOptions) -> list[Source]:
@@ -112,6 +126,8 @@ def _plan(
     if shift and not all(are_tensors):
         cause = " needs .npy, .npz or .safetensors files, whose shapes show where each sequence ends"
         raise BadInput(Option("shift", True), cause)
+    if shift and options.multilabel:
+        raise BadInput(Option("shift", True), " is for sequences of tokens, and not for ", Option("multilabel", True))
     if options.axis not in (1, -1) and not are_tensors[0]:
         raise BadInput("a table's rows are its samples, so ", Option("axis"), " does not apply")
     witnesses = add_witnesses(assignments, others, solution is not None)
@@ -124,7 +140,12 @@ def _plan(
         steps, own = [condition], condition.readings
     steps += add_usage(assignments[-1], where) if solution else []
     found, changed = readings(assignments, options)
-    return Plan(assignments, found | own, options.axis, shift, witnesses, bool(extra), steps), changed | {"axis": -1}
+    if options.names is None and len(models) == 2 and preds["pred_a"] == preds["pred_b"]:
+        changed["names"] = names_of_paths(*data)
+    by = list(filter(is_by, others))
+    return Plan(assignments, found | own, options.axis, shift, witnesses, bool(extra), by, steps), changed | {
+        "axis": -1
+    }
 
 
 def _with_bar(stack: ExitStack, parts: Iterator[Part]) -> Iterator[Part]:
@@ -204,7 +225,14 @@ def summarise(
 ) -> S:
     """A summary with the options of the empty one that is given, filled from `data`."""
     roles = ["pred"] if len(preds) == 1 else ["pred_a", "pred_b"]
-    named = {"y": y, "sample_weight": sample_weight, "by": by, "cluster": cluster, "ids": ids, "on": on}
+    named = {
+        "y": y,
+        "sample_weight": sample_weight,
+        **_by_specs(by, summary.options),
+        "cluster": cluster,
+        "ids": ids,
+        "on": on,
+    }
     others = {role: _spec(role, given) for role, given in named.items() if given is not None}
     specs = {role: _spec(role, given) for role, given in zip(roles, preds, strict=True)}
     files, path = FileOptions(format, encoding, header), None if per_sample is None else Path(per_sample)

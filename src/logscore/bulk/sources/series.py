@@ -11,6 +11,8 @@ from logscore._extras import require
 from logscore._inputs.keys import key_text, key_value
 from logscore.bulk.output.per_sample import Samples, Values
 from logscore.bulk.sources.rows import Field, Rows
+from logscore.bulk.summary.by import is_by
+from logscore.bulk.summary.multilabel import LABEL, label_names
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 UUID_TEXT = r"(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$"
@@ -39,13 +41,19 @@ def to_polars(values: Any) -> Any:
 
 def with_keys(batch: Rows, values: Values) -> Samples:
     """For a per-sample file: the ids, groups and clusters under their own names."""
-    columns = {}
-    for role in filter(batch.columns.__contains__, ("on", "ids", "by", "cluster")):
+    columns, shape = {}, next(iter(values.values())).shape
+    taken = [*values, LABEL] if len(shape) > 1 else list(values)
+    for role in filter(batch.columns.__contains__, ("on", "ids", *filter(is_by, batch.columns), "cluster")):
         name, keys = str(next(iter(batch.columns[role].names), role)), to_polars(batch.columns[role].values)
         is_text = isinstance(keys.dtype, TEXT) or keys.dtype in (pl.Int128, pl.UInt128)  # Parquet has no such integers
-        columns[role if name in values else name] = keys.cast(pl.String) if is_text else keys
+        columns[role if name in taken else name] = keys.cast(pl.String) if is_text else keys
+    if len(shape) > 1:  # a row for each label of each row
+        rows, places = np.indices(shape).reshape(2, -1)
+        scored = [batch.columns[role].values for role in ("y", "pred", "pred_a", "pred_b") if role in batch.columns]
+        labels = pl.Series(label_names(scored, shape[1]), strict=False)
+        columns = {name: keys[rows] for name, keys in columns.items()} | {LABEL: labels[places]}
     first = next(iter(batch.columns.values()))
-    return Samples(values, columns, partial(first.locate, first.first))
+    return Samples({name: each.ravel() for name, each in values.items()}, columns, partial(first.locate, first.first))
 
 
 def keys_in(field: Field) -> pl.Series:

@@ -17,6 +17,7 @@ from logscore.bulk.sources.names import SAVED_INDEX, Names
 from logscore.bulk.sources.parts import Part, part_bytes
 from logscore.bulk.sources.paths import find_files
 from logscore.bulk.sources.rows import Field, Reading, Rows, counted_from
+from logscore.bulk.summary.by import is_by
 
 if TYPE_CHECKING:
     from logscore.bulk.sources.formats.table import Table
@@ -96,7 +97,7 @@ class Tables:
             )
             raise BadInput(cause, " classes, and if that is no class, name the columns with ", Option("pred"))
         # Otherwise 7 in one file and "7" in another would count as two groups or clusters.
-        for name in (roles[role] for role in ("by", "cluster") if role in roles):
+        for name in (name for role, name in roles.items() if is_by(role) or role == "cluster"):
             is_text = table.holds_text(name)
             if is_text is not None and self.key_is_text.setdefault(name, is_text) != is_text:
                 held = "text here, but not in" if is_text else "not text here, but is in"

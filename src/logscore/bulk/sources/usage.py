@@ -11,6 +11,7 @@ from logscore._inputs.factorize import factorize
 from logscore.bulk.sources.roles import Assignment
 from logscore.bulk.sources.rows import WITNESS, Rows
 from logscore.bulk.sources.sources import Tensors
+from logscore.bulk.summary.by import is_by
 
 ROLE = "usage"
 
@@ -32,7 +33,9 @@ def add_usage(truth: Assignment, where: str | None) -> list[Callable[[Iterator[R
     source = truth.source
     if isinstance(source, Tensors) or not source.can_compare(ROLE) or source.holds(ROLE) != "text":
         return []
-    if any(folded(spec) == ROLE for role, spec in truth.roles.items() if role != "by" and not role.startswith(WITNESS)):
+    if any(
+        folded(spec) == ROLE for role, spec in truth.roles.items() if not is_by(role) and not role.startswith(WITNESS)
+    ):
         return []
     truth.roles[ROLE] = ROLE
     return [partial(_refusing_ignored, where)]

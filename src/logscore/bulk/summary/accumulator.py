@@ -15,6 +15,20 @@ Array = NDArray[Any]
 Figures = Callable[[int], dict[str, Any]]  # of a slice: 0 is all the samples, and g + 1 is group g
 
 
+class Columns:
+    """Figures that are numbers, as an array of each. They are quicker to read for many groups than a function."""
+
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        """An array may end after slice 0."""
+        self._arrays = arrays
+
+    def __call__(self, number: int) -> dict[str, Any]:
+        return {name: array[number].item() for name, array in self._arrays.items() if number < len(array)}
+
+    def columns(self, numbers: Array) -> dict[str, Any]:
+        return {name: array[numbers] for name, array in self._arrays.items() if len(array) > 1}
+
+
 class Form(NamedTuple):
     """What all the batches of a summary must share."""
 
@@ -22,9 +36,11 @@ class Form(NamedTuple):
     labelled: bool
     grouped: bool
     clustered: bool
+    by_names: tuple[str, ...] = ()  # unless `by` is one bare column
+    multilabel: bool = False
 
     def __str__(self) -> str:
-        given = zip(("y", "by", "cluster"), self[1:], strict=True)
+        given = zip(("y", f"by {list(self.by_names)}" if self.by_names else "by", "cluster"), self[1:4], strict=True)
         extras = ", ".join(f"{'with' if present else 'without'} {name}" for name, present in given)
         return f"{f'{self.classes} classes' if self.classes else 'binary predictions'} {extras}"
 

@@ -3,10 +3,10 @@
 import _signal as signal  # type: ignore[import-not-found]  # `signal` adds enums, at a third of a small update
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
-from contextlib import contextmanager
+import weakref
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from operator import index as as_index
 from typing import Any, ClassVar, Self
 
@@ -16,13 +16,15 @@ from numpy.typing import NDArray
 from logscore import measures
 from logscore._docstrings import with_shared_parameters
 from logscore._driver.team import default_threads
-from logscore._errors import BadSample
+from logscore._errors import BadInput, BadSample, Option
 from logscore._inputs.labels import label_list
 from logscore.bulk.summary import stored, version_0
 from logscore.bulk.summary.accumulator import Form, Layout, Scores
 from logscore.bulk.summary.batch import Batch, Block
+from logscore.bulk.summary.margins import margin_of
+from logscore.bulk.summary.multilabel import Multilabel
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.statistics import GroupResults, R, Statistics
+from logscore.bulk.summary.statistics import R, Reading, Statistics
 from logscore.bulk.summary.totals import Totals
 
 Array = NDArray[Any]
@@ -78,6 +80,8 @@ class Summary:
         check: bool = True,
         threads: int | None = None,
         worst: int = 10,
+        multilabel: bool = False,
+        names: Iterable[str] | None = None,
     ) -> None:
         """Begins an empty summary.
 
@@ -88,8 +92,16 @@ class Summary:
         measures.log_loss(*SOUND_SAMPLE, kind=kind, eps=eps, base=base, threads=threads)  # checks them
         if not 0 <= as_index(worst) <= MOST_WORST:
             raise ValueError(f"worst must be from 0 to {MOST_WORST:,}, not {worst!r}")
-        names = None if labels is None else tuple(label_list(labels))
-        self.options = Options(kind, names, ignore_index, eps, base, axis, check, threads, as_index(worst))
+        if multilabel and axis != -1:
+            raise BadInput(
+                Option("multilabel", True), " has the labels along the last axis, so leave out ", Option("axis")
+            )
+        classes = None if labels is None else tuple(label_list(labels))
+        models = None if names is None else self._checked_names(names)
+        self.options = Options(
+            kind, classes, ignore_index, eps, base, axis, check, threads, as_index(worst), bool(multilabel), models
+        )
+        self._sharer: weakref.ref[Summary] | None = None  # which holds the same totals, for the margins of a result
         self._totals: Totals | None = None
         self._lock = threading.RLock()
 
@@ -165,6 +177,7 @@ class Summary:
         first, second = sorted((self, other), key=id)
         with first._lock, second._lock:
             if other._totals is not None:
+                self._stop_sharing()
                 totals = self._totals_for(other._totals.layout.form)
                 with _uninterrupted(True):
                     totals.merge(other._totals, self.options.threads or default_threads())
@@ -187,16 +200,18 @@ class Summary:
         if out is not None and not isinstance(out, MutableMapping):
             raise TypeError(f"out must be a dict, which receives an array for each value, not {type(out).__name__}")
         given = {name: value for name, value in arguments.items() if value is not None or name.startswith("pred")}
-        with self._lock:
+        multilabel = Multilabel(given) if self.options.multilabel else None
+        with self._lock, multilabel.naming_columns() if multilabel else nullcontext():
+            self._stop_sharing()
+            given = multilabel.arguments if multilabel else given
             batch = Batch(given, self.options, None if self._totals is None else self._totals.classes)
             outputs = self._add(batch, start, per_sample=out is not None)
         if out is not None:
             out.update({name: values.reshape(batch.given_shape) for name, values in outputs.items()})
 
     def _add(self, batch: Batch, start: int | None, per_sample: bool) -> dict[str, Array]:
-        totals = self._totals_for(
-            Form(batch.classes, *(each is not None for each in (batch.y, batch.by, batch.cluster)))
-        )
+        given = batch.y is not None, batch.by is not None, batch.cluster is not None
+        totals = self._totals_for(Form(batch.classes, *given, batch.by_names, self.options.multilabel))
         threads = 1 if batch.count < SERIAL_SAMPLES else self.options.threads or default_threads()
         outputs: dict[str, Array] = {}
         # One block is checked before any of it is added. Several are gathered apart, in case a later one fails.
@@ -223,15 +238,38 @@ class Summary:
             self._totals = totals
         return outputs
 
-    def _result(self, make: Callable[[Options, dict[str, Any]], R]) -> R:
-        """`make` turns one slice's figures into its result."""
+    def _result(self, reading: Reading[R]) -> R:
         with self._lock:
-            statistics = Statistics(self._totals, self.options.labels)
-        groups = GroupResults(statistics, partial(make, self.options)) if statistics.keys else {}
-        return make(self.options, statistics.figures(0) | {"groups": groups, "inputs": statistics.inputs})
+            has_margins = self._totals is not None and len(self._totals.layout.form.by_names) > 1
+            return Statistics(
+                self._totals, self.options, reading, self._shared()._margin if has_margins else None
+            ).result()
+
+    def _shared(self) -> "Summary":
+        """A snapshot that copies nothing unless this summary changes while a result still needs it."""
+        sharer = self._sharer and self._sharer()
+        if sharer is None:
+            sharer = self.empty_like()
+            sharer._totals, sharer._lock, self._sharer = self._totals, self._lock, weakref.ref(sharer)
+        return sharer
+
+    def _stop_sharing(self) -> None:
+        if self._sharer and self._sharer() and self._totals:
+            own = Totals(self._totals.layout)
+            own.merge(self._totals, self.options.threads or default_threads())
+            self._totals = own
+        self._sharer = None
+
+    def _margin(self, names: tuple[str, ...], reading: Reading[R]) -> R:
+        assert self._totals is not None
+        with self._lock:
+            totals = margin_of(self._totals, names, self.options.threads or default_threads())
+        return Statistics(totals, self.options, reading, self._margin).result()
 
     def _block_size(self, batch: Batch, per_sample: bool) -> int:
         size = LARGEST_BLOCK if self._totals and batch.count <= LARGEST_BLOCK else BLOCK_SAMPLES
+        if self.options.multilabel:  # no row is cut
+            return max(size, batch.shape[1])
         return min(size, max(1, BLOCK_LABEL_VALUES // batch.classes)) if batch.y_is_rows else size
 
     def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
@@ -241,6 +279,10 @@ class Summary:
             block.y, pred, reduction="none", out=losses.reshape(block.shape), **self.options.scoring(block.mask)
         )
         return losses
+
+    @staticmethod
+    def _checked_names(names: Iterable[str]) -> tuple[str, str]:
+        raise BadInput(Option("names"), " is for the two models of a comparison")
 
     @staticmethod
     def _roles(kind: str, form: Form) -> dict[str, int]:

@@ -20,8 +20,10 @@ from logscore._inputs.classes import check_positive, class_columns
 from logscore._inputs.factorize import factorize
 from logscore._inputs.frames import column_names, lone_name
 from logscore._inputs.tensors import widen
+from logscore.bulk.summary.by import Keys, by_name, combined, is_by
 from logscore.bulk.summary.ids import Ids, is_column
 from logscore.bulk.summary.keys import KeyCache
+from logscore.bulk.summary.multilabel import LABEL, LABEL_ROLE, for_each_label
 from logscore.bulk.summary.named_classes import LinedUp, NamedClasses
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.shapes import class_axes, classes_last, cuts, spread
@@ -29,11 +31,6 @@ from logscore.bulk.summary.shapes import class_axes, classes_last, cuts, spread
 Array = NDArray[Any]
 
 UNKNOWN_LABEL = -2
-
-
-class Keys(NamedTuple):
-    codes: Array
-    cache: KeyCache | None  # None: the codes are the keys
 
 
 class Block(NamedTuple):
@@ -84,7 +81,12 @@ class Batch:
         self.count = math.prod(self.shape)
         weights, ids = arguments.get("sample_weight"), arguments.get("ids")
         self.weights = None if weights is None else self._fitted(_numbers(weights, "sample_weight"), "sample_weight")
-        self.by, self.cluster = self._read_keys("by"), self._read_keys("cluster")
+        roles = list(filter(is_by, arguments))
+        self.by, self.by_names = (
+            combined(list(map(self._read_keys, roles))),
+            tuple(by_name(each) for each in roles if each != "by"),
+        )
+        self.cluster = self._read_keys("cluster") if "cluster" in arguments else None
         self.ids = None if ids is None else self._read_ids(ids)
 
     def _read_samples(self, known: NamedClasses | None) -> None:
@@ -183,6 +185,10 @@ class Batch:
         return indices.reshape(stored.shape), [key for key in keys if key != ignored]
 
     def _fitted(self, array: Array, name: str) -> Array:
+        if self.options.multilabel and name not in ("sample_weight", LABEL_ROLE):
+            array = for_each_label(array)
+            if array.shape[1:] not in ((), (1,)):
+                raise ValueError(f"{name} has shape {array.shape}, but with multilabel it needs one key for each row")
         if array.ndim == len(self.given_shape) + 1 and array.shape[-1] == 1:
             array = array[..., 0]
         try:
@@ -192,9 +198,7 @@ class Batch:
                 f"{name} has shape {array.shape}, which does not match the samples' shape {self.given_shape}"
             ) from None
 
-    def _read_keys(self, name: str) -> Keys | None:
-        if name not in self._given:
-            return None
+    def _read_keys(self, name: str) -> Keys:
         column = _as_column(self._given[name], name)
         with concerning(name):
             stored = read(column, name)
@@ -219,7 +223,13 @@ class Batch:
         found = {
             name: column_names(each) if lone_name(each) is None else lone_name(each) for name, each in named.items()
         }
-        return {name: each for name, each in found.items() if each is not None}
+        given_by = [name for name in self.by_names if not (self.options.multilabel and name == LABEL)]
+        by = given_by if len(given_by) > 1 else next(iter(given_by), found.get("by"))
+        return {
+            "by" if is_by(name) else name: by if is_by(name) else each
+            for name, each in found.items()
+            if each is not None
+        }
 
     def blocks(self, size: int) -> Iterator[Block]:
         start = 0

@@ -6,10 +6,10 @@ import numpy as np
 
 from logscore._inputs.categories import identities
 from logscore._inputs.keys import key_values
-from logscore.bulk.summary.accumulator import Accumulator, Array, Layout, Placement, Scored, stored_column
+from logscore.bulk.summary.accumulator import Accumulator, Array, Columns, Layout, Placement, Scored, stored_column
 from logscore.bulk.summary.keys import SUM_SCALE, KeyedSums, paired, unpaired
 
-CLUSTERED = ("kl", "difference")
+CLUSTERED = ("log_loss", "kl", "difference")
 SHRINK = 2.0**-520  # brings any float64 down to where its square is finite
 
 
@@ -37,17 +37,6 @@ def _errors(table: KeyedSums, groups: Array | None, count: int) -> Array:
                 errors = np.where(np.isinf(errors), shrunk / SHRINK, errors)
             found.append(np.where(clusters > 1, errors, np.nan))
     return np.stack(found, axis=1)
-
-
-class ClusterFigures:
-    """The figures of each slice, and for ranking the slices, arrays of `counts` and `errors`."""
-
-    def __init__(self, names: list[str], found: Array) -> None:
-        self.counts, self.errors = found[:, 0], dict(zip(names, found.T[1:], strict=True))
-
-    def __call__(self, number: int) -> dict[str, Any]:
-        stderrs = {name: float(errors[number]) for name, errors in self.errors.items()}
-        return {"clusters": int(self.counts[number]), "clustered_stderrs": stderrs}
 
 
 class Clusters(Accumulator):
@@ -126,8 +115,9 @@ class Clusters(Accumulator):
         self.in_groups.absorb(paired(groups, clusters), sums, 1)
         self.has_repr_digests, self.has_value_digests = state["has_repr_digests"], state["has_value_digests"]
 
-    def figures(self, group_count: int) -> ClusterFigures:
+    def figures(self, group_count: int) -> Columns:
         found = _errors(self.overall, None, 1)
         if group_count:
             found = np.concatenate([found, _errors(self.in_groups, unpaired(self.in_groups.keys)[0], group_count)])
-        return ClusterFigures(self.names, found)
+        counts, errors = found[:, 0].astype(np.int64), zip(self.names, found.T[1:], strict=True)
+        return Columns({"clusters": counts, "units": counts} | {f"{name}.stderr": each for name, each in errors})

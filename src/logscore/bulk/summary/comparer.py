@@ -1,6 +1,7 @@
 """The running summary of two models' predictions for the same samples."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +9,18 @@ from numpy.typing import NDArray
 
 from logscore._docstrings import with_shared_parameters
 from logscore._driver.comparison import compare_rows
+from logscore._errors import BadInput, Option
 from logscore.bulk.output.results import Comparison
 from logscore.bulk.summary.accumulator import Form, Scores
 from logscore.bulk.summary.base import Summary, scratch
 from logscore.bulk.summary.batch import Batch, Block, computable
+from logscore.bulk.summary.by import split_by
+from logscore.bulk.summary.gates import Evidence
 from logscore.bulk.summary.moments import LEVELS
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.statistics import result_from
-from logscore.bulk.summary.student import critical_value
+from logscore.bulk.summary.statistics import Reading, result_from
 from logscore.bulk.summary.tally import Role, compare_losses
-from logscore.measures import binary_kl_divergence, exp_or_inf
+from logscore.measures import binary_kl_divergence
 
 Array = NDArray[Any]
 
@@ -77,12 +80,19 @@ class Comparer(Summary):
         self
         """
         arguments = {"y": y, "pred_a": pred_a, "pred_b": pred_b, "sample_weight": sample_weight}
-        self._update(arguments | {"by": by, "cluster": cluster, "ids": ids}, start, out)
+        self._update(arguments | split_by(by) | {"cluster": cluster, "ids": ids}, start, out)
         return self
 
     def result(self) -> Comparison:
         """The comparison of all the samples so far. More may be added afterwards."""
-        return self._result(_comparison)
+        return self._result(Reading(_numbers, _comparison))
+
+    @staticmethod
+    def _checked_names(names: Iterable[str]) -> tuple[str, str]:
+        pair = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str | set) else ()
+        if len(pair) != 2 or pair[0] == pair[1] or not all(name and isinstance(name, str) for name in pair):
+            raise BadInput(Option("names"), f" must be two different texts, for a and for b, not {names!r}")
+        return pair
 
     @staticmethod
     def _roles(kind: str, form: Form) -> dict[str, int]:
@@ -123,37 +133,47 @@ class Comparer(Summary):
         return [found[0], same_top.ravel(), *found[1:]]
 
 
+def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:
+    estimates = figures["estimates"]
+    kl = estimates["kl"]
+    found = {
+        "kl": kl.mean,
+        "kl_stderr": figures.get("kl.stderr", kl.stderr),
+        "kl_infinite": np.int64(kl.infinite),
+        "same_top": estimates["same_top"].mean,
+    }
+    if "difference" not in estimates:
+        return found
+    a, b, evidence = estimates["log_loss_a"], estimates["log_loss_b"], Evidence(figures, options.nats)
+    return found | {
+        "log_loss_a": a.mean,
+        "log_loss_b": b.mean,
+        "difference": evidence.mean,
+        "stderr": evidence.stderr,
+        "interval": evidence.interval,
+        "perplexity_a": np.exp(a.mean * options.nats),
+        "perplexity_b": np.exp(b.mean * options.nats),
+        "perplexity_ratio": np.exp(evidence.mean * options.nats),
+        "impossible_a": np.int64(a.infinite),
+        "impossible_b": np.int64(b.infinite),
+        "_evidence": evidence,
+    }
+
+
+def _names_of_columns(columns: dict[str, Any]) -> tuple[str, str]:
+    a, b = columns.get("pred_a"), columns.get("pred_b")
+    return (a, b) if isinstance(a, str) and isinstance(b, str) and a and b and a != b else ("a", "b")
+
+
 def _comparison(options: Options, figures: dict[str, Any]) -> Comparison:
     estimates = figures["estimates"]
-    stderrs = figures.get("clustered_stderrs") or {name: each.stderr for name, each in estimates.items()}
-    kl = estimates["kl"]
-    derived = {
-        "kl": kl.mean,
-        "kl_stderr": stderrs["kl"],
-        "kl_quantiles": kl.quantiles(),
-        "kl_infinite": int(kl.infinite),
-        "same_top": estimates["same_top"].mean,
-        "base": options.base,
-    }
+    names = options.names or _names_of_columns(figures["columns"])
+    derived = {"names": names, "kl_quantiles": estimates["kl"].quantiles(), "base": options.base}
     if "difference" in estimates:
-        a, b, delta_p = estimates["log_loss_a"], estimates["log_loss_b"], estimates["delta_p"]
-        difference = estimates["difference"].mean
-        margin = stderrs["difference"] * critical_value(figures.get("clusters", figures["count"]) - 1)
-        derived |= {
-            "log_loss_a": a.mean,
-            "log_loss_b": b.mean,
-            "difference": difference,
-            "stderr": stderrs["difference"],
-            "interval": (difference - margin, difference + margin),
-            "perplexity_a": exp_or_inf(a.mean * options.nats),
-            "perplexity_b": exp_or_inf(b.mean * options.nats),
-            "perplexity_ratio": exp_or_inf(difference * options.nats),
-            "impossible_a": int(a.infinite),
-            "impossible_b": int(b.infinite),
-            "delta_p": {
-                "mean": delta_p.mean,
-                "rms": math.sqrt(estimates["delta_p_squared"].mean),
-                "quantiles": delta_p.quantiles(SIGNED_LEVELS),
-            },
+        derived["interval"] = tuple(map(float, figures["interval"]))
+        derived["delta_p"] = {
+            "mean": estimates["delta_p"].mean,
+            "rms": math.sqrt(estimates["delta_p_squared"].mean),
+            "quantiles": estimates["delta_p"].quantiles(SIGNED_LEVELS),
         }
     return result_from(Comparison, figures | derived)

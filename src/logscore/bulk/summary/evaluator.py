@@ -1,8 +1,8 @@
 """The running summary of one model's predictions."""
 
-import math
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from logscore._docstrings import with_shared_parameters
@@ -10,12 +10,12 @@ from logscore.bulk.output.results import Report
 from logscore.bulk.summary.accumulator import Form, Scores
 from logscore.bulk.summary.base import LARGEST_BLOCK, SERIAL_SAMPLES, Summary
 from logscore.bulk.summary.batch import Batch, Block, computable
+from logscore.bulk.summary.by import split_by
 from logscore.bulk.summary.moments import Moments
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.statistics import result_from
+from logscore.bulk.summary.statistics import Reading, result_from
 from logscore.bulk.summary.tally import Role
 from logscore.bulk.summary.totals import ACCUMULATORS
-from logscore.measures import exp_or_inf
 
 LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
 
@@ -41,6 +41,7 @@ class Evaluator(Summary):
         *,
         sample_weight: Any = None,
         by: Any = None,
+        cluster: Any = None,
         ids: Any = None,
         start: int | None = None,
         out: dict[str, NDArray[Any]] | None = None,
@@ -61,12 +62,13 @@ class Evaluator(Summary):
         """
         if y is None:
             raise TypeError("y is None, but a log loss needs labels")
-        self._update({"y": y, "pred": pred, "sample_weight": sample_weight, "by": by, "ids": ids}, start, out)
+        arguments = {"y": y, "pred": pred, "sample_weight": sample_weight}
+        self._update(arguments | split_by(by) | {"cluster": cluster, "ids": ids}, start, out)
         return self
 
     def result(self) -> Report:
         """The report of all the samples so far. More may be added afterwards."""
-        return self._result(_report)
+        return self._result(Reading(_numbers, _report))
 
     @staticmethod
     def _roles(kind: str, form: Form) -> dict[str, int]:
@@ -77,7 +79,7 @@ class Evaluator(Summary):
 
     def _scores_in_tally(self, batch: Batch, per_sample: bool) -> bool:
         """Then no other accumulator could see the losses."""
-        if batch.count < SERIAL_SAMPLES or batch.classes or batch.by is not None or per_sample:
+        if batch.count < SERIAL_SAMPLES or batch.classes or batch.by or batch.cluster or per_sample:
             return False
         layout = self._layout(Form(0, labelled=True, grouped=False, clustered=False))
         return self.options.kind != "counts" and [kind for kind in ACCUMULATORS if kind.applies(layout)] == [Moments]
@@ -96,22 +98,25 @@ class Evaluator(Summary):
         return Scores({"log_loss": self._losses("a", batch, block, block.preds[0])} | binary)
 
 
-def _report(options: Options, figures: dict[str, Any]) -> Report:
+def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:
     estimates = figures["estimates"]
     loss, entropy, calibration = estimates["log_loss"], figures.get("label_entropy"), None
     if "observed" in estimates:
-        observed, entropy = estimates["observed"].mean, 0.0
-        if 0 < observed < 1:
-            entropy = -observed * math.log(observed) - (1 - observed) * math.log1p(-observed)
-        calibration = estimates["predicted"].mean / observed if observed else math.nan
-    derived = {
+        observed = np.float64(estimates["observed"].mean)
+        entropy = -observed * np.log(observed) - (1 - observed) * np.log1p(-observed)
+        calibration = estimates["predicted"].mean / np.where(observed, observed, np.nan)
+    nats = loss.mean * options.nats
+    return {
         "log_loss": loss.mean,
-        "stderr": loss.stderr,
-        "perplexity": exp_or_inf(loss.mean * options.nats),
-        "normalized_entropy": None if entropy is None else loss.mean * options.nats / entropy if entropy else math.nan,
+        "stderr": figures.get("log_loss.stderr", loss.stderr),
+        "perplexity": np.exp(nats),
+        "normalized_entropy": None if entropy is None else nats / np.where(entropy, entropy, np.nan),
         "calibration": calibration,
-        "impossible": int(loss.infinite),
-        "quantiles": loss.quantiles(),
-        "base": options.base,
+        "impossible": np.int64(loss.infinite),
     }
-    return result_from(Report, figures | derived)
+
+
+def _report(options: Options, figures: dict[str, Any]) -> Report:
+    return result_from(
+        Report, figures | {"quantiles": figures["estimates"]["log_loss"].quantiles(), "base": options.base}
+    )

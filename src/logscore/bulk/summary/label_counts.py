@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from logscore._inputs.tensors import widen
-from logscore.bulk.summary.accumulator import Accumulator, Array, Figures, Layout, Placement, Scored, stored_column
+from logscore.bulk.summary.accumulator import Accumulator, Array, Columns, Layout, Placement, Scored, stored_column
 from logscore.bulk.summary.keys import KeyedSums, paired, unpaired
 
 
@@ -67,10 +67,10 @@ class LabelCounts(Accumulator):
         slots = stored_column(state["slot"], length, np.int64, self.classes)
         self.weights.absorb(paired(groups, slots), stored_column(state["weight"], length)[:, None], 1)
 
-    def figures(self, group_count: int) -> Figures:
+    def figures(self, group_count: int) -> Columns:
         (groups, slots), weights = unpaired(self.weights.keys), self.weights.sums[:, 0]
         by_class = np.bincount(slots, weights) if group_count else weights
         entropies = _entropies(np.zeros(len(by_class), np.intp), by_class, 1)
         if group_count:
             entropies = np.append(entropies, _entropies(groups, weights, group_count))
-        return lambda number: {"label_entropy": float(entropies[number])}
+        return Columns({"label_entropy": entropies})

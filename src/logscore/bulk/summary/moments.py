@@ -46,16 +46,22 @@ class Estimate(NamedTuple):
 
 
 class MomentFigures:
-    """The figures of each slice, and for ranking the slices, arrays of a few."""
+    """The figures of each slice."""
 
     def __init__(self, moments: "Moments", rows: Array, details: list[Any]) -> None:
         self._rows, self._details, self._ids, self._weighted = rows, details, dict(moments.ids), moments.weighted
         self.names, self._sketched, self._new_tally = list(moments.roles), moments.sketched, moments.new_tally
         self.counts = rows[:, HEAD.index("count")]
 
-    def means_and_errors(self, name: str) -> tuple[Array, Array]:
-        found = self._new_tally().estimates(self._rows, self.names.index(name), 1)
-        return found[:, 0, 0], found[:, 0, 1]
+    def columns(self, numbers: Array) -> dict[str, Any]:
+        """The figures that are numbers, as arrays."""
+        rows = self._rows[numbers]
+        found = self._new_tally().estimates(rows, 0, len(self.names)).transpose(1, 2, 0)
+        estimates = {
+            name: Estimate._make((*each, None, self._weighted)) for name, each in zip(self.names, found, strict=True)
+        }
+        concentration = rows[:, HEAD.index("concentration")]
+        return {"count": self.counts[numbers].astype(np.int64), "concentration": concentration, "estimates": estimates}
 
     def __call__(self, number: int) -> dict[str, Any]:
         sketches, samples = self._details[number] if number < len(self._details) else ([], np.empty(0))
@@ -72,7 +78,8 @@ class MomentFigures:
             name: Estimate._make((*each, named.get(name), self._weighted))
             for name, each in zip(self.names, found, strict=True)
         }
-        return {"count": int(self.counts[number]), "worst": worst, "_sketches": sketches, "estimates": estimates}
+        head = {"count": int(self.counts[number]), "concentration": self._rows[number, HEAD.index("concentration")]}
+        return head | {"worst": worst, "_sketches": sketches, "estimates": estimates}
 
 
 class Moments(Accumulator):
@@ -85,6 +92,7 @@ class Moments(Accumulator):
         self.tally = self.new_tally()
         self.ids: dict[int, Any] = {}  # of the worst samples, by serial
         self.weighted = False
+        self.is_pooled = False  # it is a margin of groups that were too many to have details of their own
 
     @classmethod
     def applies(cls, layout: Layout) -> bool:
@@ -124,6 +132,7 @@ class Moments(Accumulator):
         ids = {serial + placement.serial_shift: name for serial, name in other.ids.items()}
         self._keep_ids(ids, placement.group_count)
         self.weighted |= other.weighted
+        self.is_pooled |= len(placement.groups) > MOST_DETAILED_GROUPS
 
     def _replace_tally(self, rows: Array, details: list[Any]) -> None:
         self.tally = self.new_tally()
@@ -162,7 +171,7 @@ class Moments(Accumulator):
             whole.merge(self.tally, np.zeros(group_count, np.int32))
             whole_row, whole_detail = whole.state()
             rows = np.concatenate([whole_row, rows])
-            details = whole_detail + (details if group_count <= MOST_DETAILED_GROUPS else [])
+            details = whole_detail + ([] if self.is_pooled or group_count > MOST_DETAILED_GROUPS else details)
         if rows[0, HEAD.index("weight")] == math.inf:
             raise ValueError("the weights add up to more than float64 holds; scale them down")
         return MomentFigures(self, rows, details)

@@ -18,6 +18,8 @@ class Options:
     check: bool
     threads: int | None
     worst: int
+    multilabel: bool
+    names: tuple[str, str] | None
 
     @property
     def nats(self) -> float:

@@ -1,41 +1,66 @@
 """A snapshot of a summary's figures, for the whole and for each group."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from numbers import Real
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from logscore._inputs.keys import key_value
 from logscore.bulk.output.base import Ranking, Result
 from logscore.bulk.summary.accumulator import Array
-from logscore.bulk.summary.clusters import ClusterFigures, Clusters
+from logscore.bulk.summary.by import NAMELESS, in_key_order
+from logscore.bulk.summary.gates import Evidence
 from logscore.bulk.summary.moments import Moments
-from logscore.bulk.summary.student import NORMAL, critical_value
+from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.totals import Totals
 
 R = TypeVar("R", bound=Result)
+Figures = dict[str, Any]
 
 
-def result_from(kind: type[R], figures: dict[str, Any]) -> R:
+@dataclass(frozen=True)
+class Reading(Generic[R]):
+    """How the accumulators' figures become a result."""
+
+    numbers: Callable[[Options, Figures], Figures]  # serves one slice, and arrays of many alike
+    result: Callable[[Options, Figures], R]  # of one slice, whose figures include those numbers
+
+
+def result_from(kind: type[R], figures: Figures) -> R:
     """Takes the figures that are named like its fields."""
-    return kind(**{name: figures[name] for name in kind.__dataclass_fields__ if name in figures})
+    return kind(**{name: _plain(figures[name]) for name in kind.__dataclass_fields__ if name in figures})
 
 
-class Statistics:
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic | np.ndarray) else value
+
+
+class Statistics(Generic[R]):
     """Slice 0 is the whole, and slice g + 1 is group g."""
 
-    def __init__(self, totals: Totals | None, labels: tuple[Any, ...] | None) -> None:
+    def __init__(
+        self,
+        totals: Totals | None,
+        options: Options,
+        reading: Reading[R],
+        margin: Callable[[tuple[str, ...], Reading[R]], R] | None,
+    ) -> None:
         moments = None if totals is None else totals.moments.figures(len(totals.groups))
         if totals is None or moments is None or not moments.counts[0]:
             raise ValueError("the mean is over no samples: there are none, or all are ignored or have weight 0")
+        self.options, self.reading, self.margin, form = options, reading, margin, totals.layout.form
         self.moments, self.keys, self.numbers = moments, list(totals.groups.keys), dict(totals.groups.numbers)
         others = {name: each for name, each in totals.accumulators.items() if name != Moments.name}
-        self._others = {name: each.figures(len(self.keys)) for name, each in others.items()}
+        self._others = [each.figures(len(self.keys)) for each in others.values()]
+        columns = totals.inputs.get("columns") or {}
+        self._shared = {"classes": form.classes, "columns": columns}
+        self.by_names = form.by_names or (str(columns.get("by", NAMELESS)),) * form.grouped
         self.inputs = None
         if totals.inputs:
-            classes = labels or (None if totals.layout.form.classes else (0, 1))
+            classes = options.labels or (None if form.classes else (0, 1))
             self.inputs = {"files": 0, "columns": None, "classes": classes and list(classes), "encoding": None}
             self.inputs |= totals.inputs | {
                 "left_out": totals.inputs.get("left_out", 0) + totals.seen - int(moments.counts[0])
@@ -43,53 +68,61 @@ class Statistics:
             if totals.classes:
                 self.inputs["classes"] = list(totals.classes.labels)
 
-    def figures(self, number: int) -> dict[str, Any]:
-        found = self.moments(number)
-        for figures in self._others.values():
-            found |= figures(number)
-        return found
-
-    def are_clearly_positive(self, name: str) -> Array:
-        """For each slice, whether the 95% interval of a per-sample value's mean is above 0, or the mean is infinite."""
-        clusters = self._others.get(Clusters.name)
-        (means, errors), units = self.moments.means_and_errors(name), self.moments.counts
-        if isinstance(clusters, ClusterFigures):
-            errors, units = clusters.errors[name], clusters.counts
+    def _with_numbers(self, figures: Figures) -> Figures:
         with np.errstate(all="ignore"):
-            near = np.flatnonzero(means > NORMAL * errors)
-            counts, places = np.unique(units[near], return_inverse=True)
-            critical = np.array([critical_value(int(count) - 1) for count in counts])[places]
-            positive: Array = means == np.inf
-            positive[near] = means[near] > critical * errors[near]
-        return positive
+            return figures | self.reading.numbers(self.options, figures | self._shared)
+
+    def result(self, number: int = 0) -> R:
+        found = self.moments(number)
+        for figures in self._others:
+            found |= figures(number)
+        if not number:
+            found |= {
+                "groups": GroupResults(self) if self.keys else {},
+                "by_names": self.by_names,
+                "inputs": self.inputs,
+            }
+        return self.reading.result(self.options, self._with_numbers(found) | self._shared)
+
+    def columns(self, numbers: Array, every: bool = False) -> Figures:
+        """`every`: also from the accumulators that give their figures one slice at a time."""
+        found = self.moments.columns(numbers)
+        for figures in self._others:
+            if hasattr(figures, "columns"):
+                found |= figures.columns(numbers)
+            elif every:
+                names = [name for name, value in figures(0).items() if isinstance(value, Real)]
+                rows = [[each[name] for name in names] for each in map(figures, numbers.tolist())]
+                found |= {
+                    name: np.array(column, float) for name, column in zip(names, zip(*rows, strict=True), strict=True)
+                }
+        return self._with_numbers(found)
 
 
 class GroupResults(Mapping[Any, R]):
     """A read-only dict from key to result. Results are made on demand, since there may be millions."""
 
-    def __init__(self, statistics: Statistics, make: Callable[[dict[str, Any]], R]) -> None:
-        self._statistics, self._make = statistics, make
-        self._counts = statistics.moments.counts[1:]
+    def __init__(self, statistics: Statistics[R]) -> None:
+        self._statistics, self._counts = statistics, statistics.moments.counts[1:]
 
     def __getitem__(self, key: Any) -> R:
         number = self._statistics.numbers.get(key_value(key))
         if number is None or not self._counts[number]:
             raise KeyError(key)
-        return self._make(self._statistics.figures(number + 1))
+        return self._statistics.result(number + 1)
 
     @cached_property
-    def _keys(self) -> list[Any]:
-        keys = [key for key, count in zip(self._statistics.keys, self._counts.tolist(), strict=True) if count]
-        named = [key for key in keys if key is not None]
-        try:
-            named = sorted(named, key=key_value)
-        except TypeError:
-            with suppress(TypeError):  # keys that cannot be compared stay in order of appearance
-                named = sorted(named)
-        return named + [None] * (len(keys) - len(named))
+    def _order(self) -> Array:
+        """The groups' numbers, by key."""
+        return in_key_order(
+            self._statistics.keys, np.flatnonzero(self._counts).tolist(), len(self._statistics.by_names)
+        )
+
+    def _keys_of(self, numbers: Array) -> list[Any]:
+        return list(map(self._statistics.keys.__getitem__, numbers.tolist()))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._keys)
+        return iter(self._keys_of(self._order))
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._counts))
@@ -97,17 +130,40 @@ class GroupResults(Mapping[Any, R]):
     def __repr__(self) -> str:
         return f"<{len(self):,} groups>"
 
+    def columns(self) -> dict[str, Array]:
+        """Each figure that is a number, as an array in the order of the keys. `interval` has two columns."""
+        found, whole = self._statistics.columns(self._order + 1, every=True), self._statistics.result()
+        names = (name for name in whole.__dataclass_fields__ if getattr(whole, name) is not None)
+        columns = {name: np.stack(found[name], 1) if name == "interval" else found.get(name) for name in names}
+        return {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
+
+    def margin(self, names: tuple[str, ...]) -> R:
+        assert self._statistics.margin is not None
+        return self._statistics.margin(names, self._statistics.reading)
+
+    def _evidence(self, numbers: Array) -> Evidence:
+        return self._statistics.columns(numbers + 1)["_evidence"]  # type: ignore[no-any-return]
+
+    def regressions(self, margin: float | str) -> list[Any]:
+        numbers = np.flatnonzero(self._counts)
+        return self._keys_of(numbers[self._evidence(numbers).regressions(margin)])
+
+    def untested(self) -> list[Any]:
+        return self._keys_of(self._order[~self._evidence(self._order).is_tested])
+
     def ranking(self, limit: int) -> Ranking:
         """All the groups, largest first; or if they are more than `limit`, the worst, worst first."""
-        keys, counts, moments = self._statistics.keys, self._counts, self._statistics.moments
-        measure = next(name for name in ("difference", "log_loss", "kl") if name in moments.names)
-        values, numbers = moments.means_and_errors(measure)[0][1:], np.flatnonzero(counts)
-        worse = self._statistics.are_clearly_positive(measure)[1:] & (measure == "difference")
+        keys, numbers = self._statistics.keys, np.flatnonzero(self._counts)
+        counts, figures = self._counts[numbers], self._statistics.columns(numbers + 1)
+        measure = next(name for name in ("difference", "log_loss", "kl") if name in figures)
+        values, worse = figures[measure], np.zeros(len(numbers), int)  # 1: by itself, 2: among all the groups
+        if evidence := figures.get("_evidence"):
+            worse[evidence.is_worse()] = 1
+            worse[evidence.regressions(0)] = 2
         if len(numbers) <= limit:
-            order = np.array(sorted(numbers, key=lambda number: (-counts[number], str(keys[number]))))
+            order = np.array(sorted(range(len(numbers)), key=lambda at: (-counts[at], str(keys[numbers[at]]))))
         else:
-            badness = np.where(np.isnan(values), np.inf, values)
-            order = numbers[np.lexsort((-counts[numbers], -badness[numbers], ~worse[numbers]))]
-        shown, cut = [(keys[number], self[keys[number]]) for number in order[:limit]], order[limit:]
+            order = np.lexsort((-counts, -np.where(np.isnan(values), np.inf, values), -worse))
+        shown, cut = [(key, self[key]) for key in self._keys_of(numbers[order[:limit]])], order[limit:]
         highest = float(values[cut].max(initial=-np.inf))
-        return Ranking(shown, measure, len(cut), int(counts[cut].sum()), highest, int(worse[cut].sum()))
+        return Ranking(shown, measure, len(cut), int(counts[cut].sum()), highest, int(np.count_nonzero(worse[cut])))

@@ -12,9 +12,10 @@ from logscore.bulk.summary.keys import Groups
 from logscore.bulk.summary.label_counts import LabelCounts
 from logscore.bulk.summary.moments import Moments
 from logscore.bulk.summary.named_classes import NamedClasses
+from logscore.bulk.summary.side_tallies import HardLabels, RowErrors, WeightedSquares
 
 # Those that can refuse a block come first. Clusters and a fused loss, which are the two, never meet.
-ACCUMULATORS: list[type[Accumulator]] = [Clusters, Moments, LabelCounts]
+ACCUMULATORS: list[type[Accumulator]] = [Clusters, Moments, LabelCounts, RowErrors, WeightedSquares, HardLabels]
 
 
 class Totals:

@@ -1,0 +1,138 @@
+"""Whether b is worse than a: the interval of the difference, the verdict, and the test over all the groups.
+
+Student's t trusts the spread that a sample shows. Where outcomes are rare, a sample that lacks a few of them shows a
+steady difference and too little spread, so the error is also held to what the missing ones would have added.
+"""
+
+import math
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logscore._errors import BadInput, Option
+from logscore.bulk.summary.student import critical_values, tails
+
+Array = NDArray[Any]
+
+FALSE_ALARMS = 0.025
+LEAST_EVENTS = 10  # for a test; or as many nats of divergence
+PLENTY_OF_EVENTS = 200  # of a rare kind, from which on Student's t needs no help
+NATS_PER_EVENT = 8  # the loss that comes with each click at a rate of 0.001
+
+
+def parsed_margin(margin: float | str) -> tuple[float, float]:
+    """In nats, and as a share of a's loss. One of them is 0."""
+    is_share, number = isinstance(margin, str) and margin.rstrip().endswith("%"), math.nan
+    with suppress(ValueError, TypeError):
+        number = float(str(margin).rstrip()[:-1] if is_share else margin)
+    if not 0 <= number < math.inf:
+        raise BadInput(Option("margin"), f" must be 0 or more, in nats or as a percentage such as 0.1%, not {margin!r}")
+    return (0.0, number / 100) if is_share else (number, 0.0)
+
+
+class Evidence:
+    """On the mean difference of one slice, or of many if the figures are arrays."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, figures: dict[str, Any], nats: float) -> None:
+        estimates, count, concentration = figures["estimates"], np.float64(figures["count"]), figures["concentration"]
+        difference, kl = estimates["difference"], estimates["kl"]
+        self._nats, self._loss_a, self._units = (
+            nats,
+            estimates["log_loss_a"].mean,
+            figures.get("units", figures["count"]),
+        )
+        self.mean, self.stderr = (
+            np.float64(difference.mean),
+            np.float64(figures.get("difference.stderr", difference.stderr)),
+        )
+
+        # One sample's variance: as seen, and as it is if the models are about calibrated.
+        unclustered = np.square(difference.stderr)
+        weighted = (figures.get("mean_square", np.nan) - self.mean**2) * count / (count - 1)
+        seen = np.where(np.isnan(weighted), unclustered / concentration, weighted)
+        divergence = np.float64(kl.mean) * nats
+        is_implied = figures.get("has_hard_labels", False) & (divergence > 0) & (divergence < np.inf)
+        implied = np.where(is_implied, 2 * divergence / nats**2, 0)
+
+        # The share of the mean that one outcome has, alone and with its cluster. Weights may go with the labels, so it
+        # is measured; and as a few outcomes may have light weights by chance, it is raised by the weights' own spread.
+        is_steady = ~(seen > 1e-12 * self.mean**2)
+        alone = np.where(is_steady, concentration, unclustered / seen)
+        share = np.where(is_steady, np.fmax(concentration, 1 / np.float64(self._units)), self.stderr**2 / seen)
+        share = np.fmax(share, np.fmin(concentration, share * count * concentration))
+
+        # p (1 - p), where the models differ. With more than two classes delta_p understates it.
+        rate = np.where(is_implied, estimates["delta_p_squared"].mean / (2 * divergence), 0)
+        by_loss = np.fmin(self._loss_a, estimates["log_loss_b"].mean) * nats / NATS_PER_EVENT
+        rate = np.fmin(np.where(is_implied & (figures["classes"] <= 2), rate, np.fmax(rate, by_loss)), 0.25)
+        rarity = 1 - 4 * rate
+
+        def has_events(rate: Array, rare_ones: int) -> Any:
+            return (rate >= LEAST_EVENTS * alone) & (rate >= rare_ones * rarity * share)
+
+        differing = np.where(is_implied, 1 / (1 + np.square(np.float64(kl.stderr) / kl.mean) / concentration), 1)
+        rate_seen = seen / np.square(difference.most - np.float64(difference.least)) * np.fmin(seen / implied, 1)
+        are_alike = (divergence == 0) & (difference.least == difference.most)
+        self._is_ordinary = has_events(rate * differing, PLENTY_OF_EVENTS)
+        self._is_enough = are_alike | has_events(np.fmax(rate, np.where(is_steady, 0, rate_seen)), LEAST_EVENTS)
+        self._is_enough |= is_implied & (divergence >= LEAST_EVENTS * share)
+        self._least_variance = share * implied
+        # What one more outcome of the rare kind would do to the mean.
+        self._jump = share * (difference.least - self.mean + difference.most - self.mean)
+        self._relative_error_a = np.sqrt(np.nan_to_num(share * rarity / np.fmax(rate, share)))
+        self._critical = critical_values(self._units - 1)
+
+    def _reach(self, side: int) -> Any:
+        """From the mean to an end of the interval: the gap that is the critical value times `_error_at(gap)`."""
+        plain, half = self._critical * self.stderr, self._critical**2 * np.fmax(side * self._jump, 0) / 2
+        wide = np.maximum(half + np.hypot(half, plain), self._critical * np.sqrt(self._least_variance))
+        return np.where(self._is_ordinary | ~np.isfinite(wide), plain, wide)
+
+    def _error_at(self, gap: Array) -> Any:
+        """The standard error if the true mean were this much lower."""
+        with_jumps = np.hypot(self.stderr, np.sqrt(gap * np.fmax(-self._jump, 0)))
+        return np.fmax(np.fmax(with_jumps, self.stderr), np.sqrt(self._least_variance))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def interval(self) -> tuple[Any, Any]:
+        return self.mean - self._reach(-1), self.mean + self._reach(1)
+
+    def _allowance(self, margin: float | str) -> tuple[Any, Any]:
+        """The margin in the result's unit, and its own standard error."""
+        nats, share = parsed_margin(margin)
+        return (
+            (share * self._loss_a, share * self._loss_a * self._relative_error_a) if share else (nats / self._nats, 0)
+        )
+
+    @property
+    def is_tested(self) -> Any:
+        return (self.mean == np.inf) | (self._is_enough & np.isfinite(self.stderr))
+
+    @np.errstate(all="ignore")
+    def is_worse(self, margin: float | str = 0) -> Any:
+        """Each slice by itself."""
+        allowed, error = self._allowance(margin)
+        return (self.mean == np.inf) | (self.interval[0] > allowed + self._critical * error)
+
+    def verdict(self, margin: float | str) -> str:
+        if self.is_worse(margin):
+            return "worse"
+        return "better" if self.interval[1] < 0 else "unclear" if self.is_tested else "untested"
+
+    @np.errstate(all="ignore")
+    def regressions(self, margin: float | str) -> Array:
+        """The places of the slices that Holm's test finds worse, with the largest difference first."""
+        allowed, error = self._allowance(margin)
+        gap, tested = self.mean - allowed, self.is_tested
+        places = np.flatnonzero(tested & self.is_worse(margin))
+        ratios = (gap / (self._error_at(gap) + error))[places]
+        chances = np.where(self.mean[places] == np.inf, 0, tails(ratios, self._units[places] - 1))
+        order = np.argsort(chances, kind="stable")
+        passes = chances[order] * (np.count_nonzero(tested) - np.arange(len(order))) <= FALSE_ALARMS
+        found = places[order[np.logical_and.accumulate(passes)]]
+        return found[np.argsort(-self.mean[found], kind="stable")]
