@@ -60,7 +60,7 @@ def test_groups_and_clusters_that_span_them(groups, weighted):
     assert list(report.groups) == list(result.groups) == np.unique(by if w is None else by[w > 0]).tolist()
     for key in list(report.groups)[:: max(1, groups // 6)]:
         check_report(report.groups[key], y, a, w, by == key, binary=True, detailed=groups <= 1024)
-        check_comparison(result.groups[key], y, a, b, w, by == key, users, detailed=groups <= 1024)
+        check_comparison(result.groups[key], y, a, b, w, by == key, users, groups <= 1024, is_large=groups == 1)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -100,7 +100,7 @@ def test_each_group_has_its_own_label_frequencies(one_hot):
 
 
 def test_plain_errors_are_scipys():
-    y, p = clicks(25)
+    y, p = clicks(2500)
     q = nudged(p)
     a, b = (ls.log_loss(y, pred, reduction="none") for pred in (p, q))
     assert ls.evaluate(y, p).stderr == close(stats.sem(a))

@@ -85,7 +85,7 @@ def check_report(report, y, logits, weights=None, kept=None, binary=False, detai
         assert (report.quantiles, report.worst) == (close({0.0: loss.min(), 1.0: loss.max()}), [])
 
 
-def check_comparison(result, y, a, b, weights=None, kept=None, clusters=None, detailed=True):
+def check_comparison(result, y, a, b, weights=None, kept=None, clusters=None, detailed=True, is_large=True):
     index, w = _chosen(kept, weights, y.size)
     a, b = (special.log_softmax(logits.reshape(y.size, -1)[index], -1) for logits in (a, b))
     y, clusters = y.ravel()[index], None if clusters is None else np.ravel(clusters)[index]
@@ -99,7 +99,10 @@ def check_comparison(result, y, a, b, weights=None, kept=None, clusters=None, de
     assert [result.perplexity_a, result.perplexity_b, result.perplexity_ratio] == close(np.exp(means[:3]).tolist())
     assert (result.stderr, result.kl_stderr) == close((stderr(difference, w, clusters), stderr(kl, w, clusters)))
     margin = stats.t.ppf(0.975, units - 1) * stderr(difference, w, clusters)
-    assert result.interval == close((means[2] - margin, means[2] + margin), 1e-8)
+    plain = means[2] - margin, means[2] + margin
+    # A small sample's interval may be wider than Student's, and test_gates.py checks by how much.
+    ends = result.interval if is_large else (max(plain[0], result.interval[0]), min(plain[1], result.interval[1]))
+    assert ends == close(plain, 1e-8)
     assert result.delta_p["mean"] == close(np.average(delta_p, weights=w))
     assert result.delta_p["rms"] == close(math.sqrt(np.average(delta_p**2, weights=w)))
     if detailed:

@@ -20,7 +20,11 @@ Array = NDArray[Any]
 FALSE_ALARMS = 0.025
 LEAST_EVENTS = 10  # for a test; or as many nats of divergence
 PLENTY_OF_EVENTS = 200  # of a rare kind, from which on Student's t needs no help
-NATS_PER_EVENT = 8  # the loss that comes with each click at a rate of 0.001
+RARE = 0.1
+# Until events show how they bunch, this many are taken to have come with up to so many others in their clusters.
+ASSUMED_EVENTS, ASSUMED_BUNCH = 3, 10
+RATES = np.geomspace(1e-15, 0.5, 100)
+ENTROPIES = -RATES * np.log(RATES) - (1 - RATES) * np.log1p(-RATES)
 
 
 def parsed_margin(margin: float | str) -> tuple[float, float]:
@@ -33,58 +37,62 @@ def parsed_margin(margin: float | str) -> tuple[float, float]:
     return (0.0, number / 100) if is_share else (number, 0.0)
 
 
+def _event_rate(figures: dict[str, Any], divergence: Any, is_implied: Any, nats: float) -> Any:
+    """p (1 - p) where the models differ. delta_p understates it for more than two classes, so the loss helps there."""
+    estimates = figures["estimates"]
+    rate = np.where(is_implied, estimates["delta_p_squared"].mean / (2 * divergence), 0)
+    loss = np.fmin(estimates["log_loss_a"].mean, estimates["log_loss_b"].mean) * nats
+    by_loss = np.interp(loss, ENTROPIES, RATES * (1 - RATES))
+    return np.fmin(np.where(is_implied & (figures["classes"] <= 2), rate, np.fmax(rate, by_loss)), 0.25)
+
+
 class Evidence:
-    """On the mean difference of one slice, or of many if the figures are arrays."""
+    """On the mean difference of one slice, or of many if the figures are arrays. docs/gates.md has the reasoning."""
 
     @np.errstate(all="ignore")
     def __init__(self, figures: dict[str, Any], nats: float) -> None:
-        estimates, count, concentration = figures["estimates"], np.float64(figures["count"]), figures["concentration"]
-        difference, kl = estimates["difference"], estimates["kl"]
-        self._nats, self._loss_a, self._units = (
-            nats,
-            estimates["log_loss_a"].mean,
-            figures.get("units", figures["count"]),
-        )
-        self.mean, self.stderr = (
-            np.float64(difference.mean),
-            np.float64(figures.get("difference.stderr", difference.stderr)),
-        )
+        difference, kl = figures["estimates"]["difference"], figures["estimates"]["kl"]
+        count, concentration = np.float64(figures["count"]), figures["concentration"]
+        self.mean = np.float64(difference.mean)
+        self.stderr = np.float64(figures.get("difference.stderr", difference.stderr))
+        self._nats, self._loss_a = nats, figures["estimates"]["log_loss_a"].mean
+        self._freedom = figures.get("units", figures["count"]) - 1
+        self._critical = critical_values(self._freedom)
 
-        # One sample's variance: as seen, and as it is if the models are about calibrated.
-        unclustered = np.square(difference.stderr)
-        weighted = (figures.get("mean_square", np.nan) - self.mean**2) * count / (count - 1)
-        seen = np.where(np.isnan(weighted), unclustered / concentration, weighted)
         divergence = np.float64(kl.mean) * nats
-        is_implied = figures.get("has_hard_labels", False) & (divergence > 0) & (divergence < np.inf)
-        implied = np.where(is_implied, 2 * divergence / nats**2, 0)
-
-        # The share of the mean that one outcome has, alone and with its cluster. Weights may go with the labels, so it
-        # is measured; and as a few outcomes may have light weights by chance, it is raised by the weights' own spread.
-        is_steady = ~(seen > 1e-12 * self.mean**2)
-        alone = np.where(is_steady, concentration, unclustered / seen)
-        share = np.where(is_steady, np.fmax(concentration, 1 / np.float64(self._units)), self.stderr**2 / seen)
-        share = np.fmax(share, np.fmin(concentration, share * count * concentration))
-
-        # p (1 - p), where the models differ. With more than two classes delta_p understates it.
-        rate = np.where(is_implied, estimates["delta_p_squared"].mean / (2 * divergence), 0)
-        by_loss = np.fmin(self._loss_a, estimates["log_loss_b"].mean) * nats / NATS_PER_EVENT
-        rate = np.fmin(np.where(is_implied & (figures["classes"] <= 2), rate, np.fmax(rate, by_loss)), 0.25)
+        is_implied = (divergence > 0) & (divergence < np.inf) & figures.get("has_hard_labels", False)
+        rate = _event_rate(figures, divergence, is_implied, nats)
         rarity = 1 - 4 * rate
 
-        def has_events(rate: Array, rare_ones: int) -> Any:
-            return (rate >= LEAST_EVENTS * alone) & (rate >= rare_ones * rarity * share)
+        # One sample's variance: as it is if the models are about calibrated, and as seen.
+        implied = np.where(is_implied, 2 * divergence / nats**2, 0)
+        unclustered = np.square(difference.stderr)
+        weighted = (figures.get("mean_square", np.nan) - self.mean**2) * count / (count - 1)
+        seen = np.where(np.isnan(weighted) | (rate > RARE), unclustered / concentration, weighted)
+        is_varied = seen > 1e-12 * self.mean**2
+
+        # An event's share of the weight. It is measured, since rare events may have weights of their own.
+        alone = np.where(is_varied, unclustered / seen, concentration)
+        shown = np.where(is_varied, np.fmin(seen / implied, 1), 0)  # of the variance that the models imply
+        bunch = np.where(is_varied, self.stderr**2 / unclustered, 1)
+        doubt = ASSUMED_EVENTS / (ASSUMED_EVENTS + rate * shown / alone)
+        bunch = bunch + doubt * np.fmax(np.fmin(count / (self._freedom + 1), ASSUMED_BUNCH) - bunch, 0)
+        unevenness = count * concentration  # of the weights; a few events may have light ones by chance
+        share = np.fmax(alone * bunch, np.fmin(concentration, alone * bunch * unevenness))
+        lumpiness = np.clip(bunch, 1, 3)  # if events come in bunches, the missing bunches may be larger
+
+        def has_events(rate: Any, rare_ones: Any) -> Any:
+            return (rate >= LEAST_EVENTS * alone) & (rate >= rare_ones * rarity**3 * share)
 
         differing = np.where(is_implied, 1 / (1 + np.square(np.float64(kl.stderr) / kl.mean) / concentration), 1)
-        rate_seen = seen / np.square(difference.most - np.float64(difference.least)) * np.fmin(seen / implied, 1)
-        are_alike = (divergence == 0) & (difference.least == difference.most)
-        self._is_ordinary = has_events(rate * differing, PLENTY_OF_EVENTS)
-        self._is_enough = are_alike | has_events(np.fmax(rate, np.where(is_steady, 0, rate_seen)), LEAST_EVENTS)
-        self._is_enough |= is_implied & (divergence >= LEAST_EVENTS * share)
+        self._is_ordinary = has_events(rate * differing, PLENTY_OF_EVENTS * (lumpiness * unevenness) ** 2)
+        rate_seen = shown * seen / np.square(difference.most - np.float64(difference.least))
+        self._is_enough = has_events(np.fmax(rate, rate_seen), LEAST_EVENTS)
+        self._is_enough |= np.where(is_implied, divergence >= LEAST_EVENTS * share, (divergence == 0) & ~is_varied)
         self._least_variance = share * implied
-        # What one more outcome of the rare kind would do to the mean.
-        self._jump = share * (difference.least - self.mean + difference.most - self.mean)
-        self._relative_error_a = np.sqrt(np.nan_to_num(share * rarity / np.fmax(rate, share)))
-        self._critical = critical_values(self._units - 1)
+        # What one more event of the rarer kind would do to the mean.
+        self._jump = lumpiness * share * (difference.least - self.mean + difference.most - self.mean)
+        self._relative_error_a = np.sqrt(share * rarity / np.fmax(rate, share))
 
     def _reach(self, side: int) -> Any:
         """From the mean to an end of the interval: the gap that is the critical value times `_error_at(gap)`."""
@@ -95,7 +103,7 @@ class Evidence:
     def _error_at(self, gap: Array) -> Any:
         """The standard error if the true mean were this much lower."""
         with_jumps = np.hypot(self.stderr, np.sqrt(gap * np.fmax(-self._jump, 0)))
-        return np.fmax(np.fmax(with_jumps, self.stderr), np.sqrt(self._least_variance))
+        return np.fmax(with_jumps, np.sqrt(self._least_variance))
 
     @cached_property
     @np.errstate(all="ignore")
@@ -131,7 +139,7 @@ class Evidence:
         gap, tested = self.mean - allowed, self.is_tested
         places = np.flatnonzero(tested & self.is_worse(margin))
         ratios = (gap / (self._error_at(gap) + error))[places]
-        chances = np.where(self.mean[places] == np.inf, 0, tails(ratios, self._units[places] - 1))
+        chances = np.where(self.mean[places] == np.inf, 0, tails(ratios, self._freedom[places]))
         order = np.argsort(chances, kind="stable")
         passes = chances[order] * (np.count_nonzero(tested) - np.arange(len(order))) <= FALSE_ALARMS
         found = places[order[np.logical_and.accumulate(passes)]]

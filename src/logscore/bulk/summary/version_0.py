@@ -61,6 +61,7 @@ def _totals(record: _Record, roles: dict[str, int]) -> dict[str, Any]:
     accumulators = {
         "moments": moments.state_of(roles, rows, details) | {"ids": old["ids"], "weighted": old["weighted"]},
         "label_counts": label_counts,
+        "hard_labels": {"are_hard": True},  # not recorded; if they were soft, an interval errs on the wide side
     }
     if old["form"].clustered:
         names = [name for name in CLUSTERED if name in roles]
