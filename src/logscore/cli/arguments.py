@@ -4,18 +4,35 @@ import argparse
 import glob
 import os
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
 from logscore._errors import Option
 from logscore._version import __version__
+from logscore.cli.conditions import condition
 from logscore.cli.printing import note
+
+Add = Callable[..., object]
 
 # The flags that are not spelled like their keywords.
 FLAGS = {"y": "--label", "pred_a": "--pred", "ids": "--id", "sample_weight": "--weight", "data": "DATA"}
 DATA = "Parquet, Arrow IPC, CSV, TSV, JSON Lines, .npy, .npz or .safetensors: files, folders, globs or URLs; - is stdin"
-STATUS = "Exit status: 0 done; 1 --fail-if-worse found b worse; 2 bad input, or a gate that cannot be decided."
+STATUS = "exit status: 0 done; 1 a gate failed; 2 bad input, or a gate cannot be decided"
+EXAMPLES = {
+    "score": [
+        "preds/ --label click --pred p --by country device --cluster user",
+        "submission.csv --truth solution.csv --on id --label species",
+        "logits.npy --truth tokens.npy --kind logits --shift",
+        "preds/ --label click --pred p --fail-if 'count < 100' --json",
+    ],
+    "compare": [
+        "preds/ --label click --pred p_old --pred-b p_new \\\n      --by country --margin 0.1% --fail-if-worse --fail-if-group-worse",
+        "base.safetensors quantized.safetensors --kind logits \\\n      --fail-if 'kl > 0.05' --markdown",
+    ],
+    "drift": ["old/ new/ --column p --fail-if 'psi > 0.2' --plot drift.png"],
+}
 
 
 def as_flag(option: Option) -> str:
@@ -41,7 +58,7 @@ class _Once(argparse.Action):
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **options)
         self.register("action", None, _Once)
         self.register("action", "store_true", partial(_Once, nargs=0, default=False))
 
@@ -61,64 +78,113 @@ def positive_int(text: str) -> int:
     return int(number)
 
 
-def _add_shared(command: argparse.ArgumentParser, compares: bool) -> None:
-    columns = command.add_argument_group("columns (or tensors)")
-    add = columns.add_argument
+def _bins(text: str) -> int | list[float]:
+    try:
+        return [float(edge) for edge in text.split(",")] if "," in text else positive_int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a count, or edges such as 0,0.1,0.5,1, not {text!r}") from None
+
+
+def _add_columns(add: Add, command: str) -> None:
+    if command == "drift":
+        add("--column", metavar="NAME", help="the numbers or categories to compare (default: the only column)")
+        return
     add("--label", nargs="+", metavar="NAME", help="the labels, or one column per class of one-hot or soft labels")
     add("--pred", nargs="+", metavar="NAME", help="the predictions, or one column per class (default: all the rest)")
-    if compares:
+    if command == "compare":
         add("--pred-b", nargs="+", metavar="NAME", help="model b's predictions, if both models are in the same files")
-        add("--cluster", metavar="NAME", help="rows that share this value are not independent, such as one user's")
     add("--weight", metavar="NAME", help="sample weights")
-    add("--by", metavar="NAME", help="also report each group")
+    add("--by", nargs="+", action="extend", metavar="NAME", help="also report each group of these columns; repeatable")
+    add("--cluster", metavar="NAME", help="rows that share this value are not independent, such as one user's")
     add("--id", metavar="NAME", help="names the rows in the list of the worst, and in --per-sample")
     add("--truth", metavar="DATA", help="a second file that holds the labels")
     add("--on", metavar="NAME", help="join the files on this id (default: pair the rows in order)")
 
-    add = command.add_argument_group("reading").add_argument
-    add("--where", metavar="SQL", help="score only the rows that meet this condition")
-    add("--extra", choices=["ignore"], help="leave out the predictions whose id the truth lacks")
+
+def _add_reading(add: Add, command: str) -> None:
+    add("--where", metavar="SQL", help="read only the rows that meet this condition")
+    if command != "drift":
+        add("--extra", choices=["ignore"], help="leave out the predictions whose id the truth lacks")
     add("--format", help="parquet, arrow, csv, jsonl, npy, npz or safetensors, where the suffix does not say")
     add("--encoding", help="of text files (default: Unicode, or else Windows-1252)")
     add("--no-header", action="store_true", help="a CSV file's first row is data; the columns are 0, 1, ...")
 
-    add = command.add_argument_group("scoring").add_argument
+
+def _add_scoring(add: Add, command: str) -> None:
+    add("--base", type=float, help="of the logarithm: 2 for bits (default: e)")
+    if command == "drift":
+        add("--bins", type=_bins, default=20, help="how many, or their edges, as in 0,0.1,0.5,1 (default: 20)")
+        add("--smoothing", type=float, default=0.5, help="is added to each bin's count (default: 0.5)")
+        return
     add("--kind", choices=["probs", "logits", "counts"], default="probs", help="of the predictions (default: probs)")
     add("--labels", nargs="+", metavar="LABEL", help="each class's label, in order; if binary: negative positive")
+    add("--multilabel", action="store_true", help="each column is a yes-or-no label of its own, and gets its own loss")
     add("--ignore-index", metavar="LABEL", help="leave out the samples with this label")
     add("--shift", action="store_true", help="score row t against label t + 1, for a causal model's raw output")
     add("--axis", type=int, default=-1, help="a tensor's class axis (default: the last)")
     add("--eps", type=float, help="raise each probability to at least this (default: no clipping)")
-    add("--base", type=float, help="of the logarithm: 2 for bits (default: e)")
 
-    add = command.add_argument_group("output").add_argument
-    add("--worst", type=int, default=10, metavar="N", help="how many of the worst samples to list (default: 10)")
-    add("--json", action="store_true", help="print JSON in place of tables")
-    add("--plot", metavar="FILE", help="save a picture: .png, .svg or .pdf")
-    add("--per-sample", metavar="FILE", help="save each sample's values: .parquet, .csv or .npy")
-    if compares:
+
+def _add_gates(add: Add, command: str) -> None:
+    if command == "compare":
         add("--fail-if-worse", action="store_true", help="exit with 1 if b's log loss is significantly higher")
+        add("--fail-if-group-worse", action="store_true", help="exit with 1 if it is so in some group")
+        add("--margin", help="how much worse b may be: nats, or a share of a's loss such as 0.1%% (default: 0)")
+    about = "exit with 1 if this holds of a number in the JSON, as in 'kl > 0.05' or 'interval.1 > 0'; repeatable"
+    add("--fail-if", type=condition, action="append", default=[], metavar="CONDITION", help=about)
 
-    add = command.add_argument_group("running").add_argument
+
+def _add_output(add: Add, command: str) -> None:
+    add("--json", action="store_true", help="print JSON in place of tables")
+    add("--markdown", action="store_true", help="print the tables as Markdown, for a pull request")
+    add("--plot", metavar="FILE", help="save a picture: .png, .svg or .pdf")
+    if command == "compare":
+        add("--names", nargs=2, metavar=("A", "B"), help="of the two models (default: their columns' or files')")
+    if command != "drift":
+        add("--worst", type=int, default=10, metavar="N", help="how many of the worst samples to list (default: 10)")
+        add("--per-sample", metavar="FILE", help="save each sample's values: .parquet, .csv or .npy")
+
+
+def _add_running(add: Add, command: str) -> None:
     add("--threads", type=positive_int, metavar="N", help="default: all that are allowed")
-    add("--scheduler", metavar="ADDRESS", help="spread the files over this Dask cluster")
+    if command != "drift":
+        add("--scheduler", metavar="ADDRESS", help="spread the files over this Dask cluster")
 
 
-def _parser() -> argparse.ArgumentParser:
-    main = _Parser(prog="logscore", description="Log loss, cross-entropy, entropy and KL divergence.", epilog=STATUS)
+COMMANDS = {
+    "score": ("report one model's log loss, and where it is", ["DATA..."]),
+    "compare": ("compare model b with model a", ["DATA... --pred NAME --pred-b NAME", "DATA_A DATA_B"]),
+    "drift": ("measure how far one column has moved between two samples", ["DATA_A DATA_B --column NAME"]),
+}
+GROUPS = {
+    "columns (or tensors)": _add_columns,
+    "reading": _add_reading,
+    "scoring": _add_scoring,
+    "gates": _add_gates,
+    "output": _add_output,
+    "running": _add_running,
+}
+
+
+def _epilog(examples: dict[str, list[str]]) -> str:
+    lines = [f"  logscore {command} {line}" for command, own in examples.items() for line in own]
+    return "\n".join(["examples:", *lines, "", STATUS])
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    about = "Log loss, cross-entropy, entropy and KL divergence."
+    epilog = _epilog({command: lines[:1] for command, lines in EXAMPLES.items()})
+    main = _Parser(prog="logscore", description=about, epilog=epilog)
     main.add_argument("--version", action="version", version=f"logscore {__version__}")
     commands = main.add_subparsers(title="commands", dest="command", required=True)
 
-    about = "report one model's log loss, and where it is"
-    score = commands.add_parser("score", help=about, description=about, usage="%(prog)s DATA... [options]")
-    score.add_argument("data", nargs="*", metavar="DATA", help=DATA)
-    _add_shared(score, compares=False)
-
-    about = "compare model b with model a"
-    usage = "%(prog)s DATA... --pred NAME --pred-b NAME [options]\n       %(prog)s DATA_A DATA_B [options]"
-    compare = commands.add_parser("compare", help=about, description=about, usage=usage, epilog=STATUS)
-    compare.add_argument("data", nargs="*", metavar="DATA", help=DATA)
-    _add_shared(compare, compares=True)
+    for name, (about, forms) in COMMANDS.items():
+        usage = "\n       ".join(f"%(prog)s {form} [options]" for form in forms)
+        epilog = _epilog({name: EXAMPLES[name]})
+        command = commands.add_parser(name, help=about, description=about, usage=usage, epilog=epilog)
+        command.add_argument("data", nargs="*", metavar="DATA", help=DATA)
+        for title, add_flags in GROUPS.items() if name in words else ():  # the others' flags would only cost time
+            add_flags(command.add_argument_group(title).add_argument, name)
 
     bench = commands.add_parser("bench", help="print the speed-up over NumPy on this machine")
     bench.add_argument("--values", type=positive_int, default=4_000_000, help="values an input (default: %(default)s)")
@@ -131,13 +197,15 @@ def _is_data(word: str) -> bool:
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _parser()
+    parser = _parser(sys.argv[1:] if argv is None else argv)
     arguments = parser.parse_args(argv)
     if arguments.command != "bench" and not arguments.data:
         # In `--pred p preds.csv`, the flag has taken the file too.
-        for names in filter(None, map(vars(arguments).get, ("label", "pred", "pred_b", "labels"))):
+        for names in filter(None, map(vars(arguments).get, ("label", "pred", "pred_b", "labels", "by"))):
             while len(names) > 1 and _is_data(names[-1]):
                 arguments.data.insert(0, names.pop())
         if not arguments.data:
             parser.error("DATA is missing, or is not a file or folder")
+    if arguments.command != "bench" and arguments.json and arguments.markdown:
+        parser.error("give --json or --markdown, not both")
     return arguments

@@ -1,11 +1,11 @@
 """What each subcommand does. Each returns the exit status."""
 
 import json
-import math
 import os
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,13 +13,24 @@ from logscore import bulk
 from logscore._extras import require
 from logscore.bulk.output.base import Result
 from logscore.bulk.output.drafts import all_or_nothing, discard, draft_of
+from logscore.bulk.output.markup import as_markdown
+from logscore.bulk.output.sections import sections_of
+from logscore.bulk.output.text import as_text
+from logscore.bulk.output.words import counted
 from logscore.bulk.sources.paths import find_files
+from logscore.cli import gates
 from logscore.cli.printing import note, show, standard_output
 
 R = TypeVar("R", bound=Result)
 
-WORSE, UNDECIDED, PIPE_CLOSED = 1, 2, 141
+PIPE_CLOSED = 141
 PICTURES = (".png", ".svg", ".pdf")
+KEYWORDS = {"label": "y", "weight": "sample_weight", "id": "ids"}
+SAME_NAMES = (
+    "truth", "on", "by", "cluster", "column", "where", "extra", "format", "encoding", "kind", "labels", "multilabel",
+    "ignore_index", "shift", "axis", "eps", "base", "bins", "smoothing", "names", "worst", "per_sample", "threads",
+    "scheduler",
+)  # fmt: skip
 
 
 def bench(arguments: Namespace) -> int:
@@ -32,84 +43,84 @@ def bench(arguments: Namespace) -> int:
         return PIPE_CLOSED
 
 
-def _run(function: Callable[..., R], arguments: Namespace, *preds: Any, **options: Any) -> R:
+def _options(arguments: Namespace) -> dict[str, Any]:
+    """The keywords for the flags that this command has."""
+    given = vars(arguments)
+    options = {name: given[name] for name in SAME_NAMES if name in given} | {"header": not arguments.no_header}
+    options |= {keyword: given[name] for name, keyword in KEYWORDS.items() if name in given}
+    if len(given.get("labels") or ()) == 1:
+        options["labels"] = arguments.labels[0].split(",")
+    if len(given.get("by") or ()) == 1:
+        options["by"] = arguments.by[0]
+    return options
+
+
+def _computed(compute: Callable[..., R], arguments: Namespace, margin: float | str) -> R:
     if arguments.threads:
         os.environ["POLARS_MAX_THREADS"] = str(arguments.threads)  # read when Polars is imported
-    same = ("data", "truth", "on", "by", "kind", "eps", "base", "axis", "shift", "worst", "threads", "per_sample")
-    options |= {name: getattr(arguments, name) for name in (*same, "scheduler", "ignore_index", "labels")}
-    options |= {name: getattr(arguments, name) for name in ("where", "extra", "format", "encoding")}
-    options["header"] = not arguments.no_header
-    if arguments.labels and len(arguments.labels) == 1:
-        options["labels"] = arguments.labels[0].split(",")
     with ExitStack() as stack:
         if arguments.plot:  # what can go wrong with it does so before the long part
             path = Path(arguments.plot)
             if path.suffix.lower() not in PICTURES:
                 raise ValueError(f"{path}: a picture is saved as {', '.join(PICTURES)}")
             require("matplotlib", "plot")
-            named = [name for name in [*arguments.data, arguments.truth] if name and name != "-" and "://" not in name]
+            sources = [*arguments.data, vars(arguments).get("truth")]
+            named = [name for name in sources if name and name != "-" and "://" not in name]
             inputs = [file.path for file in find_files(named or None, arguments.format)]
             picture = stack.enter_context(draft_of(path, inputs))
-        result = function(arguments.label, *preds, sample_weight=arguments.weight, ids=arguments.id, **options)
+        result = compute(**_options(arguments))
         if arguments.plot:
-            result.plot().savefig(picture, format=path.suffix[1:].lower())
+            result.plot(margin=margin).savefig(picture, format=path.suffix[1:].lower())
     return result
 
 
-def _print(result: Result, as_json: bool) -> int:
-    """A reader who has seen enough, as `head` has, is no failure of the run."""
-    try:
-        show(json.dumps(result.to_dict(), allow_nan=False, indent=2) if as_json else str(result))
-    except BrokenPipeError:
-        return PIPE_CLOSED
-    return 0
+def _worded(result: Result, outcomes: list[gates.Outcome], arguments: Namespace, margin: float | str) -> str:
+    if arguments.json:
+        return json.dumps(gates.as_dict(outcomes) | result.to_dict(margin=margin), allow_nan=False, indent=2)
+    blocks = [*gates.as_blocks(outcomes), *sections_of(result, margin)]
+    return as_markdown(blocks) if arguments.markdown else as_text(blocks)
 
 
-def _note_infinite(count: int | None, model: str = "") -> None:
-    if count:
-        samples = f"{count:,} sample{'s' * (count > 1)}"
-        note(f"the loss{model} is infinite: the true class has probability 0 in {samples}; --eps 1e-15 would clip it")
+def _note_infinite(result: Result) -> None:
+    for name, model in {"impossible": "", "impossible_a": " of a", "impossible_b": " of b"}.items():
+        if count := getattr(result, name, 0):
+            cause = f"the true class has probability 0 in {counted(count, 'sample')}"
+            note(f"the loss{model} is infinite: {cause}; --eps 1e-15 would clip it")
+
+
+def _run(kind: type[R], compute: Callable[..., R], arguments: Namespace) -> int:
+    margin, status = gates.checked_margin(arguments), 0
+    gates.check_conditions(kind, arguments.fail_if)
+    with all_or_nothing() as drafts:
+        result = _computed(compute, arguments, margin)
+        outcomes = gates.outcomes_of(result, arguments, margin)
+        try:
+            show(_worded(result, outcomes, arguments, margin))
+        except BrokenPipeError:  # a reader who has seen enough, as `head` has, is no failure of the run
+            status = PIPE_CLOSED
+        if gates.status_of(outcomes) == gates.UNDECIDED:
+            discard(drafts)
+    if arguments.json:  # the table says so itself
+        _note_infinite(result)
+    for outcome in filter(lambda outcome: outcome.status, outcomes):
+        note(outcome.sentence)
+    return gates.status_of(outcomes) or status
 
 
 def score(arguments: Namespace) -> int:
-    with all_or_nothing():
-        report = _run(bulk.evaluate, arguments, arguments.pred)
-        status = _print(report, arguments.json)
-    if arguments.json:  # the table says so itself
-        _note_infinite(report.impossible)
-    return status
-
-
-def _gate(result: bulk.Comparison) -> tuple[int, str | None]:
-    if result.impossible_b and not result.impossible_a:
-        return WORSE, "b is worse: its loss alone is infinite"
-    low, high = result.interval or (math.nan, math.nan)
-    if not (math.isfinite(low) and math.isfinite(high)):
-        cause = "a's loss is infinite; try --eps" if result.impossible_a else "it needs two or more independent samples"
-        return UNDECIDED, f"--fail-if-worse cannot decide, because the interval is undefined: {cause}"
-    if low > 0:
-        interval = f"95% interval {low:.6g} to {high:.6g}"
-        return WORSE, f"b is worse: its log loss is higher by {result.difference:.6g} ({interval})"
-    return 0, None
+    return _run(bulk.Report, partial(bulk.evaluate, pred=arguments.pred, data=arguments.data), arguments)
 
 
 def compare(arguments: Namespace) -> int:
-    if arguments.fail_if_worse and not (arguments.label or arguments.truth):
-        raise ValueError("--fail-if-worse compares log losses, so it needs --label or --truth")
     if not arguments.pred_b and len(arguments.data) != 2:
         raise ValueError("name model b's column with --pred-b, or give exactly two sets of predictions")
     if arguments.pred_b and arguments.pred_b == arguments.pred and len(arguments.data) == 1:
         raise ValueError("--pred and --pred-b name the same column, so a model would be compared with itself")
-    preds = arguments.pred, arguments.pred_b or arguments.pred
-    with all_or_nothing() as drafts:
-        result = _run(bulk.compare, arguments, *preds, cluster=arguments.cluster)
-        status, verdict = _gate(result) if arguments.fail_if_worse else (0, None)
-        printing_status = _print(result, arguments.json)
-        if status == UNDECIDED:
-            discard(drafts)
-    if arguments.json:
-        _note_infinite(result.impossible_a, " of a")
-        _note_infinite(result.impossible_b, " of b")
-    if verdict:
-        note(verdict)
-    return status or printing_status
+    preds = {"pred_a": arguments.pred, "pred_b": arguments.pred_b or arguments.pred}
+    return _run(bulk.Comparison, partial(bulk.compare, data=arguments.data, **preds), arguments)
+
+
+def drift(arguments: Namespace) -> int:
+    if len(arguments.data) != 2:
+        raise ValueError(f"give exactly two samples, not {len(arguments.data):,}; quote a glob so that it counts as one")
+    return _run(bulk.Drift, partial(bulk.drift, *arguments.data), arguments)

@@ -1,42 +1,14 @@
-"""What every result can do: be printed, drawn and passed on."""
+"""What every result can do: be printed, drawn and passed on. Each way is imported when it is first used."""
 
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
-from logscore._inputs.keys import key_text
-
-
-def _json_key(key: Any) -> str:
-    if isinstance(key, float) and float(f"{key:g}") == key:
-        return f"{key:g}"
-    return "null" if key is None else key_text(key)
-
-
-def _strict(value: Any) -> Any:
-    """Made of what strict JSON can hold."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-    if value is None or isinstance(value, int | str):
-        return value
-    if isinstance(value, Result):
-        return value.to_dict()
-    if isinstance(value, list | tuple):
-        return list(map(_strict, value))
-    if not isinstance(value, Mapping):
-        return key_text(value)
-    # Text keeps its spelling, and another key that is spelled alike, such as None beside "null", gives way.
-    plain: dict[str, Any] = {}
-    for key, item in value.items():
-        name = _json_key(key)
-        while not isinstance(key, str) and (name in plain or name in value):
-            name += f" ({type(key).__name__})"
-        plain[name] = _strict(item)
-    return plain
+from logscore._errors import BadInput, Option
+from logscore._extras import require
 
 
 class Ranking(NamedTuple):
@@ -54,18 +26,59 @@ class Ranking(NamedTuple):
 class Result:
     inputs: dict[str, Any] | None = field(default=None, compare=False)
     _sketches: list[NDArray[Any]] = field(default_factory=list, compare=False)
+    _classes: int = field(default=0, compare=False)  # 2 if binary, and 0 if unknown
 
-    def to_dict(self) -> dict[str, Any]:
-        """Ready for strict JSON: keys are text, infinity is "inf", and what is undefined is None."""
-        return {own.name: _strict(getattr(self, own.name)) for own in fields(self) if not own.name.startswith("_")}
+    def _checked(self, margin: float | str) -> float | str:
+        if margin and getattr(self, "difference", None) is None:
+            raise BadInput(Option("margin"), " needs a comparison of two models with labels")
+        return margin
+
+    def to_dict(self, *, margin: float | str = 0) -> dict[str, Any]:
+        """Ready for strict JSON: keys are text, infinity is "inf", and what is undefined is None.
+
+        A comparison starts with its verdict beyond `margin`, as `Comparison.verdict` takes it.
+        """
+        from logscore.bulk.output.strict_json import as_dict
+
+        return as_dict(self, self._checked(margin))
+
+    def to_frame(self, library: Literal["pandas", "polars"] = "pandas", *, margin: float | str = 0) -> Any:
+        """A data frame with a row for each group or bin, or one row if there are none.
+
+        A comparison marks the groups that are worse beyond `margin`, as `Comparison.regressions` takes it.
+        """
+        from logscore.bulk.output.frames import as_frame
+
+        return as_frame(self, library, self._checked(margin))
+
+    def to_markdown(self, *, margin: float | str = 0) -> str:
+        """The printed tables in GitHub's Markdown, for a pull request.
+
+        A comparison starts with its verdict beyond `margin`, as `Comparison.verdict` takes it.
+        """
+        from logscore.bulk.output import markup, sections
+
+        return markup.as_markdown(sections.sections_of(self, self._checked(margin)))
+
+    def _repr_html_(self) -> str:
+        from logscore.bulk.output import markup, sections
+
+        return markup.as_html(sections.sections_of(self))
 
     def __repr__(self) -> str:
-        from logscore.bulk.output.text import describe
+        from logscore.bulk.output import sections, text
 
-        return describe(self)
+        return text.as_text(sections.sections_of(self))
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """A Matplotlib figure, also saved to `path` if that is given."""
+    def plot(self, path: str | os.PathLike[str] | None = None, *, margin: float | str = 0) -> Any:
+        """A Matplotlib figure, also saved to `path` if that is given.
+
+        A comparison starts with its verdict beyond `margin`, as `Comparison.verdict` takes it.
+        """
+        require("matplotlib", "plot")
         from logscore.bulk.output.plots import draw
 
-        return draw(self, path)  # type: ignore[arg-type]
+        figure = draw(self, self._checked(margin))
+        if path is not None:
+            figure.savefig(path)
+        return figure

@@ -1,116 +1,155 @@
-"""Results as pictures."""
+"""Results as pictures: the headline, and then rows of panels."""
 
+import io
 import math
-import os
-from collections.abc import Sequence
-from typing import Any
+import textwrap
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 
-from logscore._extras import require
+from logscore.bulk.output import headlines, panels
+from logscore.bulk.output.drift import Drift
+from logscore.bulk.output.panels import BLUE, GREEN, GREY, LITERAL, RED
 from logscore.bulk.output.results import Comparison, Report
-from logscore.bulk.output.text import name_of, ranking_of, unit_of, what_was_cut
+from logscore.bulk.output.sections import SHOWN_ROWS, shown_bins
+from logscore.bulk.output.slicing import Slicing
+from logscore.bulk.output.words import quoted, unit_of, unmarked
 
 PLOTTED_GROUPS = 20
-BARS = 50
-SHOWN_TAIL = 1e-4  # of the weight, at the small end, is folded into the first bar
-BLUE, GREY, RED, GREEN = "#2b6cb0", "#4a5568", "#c53030", "#2f855a"
+PANELS_IN_A_ROW = 2
+WIDTH, PANEL_HEIGHT, LINE_HEIGHT = 13, 3.4, 0.24  # inches
+HEADLINE_LETTERS = 115
+AXIS_NAMES = {
+    "difference": "log loss, b - a ({}), with 95% interval",
+    "log_loss": "log loss ({}), with standard error",
+    "kl": "KL(a || b) ({}), with standard error",
+}
 
 
-def _histogram(axes: Any, pairs: NDArray[Any], edges: NDArray[Any], total: float) -> None:
-    """Each bucket's weight is spread over its width, since bars do not end where buckets do."""
-    values, weights = pairs.T
-    half_widths = np.ldexp(1.0, np.frexp(values)[1] - 8) * (values != 0)
-    ends = np.stack([values - half_widths, values + half_widths], axis=1).ravel()
-    reached = np.repeat(np.cumsum(np.append(0, weights)), 2)[1:-1]
-    below = np.concatenate([[0], np.interp(edges[1:-1], ends, reached), reached[-1:]])
-    axes.stairs(100 * np.diff(below) / total, edges, fill=True, color=BLUE, alpha=0.75)
-    axes.set_ylabel("% of samples")
+class Picture(Figure):
+    """A notebook shows a plain Figure only once pyplot is in use, and pyplot keeps each of its figures for ever."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png")
+        return image.getvalue()
 
 
-def _distribution(axes: Any, pairs: NDArray[Any], mean: float, quantiles: dict[float, float], name: str) -> None:
-    """On a logarithmic axis, which leaves 0 and infinity to the title."""
-    total = pairs[:, 1].sum()
-    notes = [f"{100 * weight / total:.3g}% are {value:g}" for value, weight in pairs if value in (0, math.inf)]
-    shown = pairs[(pairs[:, 0] > 0) & (pairs[:, 0] < math.inf)]
-    if len(shown):
-        least = shown[np.searchsorted(np.cumsum(shown[:, 1]), SHOWN_TAIL * shown[:, 1].sum()), 0]
-        _histogram(axes, shown, np.geomspace(least / 1.1, shown[-1, 0] * 1.1, BARS + 1), total)
-        axes.set_xscale("log")
-        marks = (("median", quantiles[0.5], ":"), ("mean", mean, "-"), ("99%", quantiles[0.99], "--"))
-        for label, value, style in marks:
-            if 0 < value < math.inf:
-                axes.axvline(value, color=GREY, linestyle=style, linewidth=1.2, label=f"{label} {value:.3g}")
-        if axes.lines:
-            axes.legend(frameon=False)
-    axes.set_xlabel(name)
-    axes.set_title("Distribution" + (f" ({', '.join(notes)})" if notes else ""))
+class Panel(NamedTuple):
+    draw: Callable[[Any], None]
+    rows: int = 0  # of text
+
+    @property
+    def height(self) -> float:
+        return max(PANEL_HEIGHT, 1.5 + LINE_HEIGHT * self.rows)
 
 
-def _changes(axes: Any, pairs: NDArray[Any], quantiles: dict[float, float]) -> None:
-    reach = 1.05 * max(-quantiles[0.0], quantiles[1.0]) or 1
-    _histogram(axes, pairs, np.linspace(-reach, reach, BARS + 2), pairs[:, 1].sum())
-    axes.set_yscale("log")
-    axes.set_xlabel("probability of the true class, b - a")
-    axes.set_title("Change in probability")
+def _estimate(measure: str, figure: Callable[[str], Any]) -> tuple[Any, Any, Any]:
+    """The value and its interval's ends, of one slice or of arrays of them."""
+    value = figure(measure)
+    if measure == "difference":
+        return value, *figure("interval")
+    error = figure("kl_stderr" if measure == "kl" else "stderr")
+    return value, value - error, value + error
 
 
-def _intervals(axes: Any, parts: list[tuple[str, Any]], points: Sequence[tuple[float, float]], line: float) -> None:
-    """`points` holds a value and its margin for each part. What cannot be drawn is written."""
-    for place, (value, margin) in enumerate(points):
-        colour = BLUE if line != 0 else RED if value - margin > 0 else GREEN if value + margin < 0 else GREY
-        if math.isfinite(value):
-            axes.errorbar(
-                value, place, xerr=margin if math.isfinite(margin) else None, fmt="o", color=colour, capsize=3
-            )
-        else:
-            text = "undefined" if math.isnan(value) else f"{value:g}"
-            axes.text(0.98, place, text, color=RED, ha="right", va="center", transform=axes.get_yaxis_transform())
-    if math.isfinite(line):
-        axes.axvline(line, color=GREY, linewidth=0.8, zorder=0)
-    axes.set_yticks(
-        range(len(parts)), [f"{name} ({part.count:,})" for name, part in parts], parse_math=False, usetex=False
-    )
-    axes.get_yticklabels()[0].set_fontweight("bold")
-    axes.set_ylim(len(parts) - 0.4, -0.6)
-    axes.locator_params(axis="x", nbins=5)
-    axes.grid(axis="y", alpha=0.25)
+def _reference(slicing: Slicing) -> float:
+    return 0.0 if slicing.measure == "difference" else float(getattr(slicing.result, slicing.measure))
 
 
-def draw(result: Report | Comparison, path: str | os.PathLike[str] | None) -> Any:
-    figures = require("matplotlib.figure", "plot")
+def _axis_name(slicing: Slicing) -> str:
+    return AXIS_NAMES[slicing.measure].format(unit_of(slicing.result.base))
+
+
+def _title(slicing: Slicing) -> str:
+    names = ", ".join(quoted(name, max(8, 44 // len(slicing.names))) for name in slicing.names)
+    return f"By {names}" if slicing.result.groups else "Difference"
+
+
+def _curve(axes: Any, slicing: Slicing, positions: Any) -> None:
+    order = np.argsort(positions)[: np.isfinite(positions).sum()]
+    columns = slicing.columns | {"interval": (slicing.columns.get("interval_low"), slicing.columns.get("interval_high"))}
+    arrays = (positions, *_estimate(slicing.measure, columns.__getitem__), slicing.are_among(slicing.worse))
+    x, values, lows, highs, is_worse = (each[order] for each in arrays)
+    panels.curve(axes, x, values, lows, highs, is_worse, _reference(slicing))
+    left_out = "\nthe group (missing) is not drawn" * (len(order) < len(positions))
+    axes.set_xlabel(unmarked(quoted(slicing.names[0], 44)) + left_out, **LITERAL)
+    axes.set_ylabel(_axis_name(slicing).replace(", with", ",\nwith"))
+    panels.finish(axes, _title(slicing))
+
+
+def _intervals(axes: Any, slicing: Slicing, parts: list[tuple[Any, Any]], notes: tuple[str, ...]) -> None:
+    verdict = slicing.result.verdict(slicing.margin) if slicing.measure == "difference" else ""
+    named = [("all", slicing.result, verdict)]
+    named += [(slicing.name_of(key, 32), part, slicing.findings.get(key, "")) for key, part in parts]
+    colours = {"worse": RED, "better": GREEN, "untested": GREY}
+    rows = [
+        (
+            f"{name} ({part.count:,}{f', {finding}' * (finding in colours)})",
+            *_estimate(slicing.measure, partial(getattr, part)),
+            colours.get(finding, BLUE),
+        )
+        for name, part, finding in named
+    ]
+    panels.intervals(axes, rows, _reference(slicing))
+    axes.set_xlabel("\n".join([_axis_name(slicing), *notes[:1], *notes[2:]]))
+    panels.finish(axes, _title(slicing))
+
+
+def _groups(slicing: Slicing) -> Panel:
+    if len(slicing.result.groups) > PLOTTED_GROUPS and slicing.series is not None:
+        return Panel(partial(_curve, slicing=slicing, positions=slicing.series))
+    parts, notes = slicing.shown(PLOTTED_GROUPS) if slicing.result.groups else ([], ())
+    return Panel(partial(_intervals, slicing=slicing, parts=parts, notes=notes), len(parts) + len(notes))
+
+
+def _report(report: Report, slicing: Slicing) -> list[Panel]:
+    found = list(map(_groups, slicing.with_margins()))
+    if report.reliability and report.ece is not None:
+        diagram = partial(panels.reliability, bins=report.reliability, ece=report.ece, is_binary=report._classes == 2)
+        found.append(Panel(diagram))
+    name = f"log loss of a sample ({unit_of(report.base)})"
+    losses = report._sketches[0], report.log_loss, report.quantiles
+    return [*found, Panel(lambda axes: panels.distribution(axes, *losses, name))]
+
+
+def _comparison(result: Comparison, slicing: Slicing) -> list[Panel]:
+    found = list(map(_groups, slicing.with_margins() or [slicing] * (result.delta_p is not None)))
+    name = f"KL(a || b) of a sample ({unit_of(result.base)})"
+    found.append(Panel(lambda axes: panels.distribution(axes, result._sketches[0], result.kl, result.kl_quantiles, name)))
+    if result.delta_p is not None:
+        found.append(Panel(partial(panels.changes, pairs=result._sketches[1], quantiles=result.delta_p["quantiles"])))
+    return found
+
+
+def _contents(result: Any, margin: float | str) -> tuple[list[str], list[Panel]]:
+    if isinstance(result, Drift):
+        bins, notes = shown_bins(result, SHOWN_ROWS)
+        both = [Panel(partial(panel, bins=bins), len(bins)) for panel in (panels.shares, panels.terms)]
+        return [*headlines.of_drift(result), *notes], both
     if not result._sketches:
         raise ValueError("among so many groups, a single one keeps no distribution to plot")
-    ranking = ranking_of(result.groups, PLOTTED_GROUPS)
-    parts: list[tuple[str, Any]] = [("all", result), *((name_of(key, 28), part) for key, part in ranking.shown)]
-    has_labels = isinstance(result, Comparison) and result.delta_p is not None
-    panels = 3 if has_labels else 1 + (len(parts) > 1)
-    figure = figures.Figure(figsize=(5.4 * panels + 0.6, max(4, 1.6 + 0.24 * len(parts))), layout="constrained")
-    axes = figure.subplots(1, panels, squeeze=False)[0]
-    unit, last = unit_of(result.base), axes[-1]
+    slicing = Slicing(result, margin)
     if isinstance(result, Report):
-        name, value = "log loss", result.log_loss
-        _distribution(axes[0], result._sketches[0], value, result.quantiles, f"log loss of a sample ({unit})")
-        points = [(part.log_loss, part.stderr) for _, part in parts]
-    else:
-        name, value = "KL(a || b)", result.kl
-        _distribution(axes[0], result._sketches[0], value, result.kl_quantiles, f"{name} of a sample ({unit})")
-        points = [(part.kl, part.kl_stderr) for _, part in parts]
-    if isinstance(result, Comparison) and result.delta_p is not None:
-        _changes(axes[1], result._sketches[1], result.delta_p["quantiles"])
-        _intervals(last, parts, [(part.difference, part.interval[1] - part.difference) for _, part in parts], 0)
-        last.set_xlabel(f"log loss, b - a ({unit}), with 95% interval")
-        last.set_title("Difference (b is better to the left of 0)")
-    elif panels > 1:
-        _intervals(last, parts, points, value or math.nan)
-        last.set_xlabel(f"{name} ({unit}), with standard error")
-        last.set_title("By group")
-    if ranking.cut:
-        figure.supxlabel("; ".join(what_was_cut(ranking)), x=0.99, ha="right", fontsize="medium", color=GREY)
-    for each in axes:
-        each.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(f"{result.count:,} samples, mean {name} {value:.5g} {unit}", fontweight="bold")
-    if path is not None:
-        figure.savefig(path)
+        return headlines.of_report(result), _report(result, slicing)
+    return headlines.of_comparison(slicing), _comparison(result, slicing)
+
+
+def draw(result: Any, margin: float | str) -> Figure:
+    lines, found = _contents(result, margin)
+    title, *rest = (textwrap.fill(unmarked(line), HEADLINE_LETTERS) for line in lines)
+    heights = [0.2 + LINE_HEIGHT * "\n".join([title, *rest]).count("\n") + LINE_HEIGHT]
+    rows = [found[start : start + PANELS_IN_A_ROW] for start in range(0, len(found), PANELS_IN_A_ROW)]
+    heights += [max(panel.height for panel in row) for row in rows]
+    figure = Picture(figsize=(WIDTH, math.fsum(heights)), layout="constrained")
+    head, *strips = figure.subfigures(len(heights), height_ratios=heights)
+    first = head.text(0.01, 1 - 0.1 / heights[0], title, va="top", fontsize="large", fontweight="bold", **LITERAL)
+    below = {"xycoords": first, "xytext": (0, -5), "textcoords": "offset points", "va": "top", "linespacing": 1.5}
+    head.add_artist(Annotation("\n".join(rest), (0, 0), **below, **LITERAL))
+    for strip, row in zip(strips, rows, strict=True):
+        for axes, panel in zip(strip.subplots(1, len(row), squeeze=False)[0], row, strict=True):
+            panel.draw(axes)
     return figure
