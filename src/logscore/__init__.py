@@ -16,11 +16,13 @@ from logscore.measures import (
 )
 
 if TYPE_CHECKING:
-    from logscore.bulk import Comparer, Comparison, Evaluator, Report, compare, evaluate
+    from logscore.bulk import Comparer, Comparison, Drift, Evaluator, Report, compare, evaluate
+    from logscore.bulk.drift.api import drift
 
 __all__ = [
     "Comparer",
     "Comparison",
+    "Drift",
     "Evaluator",
     "Report",
     "__version__",
@@ -28,6 +30,7 @@ __all__ = [
     "binary_log_loss",
     "compare",
     "cross_entropy",
+    "drift",
     "entropy",
     "evaluate",
     "js_divergence",

@@ -1,0 +1,41 @@
+"""A bin with its two counts, and the labels of its edges."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from logscore._inputs.keys import key_text
+
+BINS, MOST_BINS = 20, 10_000
+LEAST_DIGITS = 4
+
+
+class Bin(NamedTuple):
+    bin: str
+    kind: Literal["range", "value", "category", "below", "above", "null"]
+    low: Any = None
+    high: Any = None
+    value: Any = None
+    count_a: int = 0
+    count_b: int = 0
+
+
+def null_bins(count_a: int, count_b: int) -> list[Bin]:
+    return [Bin("null", "null", count_a=count_a, count_b=count_b)] * bool(count_a or count_b)
+
+
+def label_of(value: Any, digits: int | None = None) -> str:
+    """The same for any type that can store the value."""
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, "auto")).replace("T", " ")
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return f"{value:.{digits}g}" if digits and isinstance(value, float) else key_text(value)
+
+
+def digits_for(edges: Iterable[Any]) -> int:
+    """The fewest that tell them apart."""
+    numbers = {edge for edge in edges if isinstance(edge, int | float)}
+    enough = (n for n in range(LEAST_DIGITS, 17) if len({float(label_of(x, n)) for x in numbers}) == len(numbers))
+    return next(enough, 17)
