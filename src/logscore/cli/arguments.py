@@ -28,8 +28,9 @@ EXAMPLES = {
         "preds/ --label click --pred p --fail-if 'count < 100' --json",
     ],
     "compare": [
-        "preds/ --label click --pred p_old --pred-b p_new \\\n      --by country --margin 0.1% --fail-if-worse --fail-if-group-worse",
-        "base.safetensors quantized.safetensors --kind logits \\\n      --fail-if 'kl > 0.05' --markdown",
+        "preds/ --label click --pred p_old --pred-b p_new \\\n"
+        "      --by country --margin 0.1% --fail-if-worse --fail-if-group-worse",
+        "base.safetensors quantized.safetensors --kind logits --fail-if 'kl > 0.05'",
     ],
     "drift": ["old/ new/ --column p --fail-if 'psi > 0.2' --plot drift.png"],
 }

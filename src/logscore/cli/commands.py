@@ -122,5 +122,7 @@ def compare(arguments: Namespace) -> int:
 
 def drift(arguments: Namespace) -> int:
     if len(arguments.data) != 2:
-        raise ValueError(f"give exactly two samples, not {len(arguments.data):,}; quote a glob so that it counts as one")
+        raise ValueError(
+            f"give exactly two samples, not {len(arguments.data):,}; quote a glob so that it counts as one"
+        )
     return _run(bulk.Drift, partial(bulk.drift, *arguments.data), arguments)

@@ -36,7 +36,9 @@ def condition(text: str) -> Condition:
     except ValueError:
         limit = math.nan
     if not parts or math.isnan(limit):
-        raise ArgumentTypeError(f"expected a figure, one of {' '.join(TESTS)} and a number, as in 'kl > 0.05', not {text!r}")
+        raise ArgumentTypeError(
+            f"expected a figure, one of {' '.join(TESTS)} and a number, as in 'kl > 0.05', not {text!r}"
+        )
     return Condition(parts[1], parts[2], limit, text.strip())
 
 

@@ -26,7 +26,7 @@ class Ranking(NamedTuple):
 class Result:
     inputs: dict[str, Any] | None = field(default=None, compare=False)
     _sketches: list[NDArray[Any]] = field(default_factory=list, compare=False)
-    _classes: int = field(default=0, compare=False)  # 2 if binary, and 0 if unknown
+    classes: int = field(default=0, compare=False)  # along the class axis, if there is one; decides what is shown
 
     def _checked(self, margin: float | str) -> float | str:
         if margin and getattr(self, "difference", None) is None:

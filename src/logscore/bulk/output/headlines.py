@@ -5,13 +5,13 @@ import math
 from logscore.bulk.output.drift import Drift
 from logscore.bulk.output.results import Comparison, Report
 from logscore.bulk.output.slicing import Slicing
-from logscore.bulk.output.words import amount, counted, number, quoted, some, span, unit_of
+from logscore.bulk.output.words import MARK, amount, counted, number, quoted, some, span, unit_of, unmarked
 
 VERDICTS = {
     "worse": "{b} is worse than {a}{beyond}",
-    "better": "{b} is better than {a}{beyond}",
-    "unclear": "no clear difference{beyond} between {a} and {b}",
-    "untested": "{b} cannot be tested against {a}",
+    "better": "{b} is better than {a}",
+    "unclear": "{b} is not clearly better than {a}, nor worse{beyond}",
+    "untested": "too little evidence to test {b} against {a}",
     None: "{b} against {a}, without labels",
 }
 ROOM = 100  # characters for a list of groups
@@ -32,7 +32,7 @@ def _beyond(margin: float | str) -> str:
 def _groups(slicing: Slicing, keys: list[object]) -> str:
     def word(key: object) -> str:
         pairs = zip(slicing.names, slicing.parts_of(key), strict=True)
-        return ", ".join(f"{quoted(name, 24)} {quoted(part, 40)}" for name, part in pairs)
+        return ", ".join(MARK + unmarked(f"{quoted(name, 24)}={quoted(part, 40)}") + MARK for name, part in pairs)
 
     return f"{len(keys):,} of {counted(len(slicing.result.groups), 'group')}: {some(keys, ROOM, word, '; ')}"
 

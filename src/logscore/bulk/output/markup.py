@@ -33,7 +33,7 @@ def _markdown(text: str) -> str:
 def _markdown_block(block: Block) -> str:
     if isinstance(block, Lines):
         first, *rest = map(_markdown, block.lines)
-        return "\\\n".join([f"**{first}**" if block.is_headline else first, *rest])
+        return "  \n".join([f"**{first}**" if block.is_headline else first, *rest])
     width = len(block.rows[0])
     rule = [":--" if place < block.left else "--:" for place in range(width)]
     rows = [block.header or [""] * width, rule, *block.rows]

@@ -98,7 +98,9 @@ def intervals(axes: Any, rows: list[tuple[str, float, float, float, str]], line:
         else:
             text = "undefined" if math.isnan(value) else f"{value:g}"
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            axes.text(1, place, text, color=RED, ha="right", va="center", bbox=box, transform=axes.get_yaxis_transform())
+            axes.text(
+                1, place, text, color=RED, ha="right", va="center", bbox=box, transform=axes.get_yaxis_transform()
+            )
     if math.isfinite(line):
         axes.axvline(line, color=GREY, linewidth=0.8, zorder=0)
     _name_rows(axes, [row[0] for row in rows])

@@ -71,7 +71,7 @@ def _title(slicing: Slicing) -> str:
 
 def _curve(axes: Any, slicing: Slicing, positions: Any) -> None:
     order = np.argsort(positions)[: np.isfinite(positions).sum()]
-    columns = slicing.columns | {"interval": (slicing.columns.get("interval_low"), slicing.columns.get("interval_high"))}
+    columns = {name: column.T for name, column in slicing.result.groups.columns().items()}
     arrays = (positions, *_estimate(slicing.measure, columns.__getitem__), slicing.are_among(slicing.worse))
     x, values, lows, highs, is_worse = (each[order] for each in arrays)
     panels.curve(axes, x, values, lows, highs, is_worse, _reference(slicing))
@@ -109,7 +109,7 @@ def _groups(slicing: Slicing) -> Panel:
 def _report(report: Report, slicing: Slicing) -> list[Panel]:
     found = list(map(_groups, slicing.with_margins()))
     if report.reliability and report.ece is not None:
-        diagram = partial(panels.reliability, bins=report.reliability, ece=report.ece, is_binary=report._classes == 2)
+        diagram = partial(panels.reliability, bins=report.reliability, ece=report.ece, is_binary=report.classes <= 2)
         found.append(Panel(diagram))
     name = f"log loss of a sample ({unit_of(report.base)})"
     losses = report._sketches[0], report.log_loss, report.quantiles
@@ -119,7 +119,9 @@ def _report(report: Report, slicing: Slicing) -> list[Panel]:
 def _comparison(result: Comparison, slicing: Slicing) -> list[Panel]:
     found = list(map(_groups, slicing.with_margins() or [slicing] * (result.delta_p is not None)))
     name = f"KL(a || b) of a sample ({unit_of(result.base)})"
-    found.append(Panel(lambda axes: panels.distribution(axes, result._sketches[0], result.kl, result.kl_quantiles, name)))
+    found.append(
+        Panel(lambda axes: panels.distribution(axes, result._sketches[0], result.kl, result.kl_quantiles, name))
+    )
     if result.delta_p is not None:
         found.append(Panel(partial(panels.changes, pairs=result._sketches[1], quantiles=result.delta_p["quantiles"])))
     return found

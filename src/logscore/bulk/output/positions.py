@@ -1,4 +1,4 @@
-"""Keys that have an order of their own: dates, durations and numbers, also where a text file or a folder spells them."""
+"""Keys that have an order of their own: dates, durations and numbers, also when they come as text."""
 
 import datetime
 import re

@@ -84,7 +84,9 @@ def _groups(slicing: Slicing, columns: dict[str, Cell]) -> Table:
 
 
 def _reliability(bins: list[dict[str, Any]]) -> Table:
-    rows = [[number(each["predicted"], "#.4g"), number(each["observed"], "#.4g"), f"{each['count']:,}"] for each in bins]
+    rows = [
+        [number(each["predicted"], "#.4g"), number(each["observed"], "#.4g"), f"{each['count']:,}"] for each in bins
+    ]
     return Table(["predicted", "observed", "samples"], rows, 0, folded="Reliability")
 
 
@@ -95,9 +97,9 @@ def _report(report: Report, slicing: Slicing) -> list[Block]:
         rows["  = uncertainty"] = number(report.uncertainty)
         rows["  - discrimination"] = number(report.discrimination)
         rows["  + miscalibration"] = number(report.miscalibration)
-    if report._classes > 2:
+    if report.classes > 2:
         rows["perplexity"] = number(report.perplexity)
-    if report._classes > VOCABULARY:
+    if report.classes > VOCABULARY:
         columns["perplexity"] = _figure("perplexity", "#.4g")
     else:
         rows["normalized entropy"] = number(report.normalized_entropy)
@@ -125,7 +127,7 @@ def _comparison(result: Comparison, slicing: Slicing) -> list[Block]:
             rows[f"log loss {side}"] = number(getattr(result, f"log_loss_{side}"))
             columns[f"log loss {side}"] = _figure(f"log_loss_{side}")
         rows["difference b - a"] = amount(result.difference, result.base, result.stderr)
-        if result._classes > 2:
+        if result.classes > 2:
             each = f"a {number(result.perplexity_a)}, b {number(result.perplexity_b)}"
             rows["perplexity"] = f"{each}, b / a {number(result.perplexity_ratio)}"
         rows["delta p"] = f"mean {number(result.delta_p['mean'], '+#.4g')}, RMS {number(result.delta_p['rms'], '#.4g')}"

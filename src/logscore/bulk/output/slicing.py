@@ -32,10 +32,6 @@ class Slicing:
         return list(self.result.groups)
 
     @cached_property
-    def columns(self) -> dict[str, NDArray[Any]]:
-        return dict(self.result.groups.columns())
-
-    @cached_property
     def findings(self) -> dict[Any, str]:
         return dict.fromkeys(self.untested, "untested") | dict.fromkeys(self.worse, "worse")
 
@@ -54,30 +50,25 @@ class Slicing:
     def name_of(self, key: Any, longest: int = LONGEST_NAME) -> str:
         return ", ".join(quoted(part, max(10, longest // len(self.names))) for part in self.parts_of(key))
 
-    def _in_own_order(self, places: list[int]) -> list[int] | None:
-        columns = [list(column) for column in zip(*(self.parts_of(self.keys[at]) for at in places), strict=True)]
+    def _in_own_order(self, parts: list[tuple[Any, Any]], all_fit: bool) -> list[tuple[Any, Any]] | None:
+        columns = [list(column) for column in zip(*(self.parts_of(key) for key, _ in parts), strict=True)]
         positions = list(map(positions_of, columns))
-        if all(each is None for each in positions):
+        if all(each is None for each in positions) or not (all_fit or self.series is not None):
             return None
         ranks = [list(map(quoted, keys)) if own is None else own for keys, own in zip(columns, positions, strict=True)]
-        return [places[at] for at in np.lexsort(ranks[::-1])]
+        return [parts[at] for at in np.lexsort(ranks[::-1])]
 
     def shown(self, room: int) -> tuple[list[tuple[Any, Any]], tuple[str, ...]]:
         """Keys and results: all the groups, or else the worst. Then a few phrases on those that were cut."""
-        counts, values, is_worse = self.columns["count"], self.columns[self.measure], self.are_among(self.worse)
-        all_fit = len(counts) <= room
-        badness = np.where(np.isnan(values), np.inf, values) if not all_fit else np.where(is_worse, values, 0)
-        order = np.lexsort((-counts, -badness, ~is_worse))
-        places, cut = order[:room].tolist(), order[room:]
-        if all_fit or self.series is not None:
-            places = self._in_own_order(places) or places
-        parts = [(self.keys[at], self.result.groups[self.keys[at]]) for at in places]
-        if all_fit:
+        ranking = self.result.groups.ranking(room)
+        worse_first = sorted(ranking.shown, key=lambda part: self.findings.get(part[0]) != "worse")
+        parts = self._in_own_order(ranking.shown, not ranking.cut) or worse_first
+        if not ranking.cut:
             return parts, ()
-        notes = [
-            f"the {room} worst groups are shown, and {len(cut):,} more are not",
-            f"those hold {counted(int(counts[cut].sum()), 'sample')}, and their highest "
-            f"{MEASURES[self.measure]} is {number(values[cut].max(), '#.4g')}",
-            *[f"b is clearly worse in {is_worse[cut].sum() or 'none'} of them"] * self.is_tested,
-        ]
-        return parts, tuple(notes)
+        cut_worse = len(set(self.worse).difference(key for key, _ in parts))
+        return parts, (
+            f"the {room} worst groups are shown, and {ranking.cut:,} more are not",
+            f"those hold {counted(ranking.cut_samples, 'sample')}, and their highest "
+            f"{MEASURES[self.measure]} is {number(ranking.cut_highest, '#.4g')}",
+            *[f"b is clearly worse in {cut_worse or 'none'} of them"] * self.is_tested,
+        )

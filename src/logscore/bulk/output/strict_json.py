@@ -11,6 +11,7 @@ from logscore.bulk.output.drift import Drift
 from logscore.bulk.output.results import Comparison
 from logscore.bulk.output.slicing import Slicing
 
+NOT_FIGURES = ("classes", "_sketches", "_evidence")
 OF_THE_WHOLE = ("names", "by_names")  # which a group would only repeat
 
 
@@ -46,7 +47,7 @@ def strict(value: Any) -> Any:
 
 def figures_of(result: Result, without: tuple[str, ...] = ()) -> dict[str, Any]:
     """Its own, with no groups."""
-    names = (own.name for own in fields(result) if not own.name.startswith("_") and own.name not in without)
+    names = (own.name for own in fields(result) if own.name not in NOT_FIGURES + without)
     return {name: {} if name == "groups" else strict(getattr(result, name)) for name in names}
 
 
@@ -71,5 +72,7 @@ def as_dict(result: Any, margin: float | str = 0) -> dict[str, Any]:
     plain |= figures_of(result) | {"groups": _groups(result, names)}
     if are_several:
         margins = {name: result.by(name) for name in result.by_names}
-        plain["by"] = {title: _groups(margins[name], _names(margins[name].groups)) for name, title in _names(margins).items()}
+        plain["by"] = {
+            title: _groups(margins[name], _names(margins[name].groups)) for name, title in _names(margins).items()
+        }
     return plain
