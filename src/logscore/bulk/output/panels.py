@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import dates, ticker
+from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from logscore.bulk.output.words import quoted, unmarked
@@ -14,7 +15,7 @@ Array = NDArray[Any]
 BARS = 50
 SHOWN_TAIL = 1e-4  # of the weight, at the small end, is folded into the first bar
 CURVE_POINTS = 2000  # more than a panel has pixels
-RARE = 0.05  # if most predicted rates are lower, they get logarithmic axes
+RARE = 0.1  # if most predicted rates are lower, they get logarithmic axes
 BLUE, GREY, RED, GREEN, ORANGE = "#2b6cb0", "#4a5568", "#c53030", "#2f855a", "#dd6b20"
 LITERAL = {"parse_math": False, "usetex": False}  # for all text that may hold a user's
 
@@ -94,7 +95,10 @@ def intervals(axes: Any, rows: list[tuple[str, float, float, float, str]], line:
     """A row is a name, a value, its interval's ends and a colour. What cannot be drawn is written."""
     for place, (_, value, low, high, colour) in enumerate(rows):
         if math.isfinite(value):
-            axes.plot([low, high], [place, place], "|-", [value], [place], "o", color=colour)
+            axes.plot(value, place, "o", color=colour)
+            # An untested group's interval is wide and says little, so it does not set the scale.
+            add = axes.add_artist if colour == GREY and place else axes.add_line
+            add(Line2D([low, high], [place, place], marker="|", color=colour))
         else:
             text = "undefined" if math.isnan(value) else f"{value:g}"
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}

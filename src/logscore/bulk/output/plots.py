@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Annotation
 
 from logscore.bulk.output import headlines, panels
@@ -21,8 +22,8 @@ from logscore.bulk.output.words import quoted, unit_of, unmarked
 
 PLOTTED_GROUPS = 20
 PANELS_IN_A_ROW = 2
-WIDTH, PANEL_HEIGHT, LINE_HEIGHT = 13, 3.4, 0.24  # inches
-HEADLINE_LETTERS = 115
+WIDTH, PANEL_HEIGHT, LINE_HEIGHT = 13, 3.8, 0.24  # inches
+TITLE_LETTERS, LINE_LETTERS = 85, 130
 AXIS_NAMES = {
     "difference": "log loss, b - a ({}), with 95% interval",
     "log_loss": "log loss ({}), with standard error",
@@ -142,13 +143,14 @@ def _contents(result: Any, margin: float | str) -> tuple[list[str], list[Panel]]
 
 def draw(result: Any, margin: float | str) -> Figure:
     lines, found = _contents(result, margin)
-    title, *rest = (textwrap.fill(unmarked(line), HEADLINE_LETTERS) for line in lines)
-    heights = [0.2 + LINE_HEIGHT * "\n".join([title, *rest]).count("\n") + LINE_HEIGHT]
+    title = textwrap.wrap(unmarked(lines[0]), TITLE_LETTERS)
+    rest = [piece for line in lines[1:] for piece in textwrap.wrap(unmarked(line), LINE_LETTERS)]
+    heights = [0.1 + LINE_HEIGHT * len(title + rest)]
     rows = [found[start : start + PANELS_IN_A_ROW] for start in range(0, len(found), PANELS_IN_A_ROW)]
     heights += [max(panel.height for panel in row) for row in rows]
-    figure = Picture(figsize=(WIDTH, math.fsum(heights)), layout="constrained")
+    figure = Picture(figsize=(WIDTH, math.fsum(heights)), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.08))
     head, *strips = figure.subfigures(len(heights), height_ratios=heights)
-    first = head.text(0.01, 1 - 0.1 / heights[0], title, va="top", fontsize="large", fontweight="bold", **LITERAL)
+    first = head.text(0.01, 1 - 0.1 / heights[0], "\n".join(title), va="top", fontsize="large", fontweight="bold", **LITERAL)
     below = {"xycoords": first, "xytext": (0, -5), "textcoords": "offset points", "va": "top", "linespacing": 1.5}
     head.add_artist(Annotation("\n".join(rest), (0, 0), **below, **LITERAL))
     for strip, row in zip(strips, rows, strict=True):
