@@ -21,7 +21,7 @@ class Sliced(Result):
         if len(set(found)) < len(found):
             raise BadInput(f"a column is named twice in {listing(names)}")
         if not found:
-            return replace(self, by_names=(), groups={})  # type: ignore[call-arg]
+            return replace(self, by_names=(), groups={})
         return self if found == self.by_names else self.groups.margin(found)  # type: ignore[no-any-return]
 
     def _by_name(self, wanted: object) -> str:

@@ -25,7 +25,7 @@ def names_of_paths(a: Any, b: Any) -> tuple[str, str] | None:
         return None
     texts = (re.sub(r"^[\w+]+://([^/]*@)?([^?]*).*", r"\2", os.fsdecode(path)) for path in (a, b))
     pairs = zip_longest(*(reversed(PurePath(text).parts) for text in texts), fillvalue=".")
-    return next((pair for pair in pairs if pair[0] != pair[1]), None)
+    return next(((first, second) for first, second in pairs if first != second), None)
 
 
 class Names:

@@ -92,8 +92,8 @@ class Plan:
     shift: bool
     witnesses: list[Witness]
     ignores_extra: bool
-    by_roles: list[str]  # in the order of the keys
     steps: list[Step] = field(default_factory=list)  # which check or leave out rows, once they are paired
+    by_roles: list[str] = field(default_factory=list)  # in the order of the keys
 
     def _class_axis(self, tensor: Tensor, role: str, sample_axes: int) -> int | None:
         ndim = len(tensor.shape)
@@ -197,8 +197,9 @@ class Plan:
             raise BadInput(Option("scheduler"), cause)
         else:
             parts = iter([Part(lead.source.name, partial(self._in_step, watch, threads))])
+        steps: list[Step] = [*self.steps, partial(_ending_with, self.by_roles)]
         for part in parts:
-            for step in [*self.steps, partial(_ending_with, self.by_roles)]:
+            for step in steps:
                 part = part._replace(read=partial(_through, step, part.read))
             yield part
 

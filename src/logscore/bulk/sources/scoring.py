@@ -143,7 +143,7 @@ def _plan(
     if options.names is None and len(models) == 2 and preds["pred_a"] == preds["pred_b"]:
         changed["names"] = names_of_paths(*data)
     by = list(filter(is_by, others))
-    return Plan(assignments, found | own, options.axis, shift, witnesses, bool(extra), by, steps), changed | {
+    return Plan(assignments, found | own, options.axis, shift, witnesses, bool(extra), steps, by), changed | {
         "axis": -1
     }
 

@@ -247,7 +247,7 @@ class Summary:
 
     def _shared(self) -> "Summary":
         """A snapshot that copies nothing unless this summary changes while a result still needs it."""
-        sharer = self._sharer and self._sharer()
+        sharer = self._sharer() if self._sharer else None
         if sharer is None:
             sharer = self.empty_like()
             sharer._totals, sharer._lock, self._sharer = self._totals, self._lock, weakref.ref(sharer)

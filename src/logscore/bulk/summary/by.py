@@ -87,7 +87,7 @@ class _Combination(KeyCache):
         super().__init__()
         self._digits, self._dtype = digits, np.dtype(np.uint32 if count <= 2**31 else np.uint64)
 
-    def __getitem__(self, cut: tuple[Any, ...]) -> Array:
+    def __getitem__(self, cut: tuple[Any, ...]) -> Any:
         """The sums may wrap round on the way, but the result fits."""
         (first, *others), modulus = self._digits, 256**self._dtype.itemsize
         total, least = first.codes[cut].astype(self._dtype, order="C"), first.values.start

@@ -53,7 +53,7 @@ class Evidence:
     def __init__(self, figures: dict[str, Any], nats: float) -> None:
         difference, kl = figures["estimates"]["difference"], figures["estimates"]["kl"]
         count, concentration = np.float64(figures["count"]), figures["concentration"]
-        self.mean = np.float64(difference.mean)
+        self.mean: Any = np.float64(difference.mean)
         self.stderr = np.float64(figures.get("difference.stderr", difference.stderr))
         self._nats, self._loss_a = nats, figures["estimates"]["log_loss_a"].mean
         self._freedom = figures.get("units", figures["count"]) - 1

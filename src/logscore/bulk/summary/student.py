@@ -54,7 +54,7 @@ def critical_values(freedoms: Any) -> Any:
 def tails(ratios: NDArray[Any], freedoms: NDArray[Any]) -> NDArray[Any]:
     """P(t > ratio) for ratios of 0 or more, to 0.1% of itself down to 1e-12."""
     normal = np.sqrt((freedoms - 0.5) * np.log1p(np.square(ratios) / freedoms))
-    found = np.fromiter(map(math.erfc, (normal / math.sqrt(2)).tolist()), float, len(ratios)) / 2
+    found: NDArray[Any] = np.fromiter(map(math.erfc, (normal / math.sqrt(2)).tolist()), float, len(ratios)) / 2
     for freedom in np.unique(freedoms[(freedoms > 0) & (freedoms < MANY)]).tolist():
         own = freedoms == freedom
         found[own] = (1 - _coverage(np.arctan(ratios[own] / math.sqrt(freedom)), freedom, np)) / 2
