@@ -1,4 +1,4 @@
-"""Compiles each .pyx file once, and the kernels once for each instruction set and precision."""
+"""Compiles each .pyx file once, the tally once for each instruction set, and the kernels for each precision too."""
 
 import os
 import shutil
@@ -15,6 +15,7 @@ from setuptools.errors import CompileError, LinkError, PlatformError
 
 SOURCE = Path("src")
 KERNELS = SOURCE / "logscore/_kernels"
+TALLY = SOURCE / "logscore/bulk/summary/tally_parts"
 GENERATED = Path("build/generated")
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mtune=haswell"]
@@ -44,27 +45,34 @@ IS_GCC = "#ifdef __clang__\n#error only a probe: this is not gcc\n#endif\nint pr
 HOMEBREW_LIBOMP = ("/opt/homebrew/opt/libomp", "/usr/local/opt/libomp")
 
 
-def kernel_extension(isa: str, precision: str) -> Extension:
-    source = GENERATED / f"{isa}_{precision}.pyx"
-    text = f'include "math/{precision}.pxi"\ninclude "kernel.pxi"\n'
+def isa_extension(name: str, isa: str, *includes: str) -> Extension:
+    source = GENERATED / f"{name.rpartition('.')[2]}.pyx"
+    text = "".join(f'include "{each}"\n' for each in includes)
     if not source.exists() or source.read_text() != text:
         source.write_text(text)
-    return Extension(
-        f"logscore._kernels.{source.stem}",
-        [str(source)],
-        include_dirs=[str(KERNELS)],
-        depends=[str(KERNELS / "shims.h")],
-        extra_compile_args=ISA_FLAGS[isa] + KERNEL_FLAGS,
-    )
+    return extension(name, source, ISA_FLAGS[isa] + KERNEL_FLAGS)
+
+
+def isa_extensions(isa: str) -> list[Extension]:
+    kernels = [
+        isa_extension(f"logscore._kernels.{isa}_{precision}", isa, f"math/{precision}.pxi", "kernel.pxi")
+        for precision in ("float32", "float64")
+    ]
+    return [*kernels, isa_extension(f"logscore.bulk.summary.tally_{isa}", isa, "tally.pxi")]
 
 
 def plain_extension(source: Path) -> Extension:
+    return extension(".".join(source.relative_to(SOURCE).with_suffix("").parts), source, [])
+
+
+def extension(name: str, source: Path, flags: list[str]) -> Extension:
     return Extension(
-        ".".join(source.relative_to(SOURCE).with_suffix("").parts),
+        name,
         [str(source)],
         include_dirs=[str(KERNELS), numpy.get_include()],
         depends=[str(KERNELS / "shims.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=flags,
     )
 
 
@@ -113,9 +121,9 @@ class BuildKernels(build_ext):
             self.use_clang_cl()
         openmp, link_flags = self.openmp_flags()
         flags = FLAGS + openmp + (GCC_FLAGS if self.accepts(IS_GCC, []) else CLANG_FLAGS)
-        for extension in self.extensions:
-            extension.extra_compile_args = self.spelled(flags + extension.extra_compile_args)
-            extension.extra_link_args = link_flags
+        for each in self.extensions:
+            each.extra_compile_args = self.spelled(flags + each.extra_compile_args)
+            each.extra_link_args = link_flags
         self.parallel = self.parallel or min(os.cpu_count() or 1, len(self.extensions))
         super().build_extensions()
 
@@ -125,11 +133,11 @@ def extensions() -> list[Extension]:
     isas = os.environ.get("LOGSCORE_BUILD_ISAS", "").split() or (list(ISA_FLAGS) if IS_X86 else ["baseline"])
     return cythonize(
         [
-            *(kernel_extension(isa, precision) for isa in isas for precision in ("float32", "float64")),
+            *(each for isa in isas for each in isa_extensions(isa)),
             *map(plain_extension, sorted(SOURCE.rglob("*.pyx"))),
         ],
         build_dir="build",
-        include_path=["src", str(KERNELS)],
+        include_path=["src", str(KERNELS), str(TALLY)],
         compiler_directives={"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True},
         nthreads=min(os.cpu_count() or 1, 8),
     )

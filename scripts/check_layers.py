@@ -76,7 +76,11 @@ def undeclared_needs(module: Path) -> Iterator[str]:
 
 def main() -> int:
     faults = list(upward_imports())
-    for module in [KERNELS / "kernel.pxi", *sorted(PACKAGE.rglob("*.pyx"))]:
+    for module in [
+        KERNELS / "kernel.pxi",
+        PACKAGE / "bulk/summary/tally_parts/tally.pxi",
+        *sorted(PACKAGE.rglob("*.pyx")),
+    ]:
         faults += undeclared_needs(module)
     print("\n".join(faults) or "Cython's imports and includes point one way.")
     return int(bool(faults))

@@ -54,8 +54,7 @@ def test_a_new_figure(grouped, monkeypatch):
     y, p = clicks(100_000)
     high, by = ls.log_loss(y, p, reduction="none") > 1, np.arange(len(y)) % 3 if grouped else None
     older = pickle.dumps(ls.Evaluator().update(y, p, by=by))
-    for module in (totals, evaluator):
-        monkeypatch.setattr(module, "ACCUMULATORS", [*module.ACCUMULATORS, HighLosses])
+    monkeypatch.setattr(totals, "ACCUMULATORS", [*totals.ACCUMULATORS, HighLosses])
     monkeypatch.setattr(evaluator, "Report", Report)
     running = pickle.loads(pickle.dumps(ls.Evaluator().update(y, p, by=by))).merge(ls.Evaluator().update(y, p, by=by))
     assert running.result().to_dict()["high_losses"] == pytest.approx(high.mean())

@@ -1,11 +1,13 @@
 """A figure that is finite is found, however large or small the sums on the way to it."""
 
+import math
 import pickle
 
 import mpmath
 import numpy as np
 import pytest
 from pytest import approx
+from summaries import stderr
 
 import logscore as ls
 
@@ -63,3 +65,34 @@ def test_a_comparison_with_huge_losses_on_both_sides(clustered):
     result = ls.compare(np.zeros(100), a, b, kind="logits", cluster=clusters)
     assert (result.difference, result.stderr) == mean_and_error(b - a, np.ones(100), clusters)
     assert result.log_loss_b == approx(LARGEST * 0.77, rel=1e-12)
+
+
+STEPS = np.arange(120_000)
+NOISE = np.random.default_rng(0).normal(size=len(STEPS))
+
+
+@pytest.mark.parametrize("weights", [None, 1 + STEPS % 5, 1e-20 * (1 + STEPS % 5), np.exp(3 * NOISE[::-1])])
+@pytest.mark.parametrize(
+    "losses",
+    [
+        1e6 + 1e-3 * NOISE,
+        100 + STEPS * 1e-7,
+        np.full(len(STEPS), 0.1),
+        np.where(STEPS < 9000, 1e9 + NOISE, 50 + NOISE),
+        np.where(STEPS < 9000, 50 + NOISE, 1e9 + NOISE),
+    ],
+    ids=["steady", "rising", "constant", "falls", "leaps"],
+)
+def test_groups_keep_their_digits_whatever_came_first(losses, weights):
+    by = np.where(STEPS > 100_000, STEPS % 9, STEPS % 3)
+    report = ls.evaluate(np.zeros(len(STEPS)), losses, kind="logits", by=by, sample_weight=weights)
+    for key in (0, 8):
+        x = ls.log_loss(np.zeros(len(STEPS)), losses, kind="logits", reduction="none")[by == key]
+        w = np.ones(len(x)) if weights is None else weights[by == key]
+        mean = math.fsum(w * x) / math.fsum(w)
+        assert report.groups[key].log_loss == pytest.approx(mean, rel=1e-14)
+        # Each deviation is taken from a rounded mean.
+        expected = stderr(x - x[0], w)
+        assert report.groups[key].stderr == pytest.approx(
+            expected, rel=1e-12, abs=1e-15 * mean * math.hypot(*w / w.sum())
+        )

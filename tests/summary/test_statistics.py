@@ -42,7 +42,7 @@ def test_token_report_and_comparison(classes, weighted):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("groups", [1, 40, 1024, 3000, 9000])
+@pytest.mark.parametrize("groups", [1, 40, 3000, 30_000])
 def test_groups_and_clusters_that_span_them(groups, weighted):
     count = 70_000
     (y, p), w, rng = clicks(count), some_weights(count, weighted), np.random.default_rng(3)
@@ -59,8 +59,8 @@ def test_groups_and_clusters_that_span_them(groups, weighted):
     check_comparison(result, y, a, b, w, clusters=users)
     assert list(report.groups) == list(result.groups) == np.unique(by if w is None else by[w > 0]).tolist()
     for key in list(report.groups)[:: max(1, groups // 6)]:
-        check_report(report.groups[key], y, a, w, by == key, binary=True, detailed=groups <= 1024)
-        check_comparison(result.groups[key], y, a, b, w, by == key, users, groups <= 1024, is_large=groups == 1)
+        check_report(report.groups[key], y, a, w, by == key, binary=True, detailed=groups <= 9000)
+        check_comparison(result.groups[key], y, a, b, w, by == key, users, groups <= 9000, is_large=groups == 1)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -79,7 +79,7 @@ def test_groups_over_many_batches_in_any_order(groups, order, weighted):
     report, rows = running.result(), np.stack([np.zeros(count), z], -1)
     check_report(report, y, rows, w, binary=True)
     for key in (0, groups - 1):
-        check_report(report.groups[key], y, rows, w, by == key, binary=True, detailed=groups <= 1024)
+        check_report(report.groups[key], y, rows, w, by == key, binary=True, detailed=groups <= 9000)
 
 
 def test_a_large_group_among_many_is_summed_without_drift():

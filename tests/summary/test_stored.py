@@ -21,6 +21,20 @@ def from_0_1_0(name):
     return pickle.loads(lzma.decompress((STORED / "more-0.1.0.pickle.xz").read_bytes()))[name]
 
 
+def without_calibration(summary):
+    """Which 0.1.0 never gathered."""
+    summary._totals.accumulators.pop("calibration", None)
+    return summary
+
+
+def as_in_0_1_0(name):
+    if name != "many groups":
+        return without_calibration(feed(empty(name), name, FIRST))
+    # It had no details of a group among more than 1,024.
+    pooled = {"sketches": True, "worst": True}
+    return without_calibration(loaded(name, lambda _, gathered: gathered["moments"].update(pooled=pooled)))
+
+
 def feed_three(summaries, rows):
     logits = np.sin(rows[:, None] * [1.0, 2.3, 4.1])
     options = {"by": np.array(["fr", "jp", None])[rows % 3], "ids": rows * 7, "sample_weight": 1 + rows % 4}
@@ -36,13 +50,13 @@ def test_three_summaries_of_0_1_0_go_on_where_they_stopped():
     fresh = [ls.Evaluator(worst=2), ls.Evaluator(kind="logits", worst=2), ls.Comparer(kind="logits", base=2, worst=2)]
     later = np.arange(24, 60)
     for old, new in zip(feed_three(stored, later), feed_three(feed_three(fresh, np.arange(24)), later), strict=True):
-        assert_same(old.result(), new.result())
+        assert_same(old.result(), without_calibration(new).result())
 
 
 @cases
 @pytest.mark.parametrize("in_blocks", [False, True])
 def test_a_summary_of_0_1_0_opens_whole_and_goes_on(name, in_blocks, monkeypatch):
-    old, new = from_0_1_0(name), feed(empty(name), name, FIRST)
+    old, new = from_0_1_0(name), as_in_0_1_0(name)
     assert (old.options, old.seen) == (new.options, new.seen)
     assert_same(old.result(), new.result())
     if in_blocks:
@@ -60,7 +74,7 @@ def test_a_summary_of_0_1_0_merges_with_a_new_one(name):
             from_0_1_0(name).merge(later)
         assert from_0_1_0(name).merge(from_0_1_0(name)).result().clusters == from_0_1_0(name).result().clusters
     else:
-        assert_same(from_0_1_0(name).merge(later).result(), feed(empty(name), name, FIRST).merge(later).result())
+        assert_same(from_0_1_0(name).merge(later).result(), as_in_0_1_0(name).merge(later).result())
 
 
 def test_an_empty_summary_of_0_1_0():
@@ -93,8 +107,10 @@ def test_a_newer_format_is_refused():
     [
         ("placed", lambda _, gathered: gathered["moments"]["columns"].pop("log_loss.second")),
         ("placed", lambda _, gathered: gathered["moments"]["columns"].update(count=np.ones(2))),
-        ("placed", lambda _, gathered: gathered["moments"]["details"][0]["sketches"].update(log_loss=np.ones((3, 1)))),
-        ("placed", lambda _, gathered: gathered["moments"]["details"].append({})),
+        ("placed", lambda _, gathered: gathered["moments"]["sketches"]["cell"].fill(1 << 20)),
+        ("placed", lambda _, gathered: gathered["moments"]["worst"]["group"].fill(1)),
+        ("placed", lambda _, gathered: gathered["calibration"]["bins"]["group"].fill(-1)),
+        ("placed", lambda _, gathered: gathered["calibration"].update(hits={"wrong": [1, 2], "right": [1, 2]})),
         ("placed", lambda _, gathered: gathered.pop("moments")),
         ("labels", lambda state, _: state["totals"]["groups"].pop()),
         ("labels", lambda _, gathered: gathered["label_counts"]["slot"].fill(3)),

@@ -5,6 +5,7 @@
 cdef Formula LOG_LOSS = formula_named("log_loss")
 cdef Formula BINARY_LOG_LOSS = formula_named("binary_log_loss")
 cdef Formula CROSS_ENTROPY = formula_named("cross_entropy")
+cdef Formula EVALUATION = formula_named("evaluation")  # reads labels as log_loss does
 
 
 cdef Call new_call(Job* job):

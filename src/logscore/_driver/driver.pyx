@@ -63,7 +63,8 @@ cdef class Measure:
         ignore_index=None, eps=None, check=True, out=None, threads=None
     ):
         """The public measures pass every option by position, which saves a tenth of a small call."""
-        cdef bint is_log_loss = self.formula.row == LOG_LOSS.row, takes_labels = self.formula.takes_labels
+        cdef bint is_log_loss = self.formula.row in (LOG_LOSS.row, EVALUATION.row)
+        cdef bint takes_labels = self.formula.takes_labels
         cdef bint both_are_rows = self.formula.reads_rows and not takes_labels
         cdef Job job
         cdef Call call = new_call(&job)

@@ -33,10 +33,16 @@ cdef struct Formula:
     bint has_by_products
 
 cdef enum:
+    # The by-products of two models' rows.
     SAME_TOP  # 1 where both rows put the same class first
     P_LOG_TOTAL  # logsumexp of logits, to a few units in the last place of 1 or of itself; NaN where not known
     Q_LOG_TOTAL
     BY_PRODUCTS
+
+cdef enum:
+    # The by-products of one model's rows.
+    TOP_CLASS
+    CONFIDENCE  # its probability, to about 1e-5 in float32; NaN where not known
 
 cdef enum Kind:
     PROBS

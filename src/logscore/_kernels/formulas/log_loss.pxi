@@ -56,8 +56,8 @@ cdef void label_loss_from_logits(Window* window) noexcept nogil:
         window.flaws[i] = flaw_in_logits(window.sums[OTHERS][i], top[i])
         lead[i] = top[i] - pivot[i]
         window.pending[i] = lead[i] > HALF * EXP_RANGE
+    memcpy(pivot, top, count * sizeof(real))
     if any_pending(window):
-        memcpy(pivot, top, count * sizeof(real))
         find_log_shares(window, SIDE_PASS, shares)
         for i in range(count):
             window.values[i] = pick(window.pending[i], lead[i] + shares[i], window.values[i])
@@ -77,10 +77,9 @@ cdef void label_loss_from_weights(Window* window) noexcept nogil:
         window.values[i] = pick(pivot >= TINY, window.values[i], pick(pivot == ZERO, INF, UNSETTLED))
 
 
-cdef void label_log_loss(Window* window) noexcept nogil:
+cdef void uncapped_label_loss(Window* window) noexcept nogil:
     cdef const Job* job = window.job
     cdef Py_ssize_t count = whole_lanes(window.count), i
-    cdef real cap = loss_cap(job)
     load_labelled(window, window.rows.pivot)
     if is_trusted(job, &job.q):
         for i in range(count):
@@ -90,9 +89,18 @@ cdef void label_log_loss(Window* window) noexcept nogil:
         label_loss_from_logits(window)
     else:
         label_loss_from_weights(window)
-    if job.eps > 0:
-        for i in range(count):
-            window.values[i] = at_most(window.values[i], cap)
+
+
+cdef inline void cap_losses(Window* window) noexcept nogil:
+    cdef real cap = loss_cap(window.job)
+    cdef Py_ssize_t i
+    for i in range(whole_lanes(window.count) if window.job.eps > 0 else 0):
+        window.values[i] = at_most(window.values[i], cap)
+
+
+cdef void label_log_loss(Window* window) noexcept nogil:
+    uncapped_label_loss(window)
+    cap_losses(window)
 
 
 cdef double careful_log_loss(const Job* job, Py_ssize_t sample, int32_t code) noexcept nogil:

@@ -1,6 +1,6 @@
 # The table of formulas. The driver finds a row by its name, and the engine calls that row's forms.
-# Needs samples, careful, log_loss, log_loss_total, cross_entropy, entropy, kl, js, comparison, binary, binary_total,
-# binary_kl, normal, clipped.
+# Needs samples, careful, log_loss, log_loss_total, cross_entropy, entropy, kl, js, comparison, evaluation, binary,
+# binary_total, binary_kl, normal, clipped.
 from libc.string cimport strcmp
 
 cdef enum:
@@ -60,6 +60,9 @@ add_formula("js_divergence", ROWS, js_divergence, careful_js)
 
 include "comparison.pxi"
 add_formula("comparison", ROWS | BY_PRODUCTS_TOO, compare_rows, careful_kl)
+
+include "evaluation.pxi"
+add_formula("evaluation", ROWS | LABELS | BY_PRODUCTS_TOO, evaluate_rows, careful_log_loss)
 
 include "binary.pxi"
 include "binary_total.pxi"

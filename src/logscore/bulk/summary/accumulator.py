@@ -51,11 +51,20 @@ class Layout(NamedTuple):
     worst: int
 
 
+class Forecast(NamedTuple):
+    """One model's probabilities that something happens, and whether it did."""
+
+    predicted: Array
+    observed: Array
+    are_logits: bool
+
+
 class Scores(NamedTuple):
     """Flat per-sample values of one block."""
 
     values: dict[str, Any]  # by the names of the layout's roles
-    fused: tuple[float, float, bool] | None = None  # eps, unit and check, if the tally is to find the loss itself
+    fused: tuple[float, float, bool] | None = None  # eps, unit and check, if the tally may find the loss itself
+    forecast: Forecast | None = None
 
 
 @dataclass
@@ -139,3 +148,15 @@ def stored_column(values: Any, length: int, dtype: DTypeLike = np.float64, below
     if below is not None and length and not 0 <= column.min() <= column.max() < below:
         raise ValueError(f"an index is not below {below}")
     return column.astype(dtype, copy=False)
+
+
+def named_fields(records: Array) -> dict[str, Array]:
+    return {name: records[name].copy() for name in records.dtype.names or ()}
+
+
+def stored_records(fields: dict[str, Any], dtype: Any) -> Array:
+    """Undoes `named_fields`, with the checks of `stored_column`."""
+    records = np.empty(len(fields[dtype.names[0]]), dtype)
+    for name in dtype.names:
+        records[name] = stored_column(fields[name], len(records), dtype[name])
+    return records

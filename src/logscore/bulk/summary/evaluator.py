@@ -1,21 +1,25 @@
 """The running summary of one model's predictions."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from logscore._docstrings import with_shared_parameters
+from logscore._errors import BadSample
 from logscore.bulk.output.results import Report
-from logscore.bulk.summary.accumulator import Form, Scores
-from logscore.bulk.summary.base import LARGEST_BLOCK, SERIAL_SAMPLES, Summary
+from logscore.bulk.summary.accumulator import Forecast, Form, Scores
+from logscore.bulk.summary.base import LARGEST_BLOCK, SERIAL_SAMPLES, Summary, scratch
 from logscore.bulk.summary.batch import Batch, Block, computable
 from logscore.bulk.summary.by import split_by
-from logscore.bulk.summary.moments import Moments
+from logscore.bulk.summary.forecasts import of_top_class, of_two_classes
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.statistics import Reading, result_from
 from logscore.bulk.summary.tally import Role
-from logscore.bulk.summary.totals import ACCUMULATORS
+from logscore.measures import binary_log_loss
 
 LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
 
@@ -78,42 +82,84 @@ class Evaluator(Summary):
         return {"log_loss": LOSS, "observed": Role.ZERO_OR_ONE, "predicted": predicted}
 
     def _scores_in_tally(self, batch: Batch, per_sample: bool) -> bool:
-        """Then no other accumulator could see the losses."""
-        if batch.count < SERIAL_SAMPLES or batch.classes or batch.by or batch.cluster or per_sample:
-            return False
-        layout = self._layout(Form(0, labelled=True, grouped=False, clustered=False))
-        return self.options.kind != "counts" and [kind for kind in ACCUMULATORS if kind.applies(layout)] == [Moments]
+        """A binary loss costs less than storing it, unless something besides the tally will read it."""
+        is_wanted = per_sample or batch.cluster or self.options.multilabel
+        return batch.count >= SERIAL_SAMPLES and not (batch.classes or is_wanted or self.options.kind == "counts")
 
     def _block_size(self, batch: Batch, per_sample: bool) -> int:
-        keeps_all = batch.weights is None and batch.ignored is None
-        if self._scores_in_tally(batch, per_sample):  # nothing is stored for a sample, unless some are left out
-            return LARGEST_BLOCK * (4 if keeps_all else 1)
+        if self._scores_in_tally(batch, per_sample):  # a sample then takes memory only for its group, or to be left out
+            return LARGEST_BLOCK * (4 if batch.weights is None and batch.ignored is None and not batch.by else 1)
         return super()._block_size(batch, per_sample)
 
     def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
-        options = self.options
-        binary = {} if batch.classes else {"observed": block.y, "predicted": computable(block.preds[0])}
-        if block.kept is None and self._scores_in_tally(batch, per_sample):
-            return Scores({"log_loss": None} | binary, fused=(options.eps or 0, 1 / options.nats, options.check))
-        return Scores({"log_loss": self._losses("a", batch, block, block.preds[0])} | binary)
+        options, pred = self.options, block.preds[0]
+        if batch.classes > 2:
+            losses = scratch("a", math.prod(block.shape))
+            forecast = of_top_class(batch, block, losses)
+            losses = self._losses("a", batch, block, pred) if batch.y_is_rows else losses
+            return Scores({"log_loss": losses}, None, forecast)
+        if batch.classes:
+            return Scores({"log_loss": self._losses("a", batch, block, pred)}, None, of_two_classes(batch, block))
+        assert block.y is not None
+        forecast = Forecast(computable(pred), block.y, options.kind == "logits")
+        values = {"observed": forecast.observed, "predicted": forecast.predicted}
+        if block.kept is not None or not self._scores_in_tally(batch, per_sample):
+            return Scores({"log_loss": self._losses("a", batch, block, pred)} | values, None, forecast)
+        if self._totals and not self._is_disposable and math.prod(block.shape) == batch.count:
+            # A bad sample would spoil the tally, so they are checked first.
+            binary_log_loss(block.y, pred, reduction="sum", **options.scoring(None))
+        on_demand = _OnDemand(values, batch, partial(self._losses, "a", batch, block, pred))
+        return Scores(on_demand, (options.eps or 0, 1 / options.nats, options.check), forecast)
+
+
+class _OnDemand(dict[str, Any]):
+    """Per-sample values, where the losses are stored only if they are asked for."""
+
+    def __init__(self, values: dict[str, Any], batch: Batch, score: Callable[[], Any]) -> None:
+        super().__init__(values)
+        self._batch, self._score = batch, score
+
+    def __missing__(self, name: str) -> Any:
+        try:
+            return self.setdefault(name, self._score())
+        except BadSample as bad:
+            self._batch.refuse(bad)
 
 
 def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:
     estimates = figures["estimates"]
-    loss, entropy, calibration = estimates["log_loss"], figures.get("label_entropy"), None
+    loss, entropy, calibration = estimates["log_loss"], figures.get("label_entropy"), figures.get("calibration")
     if "observed" in estimates:
-        observed = np.float64(estimates["observed"].mean)
-        entropy = -observed * np.log(observed) - (1 - observed) * np.log1p(-observed)
-        calibration = estimates["predicted"].mean / np.where(observed, observed, np.nan)
+        observed = estimates["observed"].mean
+        rare = np.minimum(observed, 1 - observed)
+        entropy = 0 - rare * np.log(rare + 5e-324) - (1 - rare) * np.log1p(-rare)  # 0 log 0 is 0
+        calibration = _ratio(estimates["predicted"].mean, observed)
     nats = loss.mean * options.nats
-    return {
+    found = {
         "log_loss": loss.mean,
         "stderr": figures.get("log_loss.stderr", loss.stderr),
         "perplexity": np.exp(nats),
-        "normalized_entropy": None if entropy is None else nats / np.where(entropy, entropy, np.nan),
+        "normalized_entropy": None if entropy is None else _ratio(nats, entropy),
         "calibration": calibration,
         "impossible": np.int64(loss.infinite),
     }
+    if "recalibrated" not in figures or entropy is None:
+        return found
+    # Leaving the predictions alone and predicting the mean are recalibrations too.
+    uncertainty = entropy / options.nats
+    least = np.minimum(np.minimum(figures["recalibrated"] / options.nats, uncertainty), loss.mean)
+    return found | {
+        "uncertainty": uncertainty,
+        "discrimination": uncertainty - least,
+        "miscalibration": loss.mean - least,
+    }
+
+
+def _ratio(numerator: Any, denominator: Any) -> Any:
+    """NaN where the denominator is 0."""
+    return numerator / (
+        np.where(denominator, denominator, np.nan) if isinstance(denominator, np.ndarray) else denominator or np.nan
+    )
 
 
 def _report(options: Options, figures: dict[str, Any]) -> Report:

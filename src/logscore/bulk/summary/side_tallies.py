@@ -80,7 +80,7 @@ class WeightedSquares(_SideTally):
     name = "weighted_squares"
 
     def __init__(self, layout: Layout) -> None:
-        super().__init__(layout, {"difference": Role.SQUARED})
+        super().__init__(layout, {"difference": Role.SQUARED | Role.SPREAD})
 
     @classmethod
     def applies(cls, layout: Layout) -> bool:

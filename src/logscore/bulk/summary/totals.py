@@ -7,6 +7,7 @@ import numpy as np
 
 from logscore.bulk.summary.accumulator import Accumulator, Layout, Placement, Scored, Scores
 from logscore.bulk.summary.batch import Batch, Block
+from logscore.bulk.summary.calibration import Calibration
 from logscore.bulk.summary.clusters import Clusters
 from logscore.bulk.summary.keys import Groups
 from logscore.bulk.summary.label_counts import LabelCounts
@@ -15,7 +16,15 @@ from logscore.bulk.summary.named_classes import NamedClasses
 from logscore.bulk.summary.side_tallies import HardLabels, RowErrors, WeightedSquares
 
 # Those that can refuse a block come first. Clusters and a fused loss, which are the two, never meet.
-ACCUMULATORS: list[type[Accumulator]] = [Clusters, Moments, LabelCounts, RowErrors, WeightedSquares, HardLabels]
+ACCUMULATORS: list[type[Accumulator]] = [
+    Clusters,
+    Moments,
+    Calibration,
+    LabelCounts,
+    RowErrors,
+    WeightedSquares,
+    HardLabels,
+]
 
 
 class Totals:

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from logscore.bulk.summary import moments
 from logscore.bulk.summary.accumulator import Form
 from logscore.bulk.summary.clusters import CLUSTERED
 from logscore.bulk.summary.keys import SUM_SCALE, unpaired
+from logscore.bulk.summary.tally import ENTRY, SAMPLE, cells_of
 
 
 class _Record:
@@ -43,6 +46,18 @@ def _keyed_sums(record: _Record, names: list[str]) -> tuple[Any, dict[str, Any]]
     return keys, {"weight": weights} | {name: each * SUM_SCALE for name, each in zip(names, sums, strict=True)}
 
 
+def _contents(rows: Any, details: list[Any]) -> moments.Contents:
+    """Each group, or else all together, had its sketches as (value, weight) pairs, and its worst samples."""
+    entries, samples = [], []
+    for group, (sketches, worst) in enumerate(details):
+        for number, (values, weights) in enumerate(pairs.T for pairs in sketches):
+            entries.append(np.rec.fromarrays([np.full(len(values), group), cells_of(values, number), weights], ENTRY))
+        fields = [worst[name] for name in SAMPLE.names[1:]]
+        samples.append(np.rec.fromarrays([np.full(len(worst), group), *fields], SAMPLE))
+    is_pooled = len(details) < len(rows)
+    return moments.Contents(rows, np.concatenate(entries), np.concatenate(samples), (is_pooled, is_pooled))
+
+
 def migrated(state: tuple[_Record, _Record | None], roles: Callable[[str, Form], dict[str, int]]) -> dict[str, Any]:
     """`roles` names the tally's values, for a kind of prediction and a form."""
     options, totals = state[0].state, state[1]
@@ -59,7 +74,7 @@ def _totals(record: _Record, roles: dict[str, int]) -> dict[str, Any]:
     keys, counts = _keyed_sums(old["classes"], [])
     label_counts = dict(zip(("group", "slot"), unpaired(keys), strict=True)) | counts
     accumulators = {
-        "moments": moments.state_of(roles, rows, details) | {"ids": old["ids"], "weighted": old["weighted"]},
+        "moments": moments.state_of(roles, _contents(rows, details)) | {"ids": old["ids"], "weighted": old["weighted"]},
         "label_counts": label_counts,
         "hard_labels": {"are_hard": True},  # not recorded; if they were soft, an interval errs on the wide side
     }

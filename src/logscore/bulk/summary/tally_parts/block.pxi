@@ -1,47 +1,49 @@
 # A block of samples on its way into a tally, and the vector loops that add those of one group.
-# Needs columns, moments, sketch, worst, scoring.
+# Needs columns, moments, histogram, sketch, worst, scoring.
 
 cdef enum:
     LEAST_TASK = 8192
-    MOST_TASK = 8 * LEAST_TASK
-    MOST_SCATTERED = 8192  # codes; more would leave each too few samples in a task
-    MOST_DETAILED = 1024
-    MOST_SKETCHES = 2
+    MOST_TASK = 32 * LEAST_TASK
+    MOST_SCATTERED = 16384  # codes, and groups with details of their own; more would each have too few samples
     MOST_SHARDS = 32
     RUN_SUMS = 4
 
-cdef struct Detail:
-    # What one thread knows of one group, besides its row.
-    Sketch sketches[MOST_SKETCHES]
-    Heap worst
+cdef struct Details:
+    # What one thread knows of the groups, besides their rows.
+    Histogram sketches
+    Heap* heaps
 
 cdef struct Slot:
-    # What a pass needs for one code.
-    double run[RUN_SUMS]  # its latest samples' count, and three sums over them
-    double mean
+    # What a pass needs for one code, in one cache line.
+    double run[RUN_SUMS]  # sums over its latest samples
+    double shift
     double least
     double bar  # from `least` up to this, a sample is neither the most so far nor among the worst
-    double scale  # from a weight to its share
-    double most
-    int64_t is_out_of_range
-    double padding  # so that no run straddles two cache lines
-    Detail* detail
+    int64_t room  # in the run
+
+cdef struct Pass:
+    # Four sums for each code. Those of a SPREAD column come first: two, or all four if there are weights.
+    int spread  # -1: none
+    int sources[RUN_SUMS]  # columns; the weights follow the last
+    int offsets[RUN_SUMS]  # in a row; -1: unwanted
 
 cdef struct Block:
     Layout layout
     Py_ssize_t count
     const uint8_t* kept  # NULL: all
-    const int32_t* codes  # NULL: one group
-    const int32_t* groups  # of each code
+    Members members
     Py_ssize_t rows_per_task  # one for each code, or 1 if they are too many
-    Py_ssize_t detailed  # groups, or 1 if they are too many for a Detail each
+    Py_ssize_t heaps  # one for each group, or 1 if they are too many
     Py_ssize_t worst
+    Py_ssize_t most_sketch_bytes
     Sample origin
     Py_ssize_t task_size
     int threads
-    Detail** shards
+    Details* shards  # one for each thread
     Scorer* scorers[MOST_SHARDS]  # NULL: the first column is given
-    Slot* slots  # `rows_per_task` for each thread
+    Pass passes[MOST_COLUMNS + 1]
+    int pass_count
+    Slot* slots  # for each thread, pass and code
     double* task_rows
     double* rows
     bint refused
@@ -54,14 +56,15 @@ cdef struct Task:
     Py_ssize_t end
     double* rows
     Slot* slots
+    bint is_repeat  # its sketches and worst samples are done
 
 
 cdef inline double* rows_of(const Block* block, Py_ssize_t task) noexcept nogil:
     return block.task_rows + task * block.rows_per_task * block.layout.width
 
 
-cdef inline Detail* detail_of(const Block* block, int thread, Py_ssize_t code) noexcept nogil:
-    return block.shards[thread] + (block.groups[code] if block.detailed > 1 else 0)
+cdef inline Heap* heap_of(const Block* block, int thread, Py_ssize_t code) noexcept nogil:
+    return block.shards[thread].heaps + (block.members.groups[code] if block.heaps > 1 else 0)
 
 
 cdef inline Py_ssize_t tiles_in(Task task) noexcept nogil:
@@ -69,34 +72,44 @@ cdef inline Py_ssize_t tiles_in(Task task) noexcept nogil:
 
 
 cdef inline Selection select_tile(Task task, Py_ssize_t tile, uint16_t* order) noexcept nogil:
-    """The samples that are kept."""
-    cdef Py_ssize_t start = task.start + tile * TILE, count = min(TILE, task.end - start), kept = 0, i
-    if task.block.kept == NULL:
-        return Selection(start, NULL, count)
-    cdef const uint8_t* is_kept = task.block.kept + start
-    for i in range(count):
-        order[kept] = i
-        kept += is_kept[i] != 0
-    return Selection(start, NULL, count) if kept == count else Selection(start, order, kept)
+    cdef Py_ssize_t start = task.start + tile * TILE
+    return select_kept(task.block.kept, start, min(TILE, task.end - start), order)
 
 
-cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail* detail, double* row) noexcept nogil:
+cdef const double* load_or_score(Task task, int number, Selection chosen, double* tile) noexcept nogil:
+    if task.block.layout.columns[number].data != NULL:
+        return load(&task.block.layout.columns[number], chosen, tile)
+    if not score_tile(task.block.scorers[task.thread], chosen, tile):
+        memset(tile, 0, chosen.count * sizeof(double))
+        task.block.refused = True
+    return tile
+
+
+cdef void add_to_sketches(
+    Task task, int sketch, const double* x, const double* w, Members members, Py_ssize_t count
+) noexcept nogil:
+    cdef Histogram* sketches = &task.block.shards[task.thread].sketches
+    add_to_sketch(sketches, sketch, x, w, members, count)
+    if not likely(bytes_of(sketches) <= task.block.most_sketch_bytes):
+        sketches.out_of_memory |= not pool(sketches)
+
+
+cdef void add_tile(Task task, Selection chosen, Py_ssize_t code, double* row) noexcept nogil:
+    cdef Block* block = task.block
+    cdef const Scorer* scorer = block.scorers[task.thread]
     cdef const Layout* layout = &block.layout
     cdef double values[TILE]
     cdef double weights[TILE]
     cdef double shares[TILE]
     cdef double probabilities[TILE]
     cdef double own[3 + 6 * MOST_COLUMNS]
-    cdef const double* w = NULL
+    cdef const double* w = load(&layout.weights, chosen, weights)
     cdef const double* x
     cdef const Column* column
     cdef Moments* moments
-    cdef Sketch* sketch = detail.sketches
     cdef Sample origin = block.origin
-    cdef bint done = True, plain = False
-    cdef int i
-    if layout.weights.data != NULL:
-        w = load(&layout.weights, chosen, weights)
+    cdef bint plain = False
+    cdef int sketch = 0, i
     measure_weights(<Head*>own, w, chosen.count, shares)
     for i in range(layout.count):
         column = &layout.columns[i]
@@ -104,28 +117,18 @@ cdef inline void add_tile(Block* block, Selection chosen, Scorer* scorer, Detail
         if w == NULL and chosen.order == NULL and column.role & ZERO_OR_ONE and size_of(column.dtype) == 1:
             moments.total, moments.infinite = count_ones(column, chosen), 0
             continue
-        if column.data == NULL:
-            x = &values[0]
-            plain = score_plainly(scorer, chosen, values, probabilities)
-            if plain:
-                measure(moments, column.role, x, w, shares, <Head*>own)
-                plain = is_plain(scorer, moments)
-            if not plain:
-                if not score_tile(scorer, chosen, values):
-                    block.refused = True
-                    return
-                measure(moments, column.role, x, w, shares, <Head*>own)
-        else:
-            x = &probabilities[0]
-            if not (plain and column.role & LOG_ODDS):
-                x = load(column, chosen, values)
+        x = &values[0]
+        if column.data == NULL and score_plainly(scorer, chosen, values, probabilities):
+            measure(moments, column.role, x, w, shares, <Head*>own)
+            plain = is_plain(scorer, moments)
+        if not (plain and column.data == NULL):
+            x = &probabilities[0] if plain and column.role & LOG_ODDS else load_or_score(task, i, chosen, values)
             measure(moments, column.role, x, w, shares, <Head*>own)
         if column.role & SKETCHED:
-            done &= add_values(sketch, x, w, chosen.count, moments)
+            add_to_sketches(task, sketch, x, w, Members(NULL, block.members.groups + code), chosen.count)
             sketch += 1
         if column.role & RANKED:
             origin.value = moments.most
-            done &= offer_values(&detail.worst, block.worst, x, chosen, origin)
+            if not offer_values(heap_of(block, task.thread, code), block.worst, x, chosen, origin):
+                block.out_of_memory = True
     merge_row(layout, row, own)
-    if not done:
-        block.out_of_memory = True

@@ -10,7 +10,8 @@ cdef struct Changes:
     double nats
 
 
-cdef inline void find_changes(const Changes* job, Py_ssize_t task) noexcept nogil:
+cdef void changes_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
+    cdef const Changes* job = <const Changes*>context
     cdef Py_ssize_t start = task * LEAST_TASK, i
     cdef const double* a = job.a + start
     cdef const double* b = job.b + start
@@ -22,17 +23,9 @@ cdef inline void find_changes(const Changes* job, Py_ssize_t task) noexcept nogi
         delta_p[i] = pick(a[i] == b[i], 0, pick(b[i] > a[i], size, -size))
 
 
-cdef void changes_task "logscore_changes_task"(void* job, int _thread, Py_ssize_t task) noexcept nogil:
-    find_changes(<Changes*>job, task)
-
-
-cdef void changes_task_avx2 "logscore_changes_task_avx2"(void* job, int _thread, Py_ssize_t task) noexcept nogil:
-    find_changes(<Changes*>job, task)
-
-
 def compare_losses(
     const double[::1] a, const double[::1] b, double nats, double[::1] differences, double[::1] delta_p, int threads
 ):
     """Fill in b - a, and exp(-b) - exp(-a) without cancellation. `nats` is the size of the losses' unit."""
     cdef Changes job = Changes(&a[0], &b[0], &differences[0], &delta_p[0], a.shape[0], nats)
-    run_tasks(changes_task_avx2 if has_avx2 else changes_task, &job, (job.count - 1) // LEAST_TASK + 1, threads)
+    run_tasks(changes_task, &job, (job.count - 1) // LEAST_TASK + 1, threads)

@@ -24,6 +24,13 @@ cdef struct Selection:
     const uint16_t* order  # places after `start`, or NULL for consecutive samples
     Py_ssize_t count
 
+cdef struct Members:
+    # Sample i is in group `groups[codes[i]]`.
+    const int32_t* codes  # NULL: all are in `groups[0]`
+    const int32_t* groups
+
+cdef int32_t ZEROS[TILE]
+
 ctypedef fused stored:
     float
     double
@@ -53,6 +60,54 @@ cdef cnp.ndarray read_column(Column* column, values, Py_ssize_t count):
     return array
 
 
+cdef Members members_of(const int32_t[::1] codes, const int32_t[::1] groups) noexcept:
+    return Members(NULL, &ZEROS[0]) if codes is None else Members(&codes[0], &groups[0])
+
+
+cdef int check_groups(const int32_t[::1] groups, Py_ssize_t count, Py_ssize_t below) except -1:
+    cdef Py_ssize_t i
+    if groups.shape[0] != count:
+        raise ValueError(f"there are places for {groups.shape[0]} groups, but {count} groups")
+    for i in range(count):
+        if not 0 <= groups[i] < below:
+            raise ValueError(f"a group is not among the {below} that there are")
+    return 0
+
+
+cdef int check_memory(bint was_enough) except -1:
+    if not was_enough:
+        raise MemoryError()
+    return 0
+
+
+cdef const char* records_in(cnp.ndarray records, dtype) except NULL:
+    if records.ndim != 1 or (<object>records).dtype != dtype or not cnp.PyArray_ISCARRAY_RO(records):
+        raise ValueError(f"these are not records of {', '.join(dtype.names)}")
+    return records.data
+
+
+cdef inline Selection select_kept(
+    const uint8_t* kept, Py_ssize_t start, Py_ssize_t count, uint16_t* order
+) noexcept nogil:
+    """Of at most a tile of samples."""
+    cdef Py_ssize_t listed = 0, i
+    if kept == NULL:
+        return Selection(start, NULL, count)
+    for i in range(count):
+        order[listed] = i
+        listed += kept[start + i] != 0
+    return Selection(start, NULL, count) if listed == count else Selection(start, order, listed)
+
+
+cdef inline const int32_t* codes_of(Members members, Selection chosen, int32_t* tile) noexcept nogil:
+    cdef Py_ssize_t i
+    if members.codes == NULL or chosen.order == NULL:
+        return NULL if members.codes == NULL else members.codes + chosen.start
+    for i in range(chosen.count):
+        tile[i] = members.codes[chosen.start + chosen.order[i]]
+    return tile
+
+
 cdef inline Py_ssize_t place_of(Selection chosen, Py_ssize_t i) noexcept nogil:
     return chosen.start + (i if chosen.order == NULL else chosen.order[i])
 
@@ -76,7 +131,7 @@ cdef inline double exp_of(double x) noexcept nogil:
     return scaled_exp(x, SCALE_BITS) * (1 / SCALE)
 
 
-cdef inline void to_probabilities(double* tile, Py_ssize_t count) noexcept nogil:
+cdef void to_probabilities(double* tile, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     cdef double odds
     for i in range(count):
@@ -98,8 +153,10 @@ cdef inline int32_t count_ones(const Column* column, Selection chosen) noexcept 
     return ones
 
 
-cdef inline const double* load(const Column* column, Selection chosen, double* tile) noexcept nogil:
+cdef const double* load(const Column* column, Selection chosen, double* tile) noexcept nogil:
     cdef Py_ssize_t i
+    if column.data == NULL:
+        return NULL
     if column.dtype == FLOAT64:
         if chosen.order == NULL and not column.role & (SQUARED | LOG_ODDS):
             return <const double*>column.data + chosen.start

@@ -91,7 +91,7 @@ cdef inline bint is_out_of_range(const Moments* moments, int role, double weight
     return moments.infinite == 0 and not (fits and (not role & SPREAD or moments.second < INFINITY))
 
 
-cdef inline void measure(
+cdef void measure(
     Moments* moments, int role, const double* x, const double* w, const double* u, const Head* head
 ) noexcept nogil:
     cdef Py_ssize_t count = <Py_ssize_t>head.count, i
@@ -191,7 +191,7 @@ cdef inline void merge_moments(Moments* into, const Moments* added, int role, He
         into.first, into.second = both.first, both.second
 
 
-cdef inline void merge_row(const Layout* layout, double* row, const double* other) noexcept nogil:
+cdef void merge_row(const Layout* layout, double* row, const double* other) noexcept nogil:
     cdef Head a = (<Head*>row)[0], b = (<const Head*>other)[0]
     cdef const Column* column
     cdef int i

@@ -87,6 +87,14 @@ cdef inline bint is_plain(const Scorer* scorer, const Moments* losses) noexcept 
     return losses.least >= 0 and losses.most <= scorer.largest_plain and losses.total == losses.total
 
 
+cdef inline bint are_plain(const Scorer* scorer, const double* losses, Py_ssize_t count) noexcept nogil:
+    cdef uint64_t others = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        others |= not (losses[i] >= 0) & (losses[i] <= scorer.largest_plain)
+    return not others
+
+
 cdef inline bint score_tile(Scorer* scorer, Selection chosen, double* losses) noexcept nogil:
     """Of consecutive samples. False if one is bad."""
     cdef Total outcome

@@ -5,32 +5,26 @@ cdef inline bint is_one_code(const int32_t* codes, Py_ssize_t count) noexcept no
     return memcmp(codes, codes + 1, (count - 1) * sizeof(int32_t)) == 0
 
 
-cdef inline void add_samples(Block* block, int thread, Py_ssize_t number) noexcept nogil:
+cdef void add_task(void* context, int thread, Py_ssize_t number) noexcept nogil:
+    cdef Block* block = <Block*>context
     cdef uint16_t order[TILE]
     cdef Py_ssize_t start = number * block.task_size, end = min(start + block.task_size, block.count), code = 0, tile
-    cdef Task task = Task(block, thread, start, end, rows_of(block, number), block.slots + thread * block.rows_per_task)
+    cdef Slot* slots = block.slots + thread * block.pass_count * block.rows_per_task
+    cdef Task task = Task(block, thread, start, end, rows_of(block, number), slots, False)
     cdef Selection chosen
     memset(task.rows, 0, block.rows_per_task * block.layout.width * sizeof(double))
     if block.rows_per_task > 1:
-        if not is_one_code(block.codes + start, end - start):
+        if not is_one_code(block.members.codes + start, end - start):
             scatter(task)
             return
-        code = block.codes[start]
+        code = block.members.codes[start]
     for tile in range(tiles_in(task)):
         chosen = select_tile(task, tile, order)
         if chosen.count:
-            add_tile(block, chosen, block.scorers[thread], detail_of(block, thread, code), row_of(task, code))
+            add_tile(task, chosen, code, row_of(task, code))
 
 
-cdef void add_task "logscore_add_task"(void* block, int thread, Py_ssize_t task) noexcept nogil:
-    add_samples(<Block*>block, thread, task)
-
-
-cdef void add_task_avx2 "logscore_add_task_avx2"(void* block, int thread, Py_ssize_t task) noexcept nogil:
-    add_samples(<Block*>block, thread, task)
-
-
-cdef void own_groups_task "logscore_own_groups_task"(void* context, int _thread, Py_ssize_t task) noexcept nogil:
+cdef void own_groups_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
     """For groups too many to have a row in each task. Each adds the samples of its own groups, one by one."""
     cdef const Block* block = <const Block*>context
     cdef double values[MOST_COLUMNS + 1][TILE]
@@ -47,15 +41,14 @@ cdef void own_groups_task "logscore_own_groups_task"(void* context, int _thread,
         chosen.count = 0
         for i in range(min(TILE, block.count - chosen.start)):
             place = chosen.start + i
-            group = block.groups[block.codes[place]]
+            group = block.members.groups[block.members.codes[place]]
             order[chosen.count], targets[chosen.count] = i, block.rows + <Py_ssize_t>group * layout.width
             # Neighbouring rows share cache lines, so sixteen at a time have one owner.
             group = (<uint32_t>((group >> 4) * 2654435769U) >> 16) * block.threads >> 16
             chosen.count += (group == task) & (block.kept == NULL or block.kept[place] != 0)
         for column in range(layout.count):
             load(&layout.columns[column], chosen, values[column])
-        if layout.weights.data != NULL:
-            load(&layout.weights, chosen, values[MOST_COLUMNS])
+        load(&layout.weights, chosen, values[MOST_COLUMNS])
         for i in range(chosen.count):
             for byte in range(0, layout.width * 8 + 56, 64):
                 prefetch(<char*>targets[min(i + 12, chosen.count - 1)] + byte)

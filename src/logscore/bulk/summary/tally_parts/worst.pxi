@@ -6,12 +6,16 @@ cdef struct Sample:
     int64_t index
     int64_t serial  # its place in the order of arrival, which unlike the index is never repeated
 
+cdef struct Listed:
+    int64_t group
+    Sample sample
+
 cdef struct Heap:
     Sample* samples
     Py_ssize_t size
     Py_ssize_t room
 
-SAMPLE = np.dtype([("value", np.float64), ("index", np.int64), ("serial", np.int64)])
+SAMPLE = np.dtype([("group", np.int64), ("value", np.float64), ("index", np.int64), ("serial", np.int64)])
 
 
 cdef inline bint is_worse(Sample a, Sample b) noexcept nogil:
@@ -69,8 +73,14 @@ cdef inline bint offer_values(
     return done
 
 
-cdef samples_of(const Heap* heap):
-    cdef cnp.ndarray samples = np.empty(heap.size, SAMPLE)
-    if heap.size:
-        memcpy(samples.data, heap.samples, heap.size * sizeof(Sample))
+cdef samples_of(const Heap* heaps, Py_ssize_t groups):
+    cdef Py_ssize_t count = 0, group, i
+    for group in range(groups):
+        count += heaps[group].size
+    cdef cnp.ndarray samples = np.empty(count, SAMPLE)
+    cdef Listed* listed = <Listed*>samples.data
+    for group in range(groups):
+        for i in range(heaps[group].size):
+            listed[i] = Listed(group, heaps[group].samples[i])
+        listed += heaps[group].size
     return samples
