@@ -19,10 +19,10 @@ Array = NDArray[Any]
 
 FALSE_ALARMS = 0.025
 LEAST_EVENTS = 10  # for a test; or as many nats of divergence
-PLENTY_OF_EVENTS = 200  # of a rare kind, from which on Student's t needs no help
+PLENTY_OF_EVENTS = 500  # of a rare kind, from which on Student's t needs no help
 RARE = 0.1
-# Until events show how they bunch, this many are taken to have come with up to so many others in their clusters.
-ASSUMED_EVENTS, ASSUMED_BUNCH = 3, 10
+ASSUMED_EVENTS = 3  # that a guess at the events' weight and bunching counts as
+ASSUMED_BUNCH = 10  # events that come together in a cluster, if it has room
 RATES = np.geomspace(1e-15, 0.5, 100)
 ENTROPIES = -RATES * np.log(RATES) - (1 - RATES) * np.log1p(-RATES)
 
@@ -71,18 +71,20 @@ class Evidence:
         seen = np.where(np.isnan(weighted) | (rate > RARE), unclustered / concentration, weighted)
         is_varied = seen > 1e-12 * self.mean**2
 
-        # An event's share of the weight. It is measured, since rare events may have weights of their own.
+        # An event's share of the weight is measured, since rare events may have weights of their own; and so is how
+        # they bunch in clusters. Few events may mislead, so both lean towards a cautious guess.
         alone = np.where(is_varied, unclustered / seen, concentration)
-        shown = np.where(is_varied, np.fmin(seen / implied, 1), 0)  # of the variance that the models imply
         bunch = np.where(is_varied, self.stderr**2 / unclustered, 1)
+        shown = np.where(is_varied, np.fmin(seen / implied, 1), 0)  # of the variance that the models imply
         doubt = ASSUMED_EVENTS / (ASSUMED_EVENTS + rate * shown / alone)
+        alone = alone * np.fmax(concentration / alone, 1) ** doubt
         bunch = bunch + doubt * np.fmax(np.fmin(count / (self._freedom + 1), ASSUMED_BUNCH) - bunch, 0)
         unevenness = count * concentration  # of the weights; a few events may have light ones by chance
         share = np.fmax(alone * bunch, np.fmin(concentration, alone * bunch * unevenness))
         lumpiness = np.clip(bunch, 1, 3)  # if events come in bunches, the missing bunches may be larger
 
         def has_events(rate: Any, rare_ones: Any) -> Any:
-            return (rate >= LEAST_EVENTS * alone) & (rate >= rare_ones * rarity**3 * share)
+            return (rate >= LEAST_EVENTS * alone) & (rate >= rare_ones * rarity**4 * share)
 
         differing = np.where(is_implied, 1 / (1 + np.square(np.float64(kl.stderr) / kl.mean) / concentration), 1)
         self._is_ordinary = has_events(rate * differing, PLENTY_OF_EVENTS * (lumpiness * unevenness) ** 2)
