@@ -39,7 +39,11 @@ class Case(NamedTuple):
 ALARMS = [
     Case("b is better", 0.001, 200),
     *(Case("equal", 0.001, clicks) for clicks in (3, 20, 200, 600)),
-    *(Case("equal", 0.001, clicks, data) for data in ("uneven weights", "downsampled", "users") for clicks in (20, 200)),
+    *(
+        Case("equal", 0.001, clicks, data)
+        for data in ("uneven weights", "downsampled", "users")
+        for clicks in (20, 200)
+    ),
     Case("equal", 0.001, 200, margin=0.01),
     Case("equal", 0.05, 5000),
     Case("equal", 0.3, 300),

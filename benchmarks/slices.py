@@ -31,7 +31,10 @@ which are checked against logscore's. Each time is the least of four turns, take
 def logs() -> pa.Table:
     rng = np.random.default_rng(0)
     p, sizes = rng.beta(1, 20, ROWS), {"country": 30, "device": 4}
-    keys = {name: pa.array([f"{name} {at}" for at in range(n)]).take(rng.integers(n, size=ROWS)) for name, n in sizes.items()}
+    keys = {
+        name: pa.array([f"{name} {at}" for at in range(n)]).take(rng.integers(n, size=ROWS))
+        for name, n in sizes.items()
+    }
     return pa.table({"click": rng.random(ROWS) < p, "p": p, **keys, "day": rng.integers(7, size=ROWS)})
 
 

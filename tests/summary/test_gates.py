@@ -60,7 +60,13 @@ def test_a_group_that_is_18_percent_worse_is_found(data, factor):
 
 def test_holms_steps_on_large_groups():
     """Each group has the same noise, turned into its own shift, so that its p-value is chosen."""
-    wanted = {"strong": 1e-9, "first": 0.004, "second": 0.007, "stops": 0.02, "after": 0.022}  # limits 0.025 / 5, / 4, ...
+    wanted = {
+        "strong": 1e-9,
+        "first": 0.004,
+        "second": 0.007,
+        "stops": 0.02,
+        "after": 0.022,
+    }  # limits 0.025 / 5, / 4, ...
     count, noise = 5000, np.tile([-0.05, 0.05], 2500)
     differences = np.concatenate([noise + stats.t.isf(p, count - 1) * stats.sem(noise) for p in wanted.values()])
     # Soft labels leave nothing but Student's t. Their loss is log 2 + log cosh(z / 2).

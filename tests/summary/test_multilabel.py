@@ -53,7 +53,9 @@ def test_a_comparison_is_that_of_the_cells(other, users):
     result = ls.compare(Y, P, other, multilabel=True, cluster=users)
     units = ROW.ravel() if users is None else users.repeat(3)
     cells = ls.compare(Y.ravel(), P.ravel(), np.broadcast_to(other, P.shape).ravel(), cluster=units)
-    assert (result.difference, *result.interval, result.kl_stderr) == close((cells.difference, *cells.interval, cells.kl_stderr))
+    assert (result.difference, *result.interval, result.kl_stderr) == close(
+        (cells.difference, *cells.interval, cells.kl_stderr)
+    )
     assert ls.compare(None, P, other, multilabel=True).kl == close(cells.kl)
 
 
@@ -64,7 +66,11 @@ def test_batch_by_batch():
     out = {}
     running = pickle.loads(pickle.dumps(fed(slice(3)))).merge(fed(slice(3, None)))
     assert_same(running.result().by("group"), ls.evaluate(Y, P, by=SIDE, ids=ROW[:, 0], multilabel=True).by("group"))
-    assert running.result().worst[0] == {"index": LOSSES.argmax(), "id": LOSSES.argmax() // 3, "value": close(LOSSES.max())}
+    assert running.result().worst[0] == {
+        "index": LOSSES.argmax(),
+        "id": LOSSES.argmax() // 3,
+        "value": close(LOSSES.max()),
+    }
     np.testing.assert_allclose(out["log_loss"], LOSSES[3:])
 
 

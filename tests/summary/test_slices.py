@@ -66,7 +66,9 @@ def test_a_margin_of_very_many_groups_has_no_details_but_right_ones():
 def test_integer_keys_of_any_range(scale):
     a, b = RNG.integers(-2, 3, (2, COUNT)) * scale + [[2**33], [0]]
     report = ls.evaluate(Y, P, by={"a": a, "b": b, "country": BY["country"]})
-    expected = pd.DataFrame({"a": a, "b": b, "c": pd.Series(BY["country"]).fillna("none")}).groupby(["a", "b", "c"]).size()
+    expected = (
+        pd.DataFrame({"a": a, "b": b, "c": pd.Series(BY["country"]).fillna("none")}).groupby(["a", "b", "c"]).size()
+    )
     assert [((a, b, c or "none"), each.count) for (a, b, c), each in report.groups.items()] == list(expected.items())
 
 
@@ -77,7 +79,12 @@ def test_columns_broadcast_to_tokens():
 
 
 def part(rows):
-    return {"y": Y[rows], "pred": P[rows], "by": {name: each[rows] for name, each in BY.items()}, "cluster": USERS[rows]}
+    return {
+        "y": Y[rows],
+        "pred": P[rows],
+        "by": {name: each[rows] for name, each in BY.items()},
+        "cluster": USERS[rows],
+    }
 
 
 @pytest.mark.parametrize("merges", [False, True])
@@ -125,7 +132,11 @@ def test_a_report_with_clusters(count):
 def test_columns_hold_every_number_of_every_group(call, classes):
     y, a, b = tokens((COUNT,), classes) if classes else (Y, P, Q)
     options = {"by": BY, "cluster": USERS, "sample_weight": WEIGHTS, "kind": "logits", "base": 2}
-    result = ls.evaluate(y, a, **options) if call == "evaluate" else ls.compare(y if call == "compare" else None, a, b, **options)
+    result = (
+        ls.evaluate(y, a, **options)
+        if call == "evaluate"
+        else ls.compare(y if call == "compare" else None, a, b, **options)
+    )
     columns, groups = result.groups.columns(), list(result.groups.values())
     numbers = {name for name, value in vars(groups[0]).items() if isinstance(value, int | float)}
     assert set(columns) == numbers - {"base", "classes"} | ({"interval"} if call == "compare" else set())

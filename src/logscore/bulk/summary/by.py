@@ -80,11 +80,10 @@ def _digit(column: Keys) -> _Digit:
     return _Digit(codes, range(int(stored.min()), int(stored.max()) + 1) if stored.size else range(1), None)
 
 
-class _Combination(KeyCache):
-    """Serves as the codes too, and works them out a block at a time."""
+class _CombinedCodes:
+    """Works the codes out a block at a time."""
 
     def __init__(self, digits: list[_Digit], count: int) -> None:
-        super().__init__()
         self._digits, self._dtype = digits, np.dtype(np.uint32 if count <= 2**31 else np.uint64)
 
     def __getitem__(self, cut: tuple[Any, ...]) -> Any:
@@ -98,9 +97,22 @@ class _Combination(KeyCache):
         total -= self._dtype.type(least % modulus)
         return total.view(f"i{self._dtype.itemsize}")
 
+
+class TupleCache(KeyCache):
+    """Makes a tuple only for a combination that occurs."""
+
+    def __init__(self, digits: list[_Digit]) -> None:
+        super().__init__()
+        self._columns = [(each.values, each.keys) for each in digits]
+        self._coding = [(values, keys and key_values(keys)) for values, keys in self._columns]
+
+    def or_earlier(self, earlier: "TupleCache | None") -> "TupleCache":
+        """A file's batches often share their codes, and the earlier one has met most tuples already."""
+        return earlier if earlier and earlier._coding == self._coding else self
+
     def _tuples(self, combined: list[int]) -> list[Any]:
-        places, columns = np.unravel_index(combined, [len(each.values) for each in self._digits]), []
-        for (_, values, keys), place in zip(self._digits, places, strict=True):
+        places, columns = np.unravel_index(combined, [len(values) for values, _ in self._columns]), []
+        for (values, keys), place in zip(self._columns, places, strict=True):
             codes = (place + values.start).tolist()
             columns.append(codes if keys is None else map(keys.__getitem__, codes))
         return list(zip(*columns, strict=True))
@@ -128,8 +140,7 @@ def combined(columns: list[Keys]) -> Keys | None:
     count = math.prod(each.values.stop - each.values.start for each in digits)
     if count >= 2**63:
         return _by_bytes(digits)
-    combination = _Combination(digits, count)
-    return Keys(combination, combination)
+    return Keys(_CombinedCodes(digits, count), TupleCache(digits))
 
 
 def _ranks(keys: list[Any]) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from logscore.bulk.summary.accumulator import Accumulator, Layout, Placement, Scored, Scores
 from logscore.bulk.summary.batch import Batch, Block
+from logscore.bulk.summary.by import TupleCache
 from logscore.bulk.summary.clusters import Clusters
 from logscore.bulk.summary.keys import Groups
 from logscore.bulk.summary.label_counts import LabelCounts
@@ -24,6 +25,7 @@ class Totals:
         self.seen = 0  # samples, with those left out
         self.positioned = False  # a caller has said where samples are, so merging must not move them
         self.groups = Groups()
+        self._tuples: TupleCache | None = None
         self.classes: NamedClasses | None = None
         self.inputs: dict[str, Any] = {}  # what the first tables were, for the result
         self.accumulators = {kind.name: kind(layout) for kind in ACCUMULATORS if kind.applies(layout)}
@@ -50,6 +52,8 @@ class Totals:
                     codes, cache = block.by
                     if block.kept is not None:  # a group that only such samples have must not count towards the limits
                         codes = np.where(block.kept, codes, codes[block.kept.argmax()])
+                    if isinstance(cache, TupleCache):
+                        cache = self._tuples = cache.or_earlier(self._tuples)
                     codes, numbers = self.groups.look_up(codes, cache, threads)
                 index, groups = start + block.start, len(self.groups)
                 scored = Scored(batch, block, scores, index, self.seen, groups, codes, numbers, threads)
@@ -57,6 +61,7 @@ class Totals:
                     accumulator.add(scored)
         except Exception:
             self.groups.keep_first(groups_before)
+            self._tuples = None
             raise
         if not self.seen:
             self.inputs = {"columns": columns} if (columns := batch.column_names()) else {}
