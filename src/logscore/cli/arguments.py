@@ -22,7 +22,7 @@ DATA = "Parquet, Arrow IPC, CSV, TSV, JSON Lines, .npy, .npz or .safetensors: fi
 STATUS = "exit status: 0 done; 1 a gate failed; 2 bad input, or a gate cannot be decided"
 EXAMPLES = {
     "score": [
-        "preds/ --label click --pred p --by country device --cluster user",
+        "preds/ --label click --pred p --by country day --cluster user",
         "submission.csv --truth solution.csv --on id --label species",
         "logits.npy --truth tokens.npy --kind logits --shift",
         "preds/ --label click --pred p --fail-if 'count < 100' --json",
@@ -30,7 +30,7 @@ EXAMPLES = {
     "compare": [
         "preds/ --label click --pred p_old --pred-b p_new \\\n"
         "      --by country --margin 0.1% --fail-if-worse --fail-if-group-worse",
-        "base.safetensors quantized.safetensors --kind logits --fail-if 'kl > 0.05'",
+        "base.npy quantized.npy --kind logits --fail-if 'kl > 0.05'",
     ],
     "drift": ["old/ new/ --column p --fail-if 'psi > 0.2' --plot drift.png"],
 }
@@ -201,10 +201,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _parser(sys.argv[1:] if argv is None else argv)
     arguments = parser.parse_args(argv)
     if arguments.command != "bench" and not arguments.data:
-        # In `--pred p preds.csv`, the flag has taken the file too.
-        for names in filter(None, map(vars(arguments).get, ("label", "pred", "pred_b", "labels", "by"))):
+        # In `--pred p preds.csv`, the flag has taken the file too. Files from two flags would lose their order.
+        for names in filter(None, map(vars(arguments).get, ("by", "label", "pred", "pred_b", "labels"))):
             while len(names) > 1 and _is_data(names[-1]):
                 arguments.data.insert(0, names.pop())
+            if arguments.data:
+                break
         if not arguments.data:
             parser.error("DATA is missing, or is not a file or folder")
     if arguments.command != "bench" and arguments.json and arguments.markdown:

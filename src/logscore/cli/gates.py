@@ -63,7 +63,8 @@ def _of_whole(result: Comparison, margin: float | str) -> tuple[int, str]:
 
 def _of_groups(result: Comparison, margin: float | str) -> tuple[int, str]:
     slicing = Slicing(result, margin)
-    return FAILED if slicing.worse else PASSED, "; ".join(headlines.of_groups(slicing))
+    untested = f"; {len(slicing.untested):,} untested" * bool(slicing.untested)
+    return FAILED if slicing.worse else PASSED, headlines.of_groups(slicing)[0] + untested
 
 
 def _of_condition(condition: Condition, figures: dict[str, Any]) -> tuple[int, str]:
@@ -84,6 +85,8 @@ def outcomes_of(result: Any, arguments: Namespace, margin: float | str) -> list[
         for name, test in tests.items()
         if vars(arguments).get(name)
     ]
+    if not arguments.fail_if:
+        return outcomes
     needs_groups = any(condition.first_step in ("groups", "by") for condition in arguments.fail_if)
     figures = result.to_dict() if needs_groups else figures_of(result)
     return outcomes + [Outcome(f"--fail-if '{each.text}'", *_of_condition(each, figures)) for each in arguments.fail_if]

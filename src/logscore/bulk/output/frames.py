@@ -1,5 +1,6 @@
 """Results as data frames."""
 
+from contextlib import suppress
 from dataclasses import fields
 from importlib import import_module
 from typing import Any
@@ -24,9 +25,15 @@ def _pandas_keys(pandas: Any, keys: list[Any], kinds: set[type]) -> Any:
 
 
 def _polars_keys(polars: Any, keys: list[Any], kinds: set[type]) -> Any:
-    if len(kinds) > 1 or kinds == {tuple}:
-        return polars.Series(keys, dtype=polars.Object)
-    return polars.Series(np.array(keys) if kinds <= {np.datetime64, np.timedelta64} and kinds else keys)
+    if kinds in ({np.datetime64}, {np.timedelta64}):
+        times = np.array(keys, *kinds)
+        unit = np.datetime_data(times.dtype)[0]
+        coarsest = "D" if times.dtype.kind == "M" and unit in ("Y", "M", "W", "D") else "ms"  # that Polars has
+        return polars.Series(times.astype(np.promote_types(times.dtype, f"{times.dtype.kind}8[{coarsest}]")))
+    with suppress(OverflowError):
+        if len(kinds) <= 1 and tuple not in kinds:
+            return polars.Series(keys)
+    return polars.Series(keys, dtype=polars.Object)
 
 
 KEY_MAKERS = {"pandas": _pandas_keys, "polars": _polars_keys}
