@@ -85,12 +85,13 @@ class _Pass:
         self.brackets, self.segments = brackets, {0: (0, 0, False)}  # a shift, cells and whether to keep, by first key
         for bracket in brackets:
             reach, is_kept = bracket.high - bracket.low, bracket in self.kept
-            shift = 63 if is_kept else max(0, reach.bit_length() - bits)
-            self.segments |= {bracket.low: (shift, (reach >> shift) + 1, is_kept), bracket.high + 1: (0, 0, False)}
+            shift = max(0, reach.bit_length() - bits)
+            cells = 0 if is_kept else (reach >> shift) + 1
+            self.segments |= {bracket.low: (shift, cells, is_kept), bracket.high + 1: (0, 0, False)}
         self.segments.pop(KEYS, None)
-        shifts, cells, marks = zip(*self.segments.values(), strict=True)
+        shifts, sizes, marks = zip(*self.segments.values(), strict=True)
         room = sum(bracket.size for bracket in self.kept)
-        self.sieve = FineSieve(list(self.segments), shifts, cells, marks, room, threads)
+        self.sieve = FineSieve(list(self.segments), shifts, sizes, marks, room, threads)
 
     def narrowed(self, ranks: list[int], name: str) -> Iterator[_Bracket]:
         """The cells, or the single keys, that hold the ranks."""
@@ -99,11 +100,11 @@ class _Pass:
         for bracket in self.brackets:
             (shift, cells, is_kept), (least, most) = self.segments[bracket.low], extremes[bracket.low]
             own, counts = counts[:cells], counts[cells:]
-            if own.sum() != bracket.size:
+            keys, kept = np.split(kept, [kept.searchsorted(np.uint64(bracket.high), "right") * is_kept])
+            if own.sum() + len(keys) != bracket.size:
                 raise BadInput(f"{name}: its values changed between two readings")
             wanted = np.array(_among(ranks, bracket.below, bracket.size), np.int64) - bracket.below
             if is_kept:
-                keys, kept = kept[: bracket.size], kept[bracket.size :]
                 found = np.unique(keys[wanted])
                 firsts, ends = (keys.searchsorted(found, side).tolist() for side in ("left", "right"))
                 for key, first, end in zip(found.tolist(), firsts, ends, strict=True):
@@ -128,7 +129,7 @@ def _sift(sample: Sample, kind: Kind | None, scale: np.dtype[Any], sieve: FineSi
 def _select(sample: Sample, kind: Kind | None, scale: np.dtype[Any], bins: int) -> Quantiles:
     whole = _Bracket(first_key(scale), KEYS - 1, 0, sample.size)
     sweep = _Pass([whole], SORTED_AT_ONCE, sample.threads)
-    rows, count = _sift(sample, kind, scale, sweep.sieve), int(sweep.sieve.counts().sum())
+    rows, count = _sift(sample, kind, scale, sweep.sieve), sweep.sieve.total()
     sweep.brackets, ranks = [whole._replace(size=count)], _ranks(count, bins)
     found = list[_Bracket]()
     while True:
