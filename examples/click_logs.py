@@ -24,8 +24,7 @@ def click_logs() -> pl.DataFrame:
     log_odds = rng.normal(-3.5, 1, ROWS)
     fault = 0.8 * ((country == "jp") & (device == "tablet"))
     true, prod, new = (
-        1 / (1 + np.exp(-log_odds - error))
-        for error in (0, rng.normal(0, 0.3, ROWS), rng.normal(0, 0.2, ROWS) + fault)
+        1 / (1 + np.exp(-log_odds - error)) for error in (0, rng.normal(0, 0.3, ROWS), rng.normal(0, 0.2, ROWS) + fault)
     )
     day = np.datetime64("2026-03-02") + rng.integers(7, size=ROWS)
     click = rng.random(ROWS) < true

@@ -73,9 +73,10 @@ def test_tensors_and_named_labels(run):
 @pytest.mark.parametrize(
     ("a", "b", "status"),
     [
-        ([0.9, 0.8, 0.9, 0.8], [0.5, 0.45, 0.5, 0.45], 1),
+        ([0.9, 0.8] * 50, [0.5, 0.45] * 50, 1),
+        ([0.9, 0.8, 0.9, 0.8], [0.5, 0.45, 0.5, 0.45], 2),  # worse, with too little evidence for a test
         ([0.5, 0.45, 0.5, 0.45], [0.9, 0.8, 0.9, 0.8], 0),
-        ([0.9, 0.5, 0.9, 0.5], [0.5, 0.8, 0.5, 0.9], 0),  # worse, but not significantly
+        ([0.9, 0.5, 0.9, 0.5] * 25, [0.5, 0.8, 0.5, 0.9] * 25, 0),  # worse, but not significantly
         ([0.9, 0.8], [0.9, 0.8], 0),
         ([0.9, 0.8], [0.9, 0.0], 1),
         ([0.9, 0.0], [0.9, 0.0], 2),
@@ -84,7 +85,7 @@ def test_tensors_and_named_labels(run):
     ],
 )
 def test_the_gate(run, a, b, status):
-    pl.DataFrame({"click": [1] * len(a), "p": a, "p_new": b}).write_parquet("a.parquet")
+    pl.DataFrame({"click": 1, "p": a, "p_new": b}).write_parquet("a.parquet")
     assert bool(run(f"{COMPARE} --fail-if-worse", status).err) == bool(status)
     run(COMPARE)
 
@@ -257,9 +258,7 @@ def test_the_file_may_come_last_and_names_may_be_joined_by_commas(run):
         assert report["log_loss"] == approx(losses(FRAME).mean(), rel=1e-12)
 
 
-@pytest.mark.parametrize(
-    "flags", ["--pred-b p", "--by country --by user", "--json --json", "--kind probs --kind=probs"]
-)
+@pytest.mark.parametrize("flags", ["--pred-b p", "--id id --id user", "--json --json", "--kind probs --kind=probs"])
 def test_a_flag_given_twice(flags, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(f"{COMPARE} {flags}".split())

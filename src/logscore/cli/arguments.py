@@ -79,11 +79,13 @@ def positive_int(text: str) -> int:
     return int(number)
 
 
-def _bins(text: str) -> int | list[float]:
+def _bins(text: str) -> int | list[float] | str:
+    if text == "categories":
+        return text
     try:
         return [float(edge) for edge in text.split(",")] if "," in text else positive_int(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"expected a count, or edges such as 0,0.1,0.5,1, not {text!r}") from None
+        raise argparse.ArgumentTypeError(f"expected edges such as 0,0.1,0.5,1, not {text!r}") from None
 
 
 def _add_columns(add: Add, command: str) -> None:
@@ -114,7 +116,7 @@ def _add_reading(add: Add, command: str) -> None:
 def _add_scoring(add: Add, command: str) -> None:
     add("--base", type=float, help="of the logarithm: 2 for bits (default: e)")
     if command == "drift":
-        add("--bins", type=_bins, default=20, help="how many, or their edges, as in 0,0.1,0.5,1 (default: 20)")
+        add("--bins", type=_bins, default=20, help="a count (default: 20), edges such as 0,0.1,1, or categories")
         add("--smoothing", type=float, default=0.5, help="is added to each bin's count (default: 0.5)")
         return
     add("--kind", choices=["probs", "logits", "counts"], default="probs", help="of the predictions (default: probs)")

@@ -6,7 +6,6 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from logscore._errors import listing
-from logscore.bulk import Comparison
 from logscore.bulk.output import headlines
 from logscore.bulk.output.base import Result
 from logscore.bulk.output.blocks import Block, Lines, Table
@@ -54,14 +53,18 @@ def check_conditions(kind: type[Result], conditions: list[Condition]) -> None:
             raise ValueError(f"--fail-if: there is no figure {condition.first_step!r}; the JSON has {listing(known)}")
 
 
-def _of_whole(result: Comparison, margin: float | str) -> tuple[int, str]:
-    if result.verdict(margin) != "worse" and not all(map(math.isfinite, result.interval or [math.nan])):
+def _of_whole(result: Any, margin: float | str) -> tuple[int, str]:
+    verdict, reason = result.verdict(margin), "; ".join(headlines.of_whole(result, margin))
+    if verdict == "worse":
+        return FAILED, reason
+    if not all(map(math.isfinite, result.interval)):
         cause = "a's loss is infinite; try --eps" if result.impossible_a else "it needs two or more independent samples"
         return UNDECIDED, f"the interval is undefined, because {cause}"
-    return FAILED if result.verdict(margin) == "worse" else PASSED, "; ".join(headlines.of_whole(result, margin))
+    # A model that looks worse must not pass only because the samples are too few to prove it.
+    return UNDECIDED if verdict == "untested" and result.difference > 0 else PASSED, reason
 
 
-def _of_groups(result: Comparison, margin: float | str) -> tuple[int, str]:
+def _of_groups(result: Result, margin: float | str) -> tuple[int, str]:
     slicing = Slicing(result, margin)
     untested = f"; {len(slicing.untested):,} untested" * bool(slicing.untested)
     return FAILED if slicing.worse else PASSED, headlines.of_groups(slicing)[0] + untested

@@ -26,7 +26,7 @@ def _pandas_keys(pandas: Any, keys: list[Any], kinds: set[type]) -> Any:
 
 def _polars_keys(polars: Any, keys: list[Any], kinds: set[type]) -> Any:
     if kinds in ({np.datetime64}, {np.timedelta64}):
-        times = np.array(keys, *kinds)
+        times: NDArray[Any] = np.array(keys, *kinds)
         unit = np.datetime_data(times.dtype)[0]
         coarsest = "D" if times.dtype.kind == "M" and unit in ("Y", "M", "W", "D") else "ms"  # that Polars has
         return polars.Series(times.astype(np.promote_types(times.dtype, f"{times.dtype.kind}8[{coarsest}]")))

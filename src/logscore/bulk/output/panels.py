@@ -17,7 +17,7 @@ SHOWN_TAIL = 1e-4  # of the weight, at the small end, is folded into the first b
 CURVE_POINTS = 2000  # more than a panel has pixels
 RARE = 0.1  # if most predicted rates are lower, they get logarithmic axes
 BLUE, GREY, RED, GREEN, ORANGE = "#2b6cb0", "#4a5568", "#c53030", "#2f855a", "#dd6b20"
-LITERAL = {"parse_math": False, "usetex": False}  # for all text that may hold a user's
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for all text that may hold a user's
 
 
 def finish(axes: Any, title: str) -> None:
@@ -134,8 +134,8 @@ def curve(axes: Any, x: Array, values: Array, lows: Array, highs: Array, is_wors
     if math.isfinite(line):
         axes.axhline(line, color=GREY, linewidth=0.8, zorder=0)
     if x.dtype.kind == "M":
-        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        concise: Any = dates.ConciseDateFormatter
+        axes.xaxis.set_major_formatter(concise(axes.xaxis.get_major_locator()))
 
 
 def shares(axes: Any, bins: list[dict[str, Any]]) -> None:

@@ -149,9 +149,11 @@ def draw(result: Any, margin: float | str) -> Figure:
     rows = [found[start : start + PANELS_IN_A_ROW] for start in range(0, len(found), PANELS_IN_A_ROW)]
     heights += [max(panel.height for panel in row) for row in rows]
     figure = Picture(figsize=(WIDTH, math.fsum(heights)), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.08))
-    head, *strips = figure.subfigures(len(heights), height_ratios=heights)
-    first = head.text(0.01, 1 - 0.1 / heights[0], "\n".join(title), va="top", fontsize="large", fontweight="bold", **LITERAL)
-    below = {"xycoords": first, "xytext": (0, -5), "textcoords": "offset points", "va": "top", "linespacing": 1.5}
+    head, *strips = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
+    first = head.text(
+        0.01, 1 - 0.1 / heights[0], "\n".join(title), va="top", fontsize="large", fontweight="bold", **LITERAL
+    )
+    below: Any = {"xycoords": first, "xytext": (0, -5), "textcoords": "offset points", "va": "top", "linespacing": 1.5}
     head.add_artist(Annotation("\n".join(rest), (0, 0), **below, **LITERAL))
     for strip, row in zip(strips, rows, strict=True):
         for axes, panel in zip(strip.subplots(1, len(row), squeeze=False)[0], row, strict=True):

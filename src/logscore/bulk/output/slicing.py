@@ -45,7 +45,7 @@ class Slicing:
         return np.fromiter(map(set(keys).__contains__, self.keys), bool, len(self.keys))
 
     def parts_of(self, key: Any) -> tuple[Any, ...]:
-        return key if len(self.names) > 1 else (key,)  # type: ignore[no-any-return]
+        return key if len(self.names) > 1 else (key,)
 
     def name_of(self, key: Any, longest: int = LONGEST_NAME) -> str:
         return ", ".join(quoted(part, max(10, longest // len(self.names))) for part in self.parts_of(key))
@@ -55,7 +55,9 @@ class Slicing:
         positions = list(map(positions_of, columns))
         if all(each is None for each in positions) or not (all_fit or self.series is not None):
             return None
-        ranks = [list(map(quoted, keys)) if own is None else own for keys, own in zip(columns, positions, strict=True)]
+        ranks: Any = [
+            list(map(quoted, keys)) if own is None else own for keys, own in zip(columns, positions, strict=True)
+        ]
         return [parts[at] for at in np.lexsort(ranks[::-1])]
 
     def shown(self, room: int) -> tuple[list[tuple[Any, Any]], tuple[str, ...]]:

@@ -63,10 +63,10 @@ def as_dict(result: Any, margin: float | str = 0) -> dict[str, Any]:
     if isinstance(result, Drift):
         return figures_of(result)
     are_several = len(result.by_names) > 1
-    names, plain = _names(result.groups, are_several), {}
+    names, plain = _names(result.groups, are_several), dict[str, Any]()
     if isinstance(result, Comparison):
         slicing = Slicing(result, margin)
-        plain = {"verdict": result.verdict(margin), "names": None, "margin": margin}
+        plain = {"verdict": result.verdict(margin), "names": strict(result.names), "margin": margin}
         plain |= {"regressions": [names[key] for key in slicing.worse]}
         plain |= {"untested": [names[key] for key in slicing.untested]}
     plain |= figures_of(result) | {"groups": _groups(result, names)}
