@@ -31,11 +31,13 @@ def label_of(value: Any, digits: int | None = None) -> str:
         return str(np.datetime_as_string(value, "auto")).replace("T", " ")
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
-    return f"{value:.{digits}g}" if digits and isinstance(value, float) else key_text(value)
+    if digits and isinstance(value, float):
+        return f"{value:.{max(digits, len(f'{abs(value):.0f}') if abs(value) < 2**53 else 0)}g}"  # 12346, not 1.235e+04
+    return key_text(value)
 
 
 def digits_for(edges: Iterable[Any]) -> int:
     """The fewest that tell them apart."""
-    numbers = {edge for edge in edges if isinstance(edge, int | float)}
-    enough = (n for n in range(LEAST_DIGITS, 17) if len({float(label_of(x, n)) for x in numbers}) == len(numbers))
+    numbers = {edge for edge in edges if type(edge) in (int, float)}
+    enough = (n for n in range(LEAST_DIGITS, 17) if len({label_of(x, n) for x in numbers}) == len(numbers))
     return next(enough, 17)

@@ -29,7 +29,12 @@ from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, 
 T = TypeVar("T")
 
 ROLE = "column"
-COLUMNS = [("pandas", "Series", "Index"), ("polars", "Series"), ("pyarrow", "Array", "ChunkedArray")]
+COLUMNS = {
+    "pandas": ("Series", "Index"),
+    "pandas.api.extensions": ("ExtensionArray",),
+    "polars": ("Series",),
+    "pyarrow": ("Array", "ChunkedArray"),
+}
 BLOCK = 1 << 19  # rows that are converted at once
 
 
@@ -103,7 +108,7 @@ def _one_axis(shape: tuple[int, ...], name: str) -> None:
 
 def _in_memory(given: Any, name: str, threads: int) -> Sample:
     values = given
-    if not any(is_a(given, *each) for each in COLUMNS):
+    if not any(is_a(given, module, *classes) for module, classes in COLUMNS.items()):
         values = given if is_masked(given) else as_array(given, name)
         if not values.ndim:
             raise TypeError(f"{name} must be an array, a column, a data frame or a path, not {type(given).__name__}")
@@ -111,6 +116,15 @@ def _in_memory(given: Any, name: str, threads: int) -> Sample:
         values = values.reshape(-1)
     rows = Rows({ROLE: Field(values, [], counted_from(name, 0))}, len(values))
     return Sample(name, lambda watch: iter([Part(name, lambda: iter([rows]))]), threads, len(values))
+
+
+def _reading(source: Source, column: Any) -> Reading:
+    """JSON's whole numbers may be followed by fractions, so they are read as floats unless that would round them."""
+    if not isinstance(source, Tables):
+        return "number"
+    if source.files[0].format == "jsonl" and source.holds(column) == "integers":
+        return "text" if any(abs(value or 0) >= 2**53 for value in source.head([column], "number")[0]) else "number"
+    return "category" if source.holds(column) == "text" else "number"
 
 
 def open_sample(
@@ -130,15 +144,17 @@ def open_sample(
         column = source.names.find(column)
     for tensor in source.tensors(column) if isinstance(source, Tensors) else ():
         _one_axis(tensor.shape, tensor.name)
-    is_text = isinstance(source, Tables) and source.holds(column) == "text"
-    plan = Plan([Assignment(source, {ROLE: column})], {ROLE: "category" if is_text else "number"}, -1, False, [], False)
+    plan = Plan(
+        [Assignment(source, {ROLE: column})], {ROLE: _reading(source, column)},
+        axis=-1, shift=False, witnesses=[], ignores_extra=False, by_roles=[],
+    )  # fmt: skip
     if where is not None:
         require_polars()
         from logscore.bulk.sources.where import add_condition
 
         condition = add_condition(where, plan.assignments, has_truth=False)
         plan.steps.append(condition)
-        plan.readings |= condition.readings
+        plan.readings = dict.fromkeys(plan.assignments[0].roles, "text") | plan.readings | condition.readings
     has_bar = bool(progress and source.files and sys.stderr and sys.stderr.isatty() and find_spec("tqdm"))
     return Sample(source.name, plan.parts, threads, plan=plan, has_bar=has_bar, where=where)
 
