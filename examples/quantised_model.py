@@ -75,16 +75,16 @@ def main() -> None:
     text = options.text.read_text("utf-8") if options.text else topics["types"]
     tokens = tokenizer(" ".join(text.split()), return_tensors="pt", verbose=False).input_ids[0, : options.tokens]
 
-    comparer, exact = ls.Comparer(kind="logits", worst=5), []
+    comparer, exact = ls.Comparer(kind="logits", worst=5, names=(MODEL, f"its {options.bits}-bit copy")), []
     for window in tokens.split(CONTEXT):
         # Row t predicts token t + 1.
         labels, a, b = window[1:], *(model(window[None]).logits[0, :-1] for model in (base, small))
         context = ["under 32" if place < 32 else "32 or more" for place in range(1, len(window))]
-        comparer.update(labels, a, b, by=context, ids=[tokenizer.decode(token) for token in labels])
+        comparer.update(labels, a, b, by={"context": context}, ids=[tokenizer.decode(token) for token in labels])
         exact.append(in_float64(labels, a, b))
 
     result = comparer.result()
-    print(f"a is {MODEL} and b its {options.bits}-bit copy; groups are by tokens of context\n\n{result}")
+    print(result)
     check(result, torch.cat(exact, 1))
     if options.plot:
         result.plot(options.plot)

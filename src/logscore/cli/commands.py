@@ -13,7 +13,6 @@ from logscore import bulk
 from logscore._extras import require
 from logscore.bulk.output.base import Result
 from logscore.bulk.output.drafts import all_or_nothing, discard, draft_of
-from logscore.bulk.output.markup import as_markdown
 from logscore.bulk.output.sections import sections_of
 from logscore.bulk.output.text import as_text
 from logscore.bulk.output.words import counted
@@ -78,7 +77,11 @@ def _worded(result: Result, outcomes: list[gates.Outcome], arguments: Namespace,
     if arguments.json:
         return json.dumps(gates.as_dict(outcomes) | result.to_dict(margin=margin), allow_nan=False, indent=2)
     blocks = [*gates.as_blocks(outcomes), *sections_of(result, margin)]
-    return as_markdown(blocks) if arguments.markdown else as_text(blocks)
+    if not arguments.markdown:
+        return as_text(blocks)
+    from logscore.bulk.output.markup import as_markdown
+
+    return as_markdown(blocks)
 
 
 def _note_infinite(result: Result) -> None:
@@ -122,7 +125,5 @@ def compare(arguments: Namespace) -> int:
 
 def drift(arguments: Namespace) -> int:
     if len(arguments.data) != 2:
-        raise ValueError(
-            f"give exactly two samples, not {len(arguments.data):,}; quote a glob so that it counts as one"
-        )
+        raise ValueError("give exactly two samples; quote a glob so that it counts as one")
     return _run(bulk.Drift, partial(bulk.drift, *arguments.data), arguments)

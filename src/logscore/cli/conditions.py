@@ -49,10 +49,12 @@ def figure_in(value: Any, way: str, reached: str = "") -> float:
     is_number = type(value) in (int, float) or value in ("inf", "-inf")
     if is_number and not way:
         return float(value)
-    steps = dict(enumerate(value)) if isinstance(value, list) else value if isinstance(value, dict) else {}
-    # A key may hold dots itself, as 0.999 does, so the longest one that fits is taken.
-    step = max((key for key in steps if f"{way}.".startswith(f"{key}.")), key=lambda key: len(str(key)), default=None)
+    steps = {str(at): item for at, item in enumerate(value)} if isinstance(value, list) else value
+    steps = steps if isinstance(steps, dict) else {}
+    # A key may hold dots itself, as 0.999 does, so the longest one that leads on is taken.
+    leading = [key for key in steps if way.startswith(f"{key}.") and not isinstance(steps[key], int | float | str)]
+    step = way if way in steps else max(leading, key=len, default=None)
     if step is None or not way:
         fault = f"has no {way}" if way else "is not a number"
-        raise LookupError(f"{reached} {fault}" + f"; it holds {listing(steps, 12)}" * bool(steps))
-    return figure_in(steps[step], way[len(str(step)) + 1 :], f"{reached}.{step}".removeprefix("."))
+        raise LookupError(f"{reached or 'the result'} {fault}" + f"; it holds {listing(steps, 12)}" * bool(steps))
+    return figure_in(steps[step], way[len(step) + 1 :], f"{reached}.{step}".removeprefix("."))

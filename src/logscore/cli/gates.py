@@ -27,9 +27,8 @@ class Outcome(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        return unmarked(
-            f"{quoted(self.gate, LONGEST)} {'failed' if self.status == FAILED else 'cannot decide'}: {self.reason}"
-        )
+        verb = "failed" if self.status == FAILED else "cannot decide"
+        return unmarked(f"{quoted(self.gate, LONGEST)} {verb}: {self.reason}")
 
 
 def checked_margin(arguments: Namespace) -> float | str:

@@ -31,7 +31,7 @@ class Result:
     def _checked(self, margin: float | str) -> float | str:
         if margin and getattr(self, "difference", None) is None:
             raise BadInput(Option("margin"), " needs a comparison of two models with labels")
-        return margin
+        return margin or 0
 
     def to_dict(self, *, margin: float | str = 0) -> dict[str, Any]:
         """Ready for strict JSON: keys are text, infinity is "inf", and what is undefined is None.

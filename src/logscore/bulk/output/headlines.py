@@ -24,9 +24,8 @@ def model_names(result: Comparison) -> dict[str, str]:
 
 
 def _beyond(margin: float | str) -> str:
-    if not margin:
-        return ""
-    return f" beyond the margin of {margin.strip() if isinstance(margin, str) else f'{margin:g} nats'}"
+    size = "".join(margin.split()) if isinstance(margin, str) else f"{margin:g} nats"
+    return f" beyond the margin of {size}" if margin else ""
 
 
 def _groups(slicing: Slicing, keys: list[object]) -> str:

@@ -2,8 +2,7 @@
 
 import datetime
 import re
-from decimal import Decimal
-from numbers import Real
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,8 @@ def _position(key: Any) -> Any:
         key = datetime.datetime.fromisoformat(key + "-01" * (len(key) == len("2026-12")))
     if isinstance(value := key_value(key), Time):
         return np.datetime64(value.attoseconds // 10**12, "us") if value.is_moment else value.attoseconds / 1e18
-    if isinstance(key, Real | Decimal) and not isinstance(key, bool):
-        return float(key)
+    if isinstance(key, Number) and not isinstance(key, bool | complex):  # a Decimal is not a Real
+        return float(key)  # type: ignore[arg-type]
     raise ValueError(key)
 
 

@@ -66,7 +66,11 @@ def as_dict(result: Any, margin: float | str = 0) -> dict[str, Any]:
     names, plain = _names(result.groups, are_several), dict[str, Any]()
     if isinstance(result, Comparison):
         slicing = Slicing(result, margin)
-        plain = {"verdict": result.verdict(margin), "names": strict(result.names), "margin": margin}
+        plain = {
+            "verdict": result.verdict(margin),
+            "names": strict(result.names),
+            "margin": margin if isinstance(margin, str) else float(margin),
+        }
         plain |= {"regressions": [names[key] for key in slicing.worse]}
         plain |= {"untested": [names[key] for key in slicing.untested]}
     plain |= figures_of(result) | {"groups": _groups(result, names)}
