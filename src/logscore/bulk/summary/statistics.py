@@ -166,4 +166,4 @@ class GroupResults(Mapping[Any, R]):
             order = np.lexsort((-counts, -np.where(np.isnan(values), np.inf, values), -worse))
         shown, cut = [(key, self[key]) for key in self._keys_of(numbers[order[:limit]])], order[limit:]
         highest = float(values[cut].max(initial=-np.inf))
-        return Ranking(shown, measure, len(cut), int(counts[cut].sum()), highest, int(np.count_nonzero(worse[cut])))
+        return Ranking(shown, measure, len(cut), int(counts[cut].sum()), highest)
