@@ -11,6 +11,7 @@ from logscore._inputs.arrays import as_array, as_operand
 from logscore._inputs.chunks import whole
 from logscore._inputs.classes import ClassColumns, class_columns, class_orders
 from logscore._inputs.frames import column_names, lone_name
+from logscore._inputs.pairing import may_name_classes
 from logscore.bulk.summary.by import NAMELESS, by_role
 
 LABEL = "label"
@@ -48,6 +49,8 @@ class Multilabel:
 
     def __init__(self, given: dict[str, Any]) -> None:
         scored = {name: each for name, each in given.items() if name == "y" or name.startswith("pred")}
+        # Base rates, such as y.mean(), have the labels in their index.
+        scored |= {name: each.to_frame().T for name, each in scored.items() if name != "y" and may_name_classes(each)}
         named = {name: columns for name, each in scored.items() if (columns := _named_columns(each))}
         orders, arrays = class_orders(named, None) if named else {}, {}
         self._columns = {
