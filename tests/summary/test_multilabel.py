@@ -25,7 +25,9 @@ def test_each_label_is_a_group_whatever_the_order_of_the_columns():
     for at, name in enumerate(LABELS):
         assert report.groups[name].log_loss == close(log_loss(Y[:, at], P[:, at]))
         assert report.groups[name].stderr == close(stderr(LOSSES[:, at], np.ones(ROWS)))
-    assert ls.compare(y, y.mean()[::-1], pred, multilabel=True).log_loss_a == close(ls.compare(Y, Y.mean(0), P, multilabel=True).log_loss_a)
+    assert ls.compare(y, y.mean()[::-1], pred, multilabel=True).log_loss_a == close(
+        ls.compare(Y, Y.mean(0), P, multilabel=True).log_loss_a
+    )
     assert list(ls.evaluate(Y, P, multilabel=True).groups) == [0, 1, 2]
     assert list(ls.evaluate(Y, pred, multilabel=True).groups) == sorted(pred)
 

@@ -144,7 +144,10 @@ def combined(columns: list[Keys]) -> Keys | None:
 
 
 def _ranks(keys: list[Any]) -> Array:
-    """None is last, and keys that cannot be compared stay in order of appearance."""
+    """Numbers in the keys' order. None is last, and keys that cannot be compared stay in order of appearance."""
+    if set(map(type, keys)) == {int}:
+        with suppress(OverflowError):
+            return np.array(keys, np.int64)
     named = [key for key in dict.fromkeys(keys) if key is not None]
     try:
         named = sorted(named) if key_values(named) is named else sorted(named, key=key_value)
