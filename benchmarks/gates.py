@@ -15,17 +15,17 @@ RUNS, GROUPS, USER_ROWS = 1000, 30, 50
 
 METHOD = f"""\
 Each row draws the labels {RUNS:,} times for one set of predictions, so a rate near 2.5% is uncertain by half a point.
-The click probabilities are log-normal around the rate. There are {GROUPS} groups, and the largest is 100 times the smallest.
+The click probabilities are log-normal around the rate. There are {GROUPS} groups, whose sizes span 1 to 100.
 "Plain t" is Student's test of the same mean and standard error, with Holm's correction over the groups.
 
 - *Equal*: b's odds are 1.5 times a's, and the truth lies between them, where both have the same expected loss. With a
   margin, it lies where b is worse by just that.
 - *b is better*: b is the truth, and a's odds are two thirds of it.
 - *Uneven weights* are log-normal with a sigma of 1. *Downsampled* keeps one non-click in 20, with a weight of 20.
-- *Users* have {USER_ROWS} rows each and are given as `cluster`. Their own rates are gamma-distributed, with a standard deviation of
-  three times the mean.
-- *Too high* and *too low*: in the largest group a is the truth, and b's odds are off so far that its expected loss is 18%
-  higher. The other groups are equal."""
+- *Users* have {USER_ROWS} rows each and are given as `cluster`. Their own rates are gamma-distributed, with a
+  standard deviation of three times the mean.
+- *Too high* and *too low*: in the largest group a is the truth, and b's odds are off so far that its expected loss
+  is 18% higher. The other groups are equal."""
 
 
 class Case(NamedTuple):

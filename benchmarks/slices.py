@@ -24,8 +24,8 @@ QUERY = "select country, device, day, avg(-ln(if(click, p, 1 - p))) from {} grou
 
 METHOD = f"""\
 The table has {ROWS:,} rows in random order, with 30 countries and 4 devices as text, and 7 days as integers. logscore
-evaluates it by all three columns, takes the six margins, and reads every group's `columns()`. DuckDB finds only the means,
-which are checked against logscore's. Each time is the least of four turns, taken in alternation."""
+evaluates it by all three columns, takes the six margins, and reads every group's `columns()`. DuckDB finds only the
+means, which are checked against logscore's. Each time is the least of four turns, taken in alternation."""
 
 
 def logs() -> pa.Table:

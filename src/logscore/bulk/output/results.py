@@ -21,8 +21,8 @@ class Sliced(Result):
         if len(set(found)) < len(found):
             raise BadInput(f"a column is named twice in {listing(names)}")
         if not found:
-            return replace(self, by_names=(), groups={})
-        return self if found == self.by_names else self.groups.margin(found)  # type: ignore[no-any-return]
+            return replace(self, by_names=(), groups={})  # type: ignore[call-arg]
+        return self if found == self.by_names else self.groups.margin(found)
 
     def _by_name(self, wanted: object) -> str:
         alike = [wanted] if wanted in self.by_names else [own for own in self.by_names if folded(own) == folded(wanted)]

@@ -86,6 +86,7 @@ class Evidence:
         def has_events(rate: Any, rare_ones: Any) -> Any:
             return (rate >= LEAST_EVENTS * alone) & (rate >= rare_ones * rarity**4 * share)
 
+        # The share of the samples that carry the divergence, which is small if the models differ in one segment.
         differing = np.where(is_implied, 1 / (1 + np.square(np.float64(kl.stderr) / kl.mean) / concentration), 1)
         self._is_ordinary = has_events(rate * differing, PLENTY_OF_EVENTS * (lumpiness * unevenness) ** 2)
         rate_seen = shown * seen / np.square(difference.most - np.float64(difference.least))
@@ -115,9 +116,9 @@ class Evidence:
     def _allowance(self, margin: float | str) -> tuple[Any, Any]:
         """The margin in the result's unit, and its own standard error."""
         nats, share = parsed_margin(margin)
-        return (
-            (share * self._loss_a, share * self._loss_a * self._relative_error_a) if share else (nats / self._nats, 0)
-        )
+        if not share:
+            return nats / self._nats, 0
+        return share * self._loss_a, share * self._loss_a * self._relative_error_a
 
     @property
     def is_tested(self) -> Any:
