@@ -71,12 +71,13 @@ def _title(slicing: Slicing) -> str:
 
 
 def _curve(axes: Any, slicing: Slicing, positions: Any) -> None:
-    order = np.argsort(positions)[: np.isfinite(positions).sum()]
+    order = np.argsort(positions)
+    order = order[np.isfinite(positions[order])]
     columns = {name: column.T for name, column in slicing.result.groups.columns().items()}
     arrays = (positions, *_estimate(slicing.measure, columns.__getitem__), slicing.are_among(slicing.worse))
     x, values, lows, highs, is_worse = (each[order] for each in arrays)
     panels.curve(axes, x, values, lows, highs, is_worse, _reference(slicing))
-    left_out = "\nthe group (missing) is not drawn" * (len(order) < len(positions))
+    left_out = "\ngroups with no position are not drawn" * (len(order) < len(positions))
     axes.set_xlabel(unmarked(quoted(slicing.names[0], 44)) + left_out, **LITERAL)
     axes.set_ylabel(_axis_name(slicing).replace(", with", ",\nwith"))
     panels.finish(axes, _title(slicing))
