@@ -47,7 +47,6 @@ def rows(folder: Path) -> Iterator[Row]:
     p = 1 / (1 + np.exp(3 - z))
     yield Row("probabilities, float64", *p, target=TARGET)
     yield Row("probabilities, float32", *p.astype(np.float32), target=TARGET)
-    yield Row("normal", *z, target=TARGET)
     yield Row("normal, sorted", *np.sort(z), target=TARGET)
     yield Row("90% zeros", *np.where(z > 1.2816, p, 0), target=TARGET)
     yield Row("int64, 1 to 10¹²", *rng.integers(1, 10**12, z.shape), target=TARGET)

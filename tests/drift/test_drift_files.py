@@ -13,6 +13,7 @@ import pytest
 import logscore as ls
 from logscore.bulk.drift import quantiles
 from logscore.bulk.sources import parts
+from logscore.bulk.sources.rows import Field
 
 WRITERS = {
     "parquet": lambda frame, path: frame.write_parquet(path, row_group_size=500),
@@ -55,13 +56,14 @@ def rows(result):
 
 
 @pytest.mark.parametrize("form", WRITERS)
-def test_every_type_in_every_format(form, rng):
+def test_every_type_in_every_format(form, rng, monkeypatch):
+    monkeypatch.delattr(Field, "place")  # which reads a text file again, and so is only for errors
     a, b = table(rng, 1500), table(rng, 700)
     Path("a").mkdir()
     for at, part in enumerate(a.iter_slices(500)):
         WRITERS[form](part, f"a/{at}.{form}")
     WRITERS[form](b, f"b.{form}")
-    for column in set(a.columns) - ({"day", "moment"} if form == "jsonl" else set()):  # JSON has no times
+    for column in a.drop(["day", "moment"] * (form == "jsonl")).columns:  # JSON has no times
         expected = ls.drift(a[column], b[column])
         assert ls.drift("a", f"b.{form}", column=column, threads=3) == expected, column
         assert ls.drift(a, f"b.{form}", column=column, threads=1) == expected, column
@@ -106,7 +108,7 @@ def test_where_and_inputs(rng):
 def test_files_of_one_sample_may_differ_in_type(first, second):
     np.save("0.npy", first)
     np.save("1.npy", second)
-    whole = [*first, *second] if first[0] != 1.0 else [int(first[0]), *first[1:], *second]
+    whole = [int(value) if isinstance(value, float) and value.is_integer() else value for value in [*first, *second]]
     assert rows(ls.drift("*.npy", "*.npy")) == rows(ls.drift(whole, whole))
 
 

@@ -195,7 +195,7 @@ def test_times_are_equal_by_value(rng):
     edges = ["2024-10", datetime.datetime(2024, 11, 1, 12), np.datetime64("2026")]
     assert ls.drift(a, b, bins=edges).bins[0]["count_b"] == (b < np.datetime64("2024-11-01T12")).sum()
     spans = ls.drift(np.array([1, 2, 3], "m8[s]"), [datetime.timedelta(seconds=1.5)], bins=2)
-    assert rows(spans) == [("< 2 seconds", 1, 1), (">= 2 seconds", 2, 0)]
+    assert rows(spans) == [("< 2 s", 1, 1), (">= 2 s", 2, 0)]
 
 
 @pytest.mark.parametrize(

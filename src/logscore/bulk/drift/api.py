@@ -33,7 +33,7 @@ def _measured(bins: list[Bin], smoothing: float, base: float | None, inputs: dic
     totals, (a, b) = counts.sum(1), counts + smoothing
     kl, reverse = (kl_divergence(p, q, kind="counts", base=base) for p, q in ((b, a), (a, b)))
     p, q = a / a.sum(), b / b.sum()
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         terms = np.where(p == q, 0, np.abs(q - p) * np.log1p(np.abs(q - p) / np.minimum(p, q)))
     figures = zip(*(counts / totals[:, None]).tolist(), (terms / math.log(base or math.e)).tolist(), strict=True)
     return Drift(

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from logscore._inputs.keys import key_text
+from logscore._inputs.keys import ATTOSECONDS, key_text
+from logscore.bulk.drift.scale import exact
 
 BINS, MOST_BINS = 20, 10_000
 LEAST_DIGITS = 4
@@ -29,10 +30,13 @@ def label_of(value: Any, digits: int | None = None) -> str:
     """The same for any type that can store the value."""
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, "auto")).replace("T", " ")
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in ATTOSECONDS:
+        unit = next(unit for unit in reversed(ATTOSECONDS) if unit != "W" and not exact(value) % ATTOSECONDS[unit])
+        return f"{exact(value) // ATTOSECONDS[unit]} {'min' if unit == 'm' else unit.lower()}"
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
     if digits and isinstance(value, float):
-        return f"{value:.{max(digits, len(f'{abs(value):.0f}') if abs(value) < 2**53 else 0)}g}"  # 12346, not 1.235e+04
+        return f"{value:.0f}" if 10**digits <= abs(value) < 2**53 else f"{value:.{digits}g}"  # 12346, not 1.235e+04
     return key_text(value)
 
 

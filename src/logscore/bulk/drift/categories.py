@@ -10,7 +10,7 @@ from logscore._inputs.factorize import factorize
 from logscore._inputs.keys import key_values
 from logscore.bulk.drift.bins import Bin, label_of, null_bins
 from logscore.bulk.drift.samples import Sample
-from logscore.bulk.drift.values import AS_CATEGORIES, Array
+from logscore.bulk.drift.values import AS_CATEGORIES, Array, refuse_lists
 from logscore.bulk.sources.rows import Field
 from logscore.bulk.summary.keys import Groups
 
@@ -20,13 +20,12 @@ MOST_CATEGORIES = 100_000
 def _counted(field: Field) -> tuple[list[Any], Array, int]:
     """The keys that occur, their counts, and the nulls."""
     try:
-        codes, keys = factorize(field.values, field.place(0))
+        codes, keys = factorize(field.values, "the column")
     except TypeError as error:
         raise TypeError(f"in or after {field.place(0)}: a value can be no category ({error})") from None
-    if codes.size != len(codes):
-        raise BadInput(f"{field.place(0)}: holds {codes[0].size:,} values, but a sample has one in each row")
+    refuse_lists(field, codes)
     counts = np.bincount(np.add(codes.reshape(-1), 1, dtype=np.intp, casting="unsafe"))
-    present = np.flatnonzero(counts[1:])
+    present = np.flatnonzero(counts[1:])[: MOST_CATEGORIES + 1]  # which are enough to refuse
     return [keys[at] for at in present.tolist()], counts[1:][present], int(counts[0])
 
 
@@ -44,7 +43,7 @@ def category_bins(samples: list[Sample], may_mix: bool) -> list[Bin]:
     groups, counts, nulls = Groups(), np.zeros((2, MOST_CATEGORIES), np.int64), [0, 0]
     for side, sample in enumerate(samples):
         for (keys, own, missing), _ in sample.blocks(_counted):
-            numbers = groups.number(keys[: MOST_CATEGORIES + 1])
+            numbers = groups.number(keys)
             if len(groups) > MOST_CATEGORIES:
                 cause = f"{sample.name}: there are more than {MOST_CATEGORIES:,} categories, which is the limit"
                 raise BadInput(f"{cause}; join the rare ones, or convert the values to numbers")

@@ -47,7 +47,7 @@ class _Bracket(NamedTuple):
 
 
 class _Misfit(Exception):
-    """Carries a type that holds a block which the present one does not, and the error if that fails too."""
+    """Carries a type that holds a block which the present one does not, with the block and a value that was lost."""
 
 
 def _on_scale(field: Field, kind: Kind | None, scale: np.dtype[Any]) -> list[Numbers]:
@@ -61,7 +61,7 @@ def _on_scale(field: Field, kind: Kind | None, scale: np.dtype[Any]) -> list[Num
             if scale.kind in "iu":
                 is_lost |= (cast < 0) != (values < 0)
             if is_lost.any():
-                raise _Misfit(scale_of(values.dtype), no_common_type(field, values[is_lost.argmax()]))
+                raise _Misfit(scale_of(values.dtype), field, values[is_lost.argmax()])
             blocks[at] = Numbers(cast, nulls)
     return blocks
 
@@ -156,7 +156,7 @@ def quantiles_of(sample: Sample, kind: Kind | None, bins: int) -> Quantiles:
         try:
             return _select(sample, kind, tried[-1], bins)
         except _Misfit as misfit:
-            scale, error = misfit.args
+            scale, field, value = misfit.args
             if scale in tried:
-                raise error from None
+                raise no_common_type(field, value) from None
             tried.append(scale)

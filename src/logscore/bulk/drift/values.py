@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from logscore._errors import BadInput, Option, Words
 from logscore._inputs.arrays import as_array
 from logscore._inputs.categories import is_null
-from logscore._inputs.chunks import Chunk, Coded, Text, decode, is_masked
+from logscore._inputs.chunks import Chunk, Coded, Text, decode, is_masked, keys_of
 from logscore._inputs.frames import is_a, read_column
 from logscore._inputs.keys import ATTOSECONDS
 from logscore._inputs.tensors import widen
@@ -49,16 +49,20 @@ def kind_of_value(value: Any) -> Kind:
     return "text" if isinstance(value, str) else "categories"
 
 
+def refuse_lists(field: Field, values: Array) -> None:
+    if values.size != len(values):
+        raise BadInput(f"{field.place(0)}: holds {values[0].size:,} values, but a sample has one in each row")
+
+
 def _chunks(field: Field) -> list[Chunk]:
     column = field.values
     if is_a(getattr(column, "dtype", None), "pandas", "DatetimeTZDtype"):  # NumPy would make an object of each
         column = column.to_numpy(f"M8[{column.dtype.unit}]")
-    chunks: list[Chunk] = read_column(column, field.place(0)) or [column]
+    chunks: list[Chunk] = read_column(column, "the column") or [column]
     for at, chunk in enumerate(chunks):
         if not isinstance(chunk, np.ndarray):
             continue
-        if chunk.size != len(chunk):
-            raise BadInput(f"{field.place(0)}: holds {chunk[0].size:,} values, but a sample has one in each row")
+        refuse_lists(field, chunk)
         if chunk.dtype.kind == "c":
             raise TypeError(f"{field.place(0)}: complex numbers have no order; pass their real parts or their sizes")
         is_short_float = chunk.dtype.type.__module__ == "ml_dtypes"
@@ -87,7 +91,7 @@ def kind_of(field: Field) -> Kind | None:
 
 
 def _misfit(field: Field, kind: Kind | None) -> BadInput:
-    values = np.concatenate([decode(chunk).astype(object) for chunk in _chunks(field)])
+    values = [value for chunk in _chunks(field) for value in keys_of(decode(chunk))]
     others = (at for at, value in enumerate(values) if not is_null(value) and order_of(kind_of_value(value)) != kind)
     row = next(others, 0)
     return BadInput(f"{field.place(row)}: holds {values[row]!r:.80}, but the values before it are {kind}")
