@@ -154,7 +154,8 @@ def open_sample(
 
         condition = add_condition(where, plan.assignments, has_truth=False)
         plan.steps.append(condition)
-        plan.readings = dict.fromkeys(plan.assignments[0].roles, "text") | plan.readings | condition.readings
+        for role in plan.assignments[0].roles:
+            plan.readings.setdefault(role, condition.readings.get(role, "text"))
     has_bar = bool(progress and source.files and sys.stderr and sys.stderr.isatty() and find_spec("tqdm"))
     return Sample(source.name, plan.parts, threads, plan=plan, has_bar=has_bar, where=where)
 

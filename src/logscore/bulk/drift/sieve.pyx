@@ -1,7 +1,6 @@
 """Counts values in segments of their keys, which `scale.py` defines."""
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint64_t
-from libc.string cimport memcpy
 
 from logscore._driver.team cimport run_tasks
 from logscore._kernels.job cimport prefetch, shared_add

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logscore._errors import BadInput, Option, Words
-from logscore._inputs.arrays import as_array
 from logscore._inputs.categories import is_null
 from logscore._inputs.chunks import Chunk, Coded, Text, decode, is_masked, keys_of
 from logscore._inputs.frames import is_a, read_column
