@@ -6,7 +6,6 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from logscore._errors import listing
-from logscore.bulk import Comparison
 from logscore.bulk.output import headlines
 from logscore.bulk.output.base import Result
 from logscore.bulk.output.blocks import Block, Lines, Table
@@ -28,9 +27,8 @@ class Outcome(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        return unmarked(
-            f"{quoted(self.gate, LONGEST)} {'failed' if self.status == FAILED else 'cannot decide'}: {self.reason}"
-        )
+        verb = "failed" if self.status == FAILED else "cannot decide"
+        return unmarked(f"{quoted(self.gate, LONGEST)} {verb}: {self.reason}")
 
 
 def checked_margin(arguments: Namespace) -> float | str:
@@ -54,16 +52,21 @@ def check_conditions(kind: type[Result], conditions: list[Condition]) -> None:
             raise ValueError(f"--fail-if: there is no figure {condition.first_step!r}; the JSON has {listing(known)}")
 
 
-def _of_whole(result: Comparison, margin: float | str) -> tuple[int, str]:
-    if result.verdict(margin) != "worse" and not all(map(math.isfinite, result.interval or [math.nan])):
+def _of_whole(result: Any, margin: float | str) -> tuple[int, str]:
+    verdict, reason = result.verdict(margin), "; ".join(headlines.of_whole(result, margin))
+    if verdict == "worse":
+        return FAILED, reason
+    if not all(map(math.isfinite, result.interval)):
         cause = "a's loss is infinite; try --eps" if result.impossible_a else "it needs two or more independent samples"
         return UNDECIDED, f"the interval is undefined, because {cause}"
-    return FAILED if result.verdict(margin) == "worse" else PASSED, "; ".join(headlines.of_whole(result, margin))
+    # A model that looks worse must not pass only because the samples are too few to prove it.
+    return UNDECIDED if verdict == "untested" and result.difference > 0 else PASSED, reason
 
 
-def _of_groups(result: Comparison, margin: float | str) -> tuple[int, str]:
+def _of_groups(result: Result, margin: float | str) -> tuple[int, str]:
     slicing = Slicing(result, margin)
-    return FAILED if slicing.worse else PASSED, "; ".join(headlines.of_groups(slicing))
+    untested = f"; {len(slicing.untested):,} untested" * bool(slicing.untested)
+    return FAILED if slicing.worse else PASSED, headlines.of_groups(slicing)[0] + untested
 
 
 def _of_condition(condition: Condition, figures: dict[str, Any]) -> tuple[int, str]:
@@ -84,6 +87,8 @@ def outcomes_of(result: Any, arguments: Namespace, margin: float | str) -> list[
         for name, test in tests.items()
         if vars(arguments).get(name)
     ]
+    if not arguments.fail_if:
+        return outcomes
     needs_groups = any(condition.first_step in ("groups", "by") for condition in arguments.fail_if)
     figures = result.to_dict() if needs_groups else figures_of(result)
     return outcomes + [Outcome(f"--fail-if '{each.text}'", *_of_condition(each, figures)) for each in arguments.fail_if]
