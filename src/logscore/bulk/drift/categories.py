@@ -44,7 +44,7 @@ def category_bins(samples: list[Sample], may_mix: bool) -> list[Bin]:
     for side, sample in enumerate(samples):
         for (keys, own, missing), _ in sample.blocks(_counted):
             numbers = groups.number(keys)
-            if len(groups) > MOST_CATEGORIES:
+            if max(len(keys), len(groups)) > MOST_CATEGORIES:
                 cause = f"{sample.name}: there are more than {MOST_CATEGORIES:,} categories, which is the limit"
                 raise BadInput(f"{cause}; join the rare ones, or convert the values to numbers")
             np.add.at(counts[side], numbers, own)

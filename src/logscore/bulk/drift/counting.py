@@ -6,8 +6,9 @@ from typing import Any
 from logscore._errors import BadInput, Option
 from logscore.bulk.drift.bins import BINS, Bin
 from logscore.bulk.drift.categories import category_bins
+from logscore.bulk.drift.opening import inputs_of, open_sample, type_cells
 from logscore.bulk.drift.ranges import given_bins, quantile_bins, truth_bins
-from logscore.bulk.drift.samples import Sample, inputs_of, open_sample, type_cells
+from logscore.bulk.drift.samples import Sample
 from logscore.bulk.drift.values import StrayCell, kind_of, order_of
 from logscore.bulk.output.drafts import all_or_nothing
 from logscore.bulk.sources.paths import names_standard_input
