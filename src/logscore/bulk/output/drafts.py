@@ -2,10 +2,8 @@
 
 import io
 import os
-import secrets
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -89,11 +87,13 @@ def all_or_nothing() -> Iterator[list[Draft]]:
 
 
 def _beside(target: Path) -> Path:
-    return target.with_name(f".logscore-{secrets.token_hex(8)}.tmp")
+    return target.with_name(f".logscore-{os.urandom(8).hex()}.tmp")  # `secrets` would load OpenSSL at every start
 
 
 def scratch_file() -> Path:
     """A private file that lasts as long as the enclosing `all_or_nothing`."""
+    import tempfile
+
     with all_or_nothing() as drafts:
         handle, name = tempfile.mkstemp(prefix="logscore-")
         os.close(handle)
