@@ -135,7 +135,9 @@ def curve(axes: Any, x: Array, values: Array, lows: Array, highs: Array, is_wors
         axes.axhline(line, color=GREY, linewidth=0.8, zorder=0)
     if x.dtype.kind == "M":
         concise: Any = dates.ConciseDateFormatter
-        axes.xaxis.set_major_formatter(concise(axes.xaxis.get_major_locator()))
+        axes.xaxis.set_major_formatter(
+            concise(axes.xaxis.get_major_locator(), show_offset=False)
+        )  # it names only the end
 
 
 def shares(axes: Any, bins: list[dict[str, Any]]) -> None:

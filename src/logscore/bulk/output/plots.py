@@ -78,7 +78,8 @@ def _curve(axes: Any, slicing: Slicing, positions: Any) -> None:
     x, values, lows, highs, is_worse = (each[order] for each in arrays)
     panels.curve(axes, x, values, lows, highs, is_worse, _reference(slicing))
     left_out = "\ngroups with no position are not drawn" * (len(order) < len(positions))
-    axes.set_xlabel(unmarked(quoted(slicing.names[0], 44)) + left_out, **LITERAL)
+    period = ", {} to {}".format(*x[[0, -1]].astype("M8[D]")) if x.dtype.kind == "M" else ""
+    axes.set_xlabel(unmarked(quoted(slicing.names[0], 44)) + period + left_out, **LITERAL)
     axes.set_ylabel(_axis_name(slicing).replace(", with", ",\nwith"))
     panels.finish(axes, _title(slicing))
 

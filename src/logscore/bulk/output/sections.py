@@ -109,6 +109,7 @@ def _report(report: Report, slicing: Slicing) -> list[Block]:
         columns["calibration"] = _figure("calibration", "#.4g")
     if report.accuracy is not None:
         rows |= {"accuracy": number(report.accuracy, ".3%"), "ECE": number(report.ece, "#.4g")}
+        columns |= {"accuracy": _figure("accuracy", ".1%")} if report.classes > 2 else {}
     return [
         _inputs(report.inputs),
         _pairs(rows),
