@@ -92,7 +92,7 @@ def test_collections_stay_on_the_cluster(address):
 
     lazy = dd.from_pandas(FRAME, npartitions=10).map_partitions(elsewhere, meta=FRAME[:0])
     found = ls.compare("y", "p", "q", data=lazy, cluster="user", by="country", sample_weight="w", scheduler=address)
-    assert_same(found, ls.compare(Y, P, FRAME.q, cluster=FRAME.user, by=FRAME.country, sample_weight=FRAME.w))
+    assert_same(found, ls.compare(Y, FRAME.p, FRAME.q, cluster=FRAME.user, by=FRAME.country, sample_weight=FRAME.w))
     with distributed.Client(address):
         assert_same(ls.evaluate(Y, da.from_array(P, 150).map_blocks(elsewhere, meta=P[:0])), ls.evaluate(Y, P))
 

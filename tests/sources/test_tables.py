@@ -210,7 +210,7 @@ def test_too_many_columns(monkeypatch):
     [
         ({"data": "absent/*.parquet"}, "no such file"),
         ({"data": np.ones((3, 2))}, "data must be a path"),
-        ({"data": FRAME, "by": np.ones(3)}, "by must be one column's name"),
+        ({"data": FRAME, "by": np.ones(3)}, "by must be a column's name or a list"),
         ({"data": FRAME, "on": "id"}, "no second table"),
         ({"data": FRAME, "shift": True}, "needs .npy, .npz or .safetensors"),
         ({"data": FRAME.clear()}, "no rows"),
