@@ -47,7 +47,7 @@ class _Bracket(NamedTuple):
 
 
 class _Misfit(Exception):
-    """Carries a type that holds a block which the present one does not, and the error if that fails too."""
+    """Carries a type that holds a block which the present one does not, with the block and a value that was lost."""
 
 
 def _on_scale(field: Field, kind: Kind | None, scale: np.dtype[Any]) -> list[Numbers]:
@@ -61,7 +61,7 @@ def _on_scale(field: Field, kind: Kind | None, scale: np.dtype[Any]) -> list[Num
             if scale.kind in "iu":
                 is_lost |= (cast < 0) != (values < 0)
             if is_lost.any():
-                raise _Misfit(scale_of(values.dtype), no_common_type(field, values[is_lost.argmax()]))
+                raise _Misfit(scale_of(values.dtype), field, values[is_lost.argmax()])
             blocks[at] = Numbers(cast, nulls)
     return blocks
 
@@ -85,12 +85,13 @@ class _Pass:
         self.brackets, self.segments = brackets, {0: (0, 0, False)}  # a shift, cells and whether to keep, by first key
         for bracket in brackets:
             reach, is_kept = bracket.high - bracket.low, bracket in self.kept
-            shift = 63 if is_kept else max(0, reach.bit_length() - bits)
-            self.segments |= {bracket.low: (shift, (reach >> shift) + 1, is_kept), bracket.high + 1: (0, 0, False)}
+            shift = max(0, reach.bit_length() - bits)
+            cells = 0 if is_kept else (reach >> shift) + 1
+            self.segments |= {bracket.low: (shift, cells, is_kept), bracket.high + 1: (0, 0, False)}
         self.segments.pop(KEYS, None)
-        shifts, cells, marks = zip(*self.segments.values(), strict=True)
+        shifts, sizes, marks = zip(*self.segments.values(), strict=True)
         room = sum(bracket.size for bracket in self.kept)
-        self.sieve = FineSieve(list(self.segments), shifts, cells, marks, room, threads)
+        self.sieve = FineSieve(list(self.segments), shifts, sizes, marks, room, threads)
 
     def narrowed(self, ranks: list[int], name: str) -> Iterator[_Bracket]:
         """The cells, or the single keys, that hold the ranks."""
@@ -99,11 +100,11 @@ class _Pass:
         for bracket in self.brackets:
             (shift, cells, is_kept), (least, most) = self.segments[bracket.low], extremes[bracket.low]
             own, counts = counts[:cells], counts[cells:]
-            if own.sum() != bracket.size:
+            keys, kept = np.split(kept, [kept.searchsorted(np.uint64(bracket.high), "right") * is_kept])
+            if own.sum() + len(keys) != bracket.size:
                 raise BadInput(f"{name}: its values changed between two readings")
             wanted = np.array(_among(ranks, bracket.below, bracket.size), np.int64) - bracket.below
             if is_kept:
-                keys, kept = kept[: bracket.size], kept[bracket.size :]
                 found = np.unique(keys[wanted])
                 firsts, ends = (keys.searchsorted(found, side).tolist() for side in ("left", "right"))
                 for key, first, end in zip(found.tolist(), firsts, ends, strict=True):
@@ -128,7 +129,7 @@ def _sift(sample: Sample, kind: Kind | None, scale: np.dtype[Any], sieve: FineSi
 def _select(sample: Sample, kind: Kind | None, scale: np.dtype[Any], bins: int) -> Quantiles:
     whole = _Bracket(first_key(scale), KEYS - 1, 0, sample.size)
     sweep = _Pass([whole], SORTED_AT_ONCE, sample.threads)
-    rows, count = _sift(sample, kind, scale, sweep.sieve), int(sweep.sieve.counts().sum())
+    rows, count = _sift(sample, kind, scale, sweep.sieve), sweep.sieve.total()
     sweep.brackets, ranks = [whole._replace(size=count)], _ranks(count, bins)
     found = list[_Bracket]()
     while True:
@@ -155,7 +156,7 @@ def quantiles_of(sample: Sample, kind: Kind | None, bins: int) -> Quantiles:
         try:
             return _select(sample, kind, tried[-1], bins)
         except _Misfit as misfit:
-            scale, error = misfit.args
+            scale, field, value = misfit.args
             if scale in tried:
-                raise error from None
+                raise no_common_type(field, value) from None
             tried.append(scale)

@@ -71,13 +71,15 @@ def _title(slicing: Slicing) -> str:
 
 
 def _curve(axes: Any, slicing: Slicing, positions: Any) -> None:
-    order = np.argsort(positions)[: np.isfinite(positions).sum()]
+    order = np.argsort(positions)
+    order = order[np.isfinite(positions[order])]
     columns = {name: column.T for name, column in slicing.result.groups.columns().items()}
     arrays = (positions, *_estimate(slicing.measure, columns.__getitem__), slicing.are_among(slicing.worse))
     x, values, lows, highs, is_worse = (each[order] for each in arrays)
     panels.curve(axes, x, values, lows, highs, is_worse, _reference(slicing))
-    left_out = "\nthe group (missing) is not drawn" * (len(order) < len(positions))
-    axes.set_xlabel(unmarked(quoted(slicing.names[0], 44)) + left_out, **LITERAL)
+    left_out = "\ngroups with no position are not drawn" * (len(order) < len(positions))
+    period = ", {} to {}".format(*x[[0, -1]].astype("M8[D]")) if x.dtype.kind == "M" else ""
+    axes.set_xlabel(unmarked(quoted(slicing.names[0], 44)) + period + left_out, **LITERAL)
     axes.set_ylabel(_axis_name(slicing).replace(", with", ",\nwith"))
     panels.finish(axes, _title(slicing))
 
@@ -149,9 +151,11 @@ def draw(result: Any, margin: float | str) -> Figure:
     rows = [found[start : start + PANELS_IN_A_ROW] for start in range(0, len(found), PANELS_IN_A_ROW)]
     heights += [max(panel.height for panel in row) for row in rows]
     figure = Picture(figsize=(WIDTH, math.fsum(heights)), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.08))
-    head, *strips = figure.subfigures(len(heights), height_ratios=heights)
-    first = head.text(0.01, 1 - 0.1 / heights[0], "\n".join(title), va="top", fontsize="large", fontweight="bold", **LITERAL)
-    below = {"xycoords": first, "xytext": (0, -5), "textcoords": "offset points", "va": "top", "linespacing": 1.5}
+    head, *strips = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
+    first = head.text(
+        0.01, 1 - 0.1 / heights[0], "\n".join(title), va="top", fontsize="large", fontweight="bold", **LITERAL
+    )
+    below: Any = {"xycoords": first, "xytext": (0, -5), "textcoords": "offset points", "va": "top", "linespacing": 1.5}
     head.add_artist(Annotation("\n".join(rest), (0, 0), **below, **LITERAL))
     for strip, row in zip(strips, rows, strict=True):
         for axes, panel in zip(strip.subplots(1, len(row), squeeze=False)[0], row, strict=True):
