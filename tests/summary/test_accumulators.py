@@ -25,19 +25,17 @@ class HighLosses(Accumulator):
 
     def add(self, scored):
         high = (scored.kept(scored.scores.values["log_loss"]) > 1).astype(float)
-        self.sums.add(np.zeros(len(high), int) if scored.groups is None else scored.groups, [high], scored.weights, 1)
+        self.sums.add(np.zeros(len(high), int) if scored.groups is None else scored.groups, [high], scored.weights)
 
     def merge(self, other, placement):
-        self.sums.absorb(placement.groups[other.sums.keys], other.sums.sums, 1)
+        self.sums.absorb(placement.groups[other.sums.keys], other.sums.sums)
 
     def state(self):
         return {"group": self.sums.keys, "weight": self.sums.sums[:, 0], "high": self.sums.sums[:, 1]}
 
     def restore(self, state, group_count):
         groups = stored_column(state["group"], len(state["group"]), np.int64, max(group_count, 1))
-        self.sums.absorb(
-            groups, np.stack([stored_column(state[name], len(groups)) for name in ("weight", "high")], 1), 1
-        )
+        self.sums.absorb(groups, np.stack([stored_column(state[name], len(groups)) for name in ("weight", "high")], 1))
 
     def figures(self, group_count):
         sums = np.concatenate([self.sums.sums.sum(0, keepdims=True), self.sums.sums[np.argsort(self.sums.keys)]])

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from io import FileIO
 from typing import Any, BinaryIO
 
 STAMP_KEYS = ("size", "mtime", "ETag", "etag", "generation")
@@ -40,6 +41,10 @@ class File:
         # A store may tell less about one file than it does in a listing.
         if any(now != then for now, then in zip(stamp, self.stamp, strict=True) if None not in (now, then)):
             raise ValueError(f"{self.name}: changed while it was being read")
+
+    def read(self) -> bytes:
+        with self.open(FileIO) as stream:  # which asks the system for less than a buffered file does
+            return stream.read()
 
     @contextmanager
     def open(self, opener: Any = None) -> Iterator[BinaryIO]:

@@ -1,5 +1,6 @@
 """A source is what `data` or `truth` names: tables on disk, tensors on disk, or a data frame in memory."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -104,9 +105,22 @@ class Tables:
                 raise ValueError(f"{table.file.name}: column {name!r} is {held} the files before; save them all alike")
         return table
 
+    def _one_by_one(self, files: list[File], roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:
+        return (rows for file in files for rows in self.checked(self._open(file), roles).batches(None, roles, readings))
+
     def _read(self, run: list[tuple[Any, Any]], roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:
         """`run` holds tables, or files that are yet to be opened, each with the piece to read."""
-        for each, piece in run:
+        from logscore.bulk.sources.formats.alike import read_together, takes_together
+
+        table, waiting = None, deque(run)
+        while waiting:
+            files = takes_together(table, waiting, roles)
+            if table and files:
+                yield from read_together(
+                    table, files, roles, readings, partial(self._one_by_one, files, roles, readings)
+                )
+                continue
+            each, piece = waiting.popleft()
             table = self.checked(self._open(each), roles) if isinstance(each, File) else each
             yield from table.batches(piece, roles, readings)
 

@@ -73,9 +73,9 @@ class Clusters(Accumulator):
             places, found = cache.look_up(keys, self._identities, scored.threads)
             keys = found[places]
         values = [np.require(scored.kept(scored.scores.values[name]), float, ["C", "A"]) for name in self.names]
-        numbers = self.overall.add(scored.kept(keys), values, scored.weights, scored.threads)
+        numbers = self.overall.add(scored.kept(keys), values, scored.weights)
         if scored.groups is not None:
-            self.in_groups.add(paired(scored.groups, numbers), values, scored.weights, scored.threads)
+            self.in_groups.add(paired(scored.groups, numbers), values, scored.weights)
 
     def merge(self, other: Self, placement: Placement) -> None:
         differ = any(a.has_repr_digests and b.has_value_digests for a, b in ((self, other), (other, self)))
@@ -84,10 +84,10 @@ class Clusters(Accumulator):
                 "one summary is from logscore 0.1.0, and its clusters cannot be matched with dates, decimals or UUIDs "
                 "in a newer one; give the newer batches to its update()"
             )
-        numbers = self.overall.absorb(other.overall.keys, other.overall.sums, placement.threads)
+        numbers = self.overall.absorb(other.overall.keys, other.overall.sums)
         groups, clusters = unpaired(other.in_groups.keys)
         keys = paired(placement.groups[groups], numbers[clusters])
-        self.in_groups.absorb(keys, other.in_groups.sums, placement.threads)
+        self.in_groups.absorb(keys, other.in_groups.sums)
         self.has_repr_digests |= other.has_repr_digests
         self.has_value_digests |= other.has_value_digests
 
@@ -108,11 +108,11 @@ class Clusters(Accumulator):
 
     def restore(self, state: dict[str, Any], group_count: int) -> None:
         sums = self._sums(state["overall"])
-        self.overall.absorb(stored_column(state["overall"]["identity"], len(sums), np.int64), sums, 1)
+        self.overall.absorb(stored_column(state["overall"]["identity"], len(sums), np.int64), sums)
         sums = self._sums(state["in_groups"])
         groups = stored_column(state["in_groups"]["group"], len(sums), np.int64, group_count)
         clusters = stored_column(state["in_groups"]["cluster"], len(sums), np.int64, len(self.overall.keys))
-        self.in_groups.absorb(paired(groups, clusters), sums, 1)
+        self.in_groups.absorb(paired(groups, clusters), sums)
         self.has_repr_digests, self.has_value_digests = state["has_repr_digests"], state["has_value_digests"]
 
     def figures(self, group_count: int) -> Columns:

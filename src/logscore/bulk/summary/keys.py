@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logscore._inputs.keys import key_values
-from logscore.bulk.summary.numbering import Numbering, add_by_number
+from logscore.bulk.summary.numbering import Numbering
 
 Array = NDArray[Any]
 
@@ -103,37 +103,21 @@ class KeyedSums:
     """For each integer key, its samples' weight, and their weighted sum of each column times SUM_SCALE."""
 
     def __init__(self, columns: int) -> None:
-        self.numbering = Numbering()
-        self._sums: Array = np.zeros((0, 1 + columns))
+        self._table = Numbering(1 + columns)
 
     @property
     def keys(self) -> Array:
-        return self.numbering.keys
+        return self._table.keys
 
     @property
     def sums(self) -> Array:
-        return self._sums[: self.numbering.size]
+        return self._table.sums
 
-    def _number(self, keys: Array, threads: int) -> Array:
-        numbers = self.numbering.number(_readable(keys), threads)
-        if self.numbering.size > len(self._sums):
-            sums = np.zeros((2 * self.numbering.size, self._sums.shape[1]))
-            sums[: len(self._sums)] = self._sums
-            self._sums = sums
-        return numbers
-
-    def add(self, keys: Array, columns: list[Array], weights: Array | None, threads: int) -> Array:
+    def add(self, keys: Array, columns: list[Array], weights: Array | None) -> Array:
         """Returns each key's number."""
-        numbers = self._number(keys, threads)
-        if len(numbers):
-            weights = None if weights is None else np.require(weights, float, ["C", "A"])
-            add_by_number(self._sums, numbers, columns, weights, SUM_SCALE)
-        return numbers
+        weights = None if weights is None else np.require(weights, float, ["C", "A"])
+        return self._table.add(_readable(keys), columns, weights, SUM_SCALE)
 
-    def absorb(self, keys: Array, sums: Array, threads: int) -> Array:
+    def absorb(self, keys: Array, sums: Array) -> Array:
         """Returns each key's number."""
-        numbers = self._number(keys, threads)
-        with np.errstate(invalid="ignore", over="ignore"):  # infinities of both signs
-            for own, added in zip(self._sums.T, sums.T, strict=True):
-                np.add.at(own, numbers, added)
-        return numbers
+        return self._table.absorb(keys.astype(np.int64, copy=False), sums)

@@ -41,7 +41,7 @@ class LabelCounts(Accumulator):
             labels = scored.kept(y.ravel())
             labels = labels if labels.dtype.kind == "i" else labels.astype(np.int32)
         labels = labels if scored.batch.slots is None else scored.batch.slots[labels]
-        self.weights.add(labels if groups is None else paired(groups, labels), [], weights, scored.threads)
+        self.weights.add(labels if groups is None else paired(groups, labels), [], weights)
 
     def _shares(self, rows: Array, groups: Array | None, weights: Array | None) -> tuple[Array, Array | None, Array]:
         """One-hot or soft rows, as weighted labels."""
@@ -55,7 +55,7 @@ class LabelCounts(Accumulator):
     def merge(self, other: Self, placement: Placement) -> None:
         groups, slots = unpaired(other.weights.keys)
         slots = slots if placement.slots is None else placement.slots[slots]
-        self.weights.absorb(paired(placement.groups[groups], slots), other.weights.sums, placement.threads)
+        self.weights.absorb(paired(placement.groups[groups], slots), other.weights.sums)
 
     def state(self) -> dict[str, Any]:
         groups, slots = unpaired(self.weights.keys)
@@ -65,7 +65,7 @@ class LabelCounts(Accumulator):
         length = len(state["weight"])
         groups = stored_column(state["group"], length, np.int64, max(group_count, 1))
         slots = stored_column(state["slot"], length, np.int64, self.classes)
-        self.weights.absorb(paired(groups, slots), stored_column(state["weight"], length)[:, None], 1)
+        self.weights.absorb(paired(groups, slots), stored_column(state["weight"], length)[:, None])
 
     def figures(self, group_count: int) -> Columns:
         (groups, slots), weights = unpaired(self.weights.keys), self.weights.sums[:, 0]

@@ -10,9 +10,10 @@ import numpy as np
 
 cdef enum:
     CHUNK = 16384
+    RUN = 256  # keys whose slots and rows are fetched together
     LEAST_BITS = 10
-    AHEAD = 24
-    CACHED_BITS = 16  # a larger table is worth prefetching
+    CACHED_BITS = 16
+    MOST_COLUMNS = 2
 
 ctypedef fused whole:
     uint8_t
@@ -22,7 +23,8 @@ ctypedef fused whole:
 cdef struct Table:
     # A slot holds a key's number plus 1, or 0. 2^bits are for hashed keys, and then each key below 2^bits has one.
     int32_t* slots
-    int64_t* keys
+    int64_t* rows  # for each number, its key and then its sums; a spare one lies before the first
+    size_t width
     int bits
 
 cdef struct Search:
@@ -34,15 +36,23 @@ cdef struct Search:
     Py_ssize_t unknown
 
 
+cdef inline Py_ssize_t runs_in(Py_ssize_t count) noexcept nogil:
+    return (count + RUN - 1) // RUN
+
+
 cdef inline size_t home_of(Table table, int64_t key) noexcept nogil:
     if <uint64_t>key >> table.bits == 0:
         return (<size_t>1 << table.bits) + key
     return mixed(key) >> (64 - table.bits)
 
 
+cdef inline int64_t* row_of(Table table, Py_ssize_t number) noexcept nogil:
+    return table.rows + number * table.width
+
+
 cdef inline int32_t* slot_for(Table table, int64_t key) noexcept nogil:
     cdef size_t at = home_of(table, key)
-    while <uint64_t>key >> table.bits and table.slots[at] and table.keys[table.slots[at] - 1] != key:
+    while <uint64_t>key >> table.bits and table.slots[at] and row_of(table, table.slots[at] - 1)[0] != key:
         at = (at + 1) & ((<size_t>1 << table.bits) - 1)
     return table.slots + at
 
@@ -56,120 +66,199 @@ cdef inline int32_t count_unknown(const int32_t* numbers, Py_ssize_t count) noex
 
 
 cdef Py_ssize_t find(Table table, const whole* keys, Py_ssize_t count, int32_t* numbers) noexcept nogil:
-    """Unknown keys get -1. Returns how many there are."""
-    cdef Py_ssize_t i
+    """For at most RUN keys. Those that are not in their home slots get -1. Returns how many they are."""
+    cdef size_t homes[RUN]
     cdef const int32_t* direct = table.slots + (<size_t>1 << table.bits)
     cdef whole any_key = 0
-    cdef bint is_small = table.bits <= CACHED_BITS
-    for i in range(count if is_small else 0):
+    cdef Py_ssize_t i
+    for i in range(count):
         any_key |= keys[i]
-    if is_small and <uint64_t><int64_t>any_key >> table.bits == 0:
+    if <uint64_t><int64_t>any_key >> table.bits == 0:
         for i in range(count):
             numbers[i] = direct[keys[i]] - 1
         return count_unknown(numbers, count)
     for i in range(count):
-        if not is_small and i + 2 * AHEAD < count:
-            prefetch(table.slots + home_of(table, keys[i + 2 * AHEAD]))
-            if <uint64_t>keys[i + AHEAD] >> table.bits:
-                prefetch(table.keys + table.slots[home_of(table, keys[i + AHEAD])] - 1)
-        numbers[i] = slot_for(table, keys[i])[0] - 1
+        homes[i] = home_of(table, keys[i])
+    # Loops without branches let many reads be under way at once.
+    for i in range(count):
+        numbers[i] = table.slots[homes[i]] - 1
+    for i in range(count):
+        numbers[i] |= -<int32_t>(row_of(table, numbers[i])[0] != keys[i])
     return count_unknown(numbers, count)
+
+
+cdef inline Py_ssize_t find_further(Table table, const whole* keys, Py_ssize_t count, int32_t* numbers) noexcept nogil:
+    """Returns how many keys are new."""
+    cdef Py_ssize_t unknown = find(table, keys, count, numbers), i
+    for i in range(count if unknown else 0):
+        if numbers[i] < 0:
+            numbers[i] = slot_for(table, keys[i])[0] - 1
+    return unknown and count_unknown(numbers, count)
 
 
 cdef void find_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
     cdef Search* search = <Search*>context
-    cdef Py_ssize_t start = task * CHUNK, count = min(CHUNK, search.count - start), unknown
-    if search.key_size == 1:
-        unknown = find(search.table, <const uint8_t*>search.keys + start, count, search.numbers + start)
-    elif search.key_size == 4:
-        unknown = find(search.table, <const int32_t*>search.keys + start, count, search.numbers + start)
-    else:
-        unknown = find(search.table, <const int64_t*>search.keys + start, count, search.numbers + start)
+    cdef Py_ssize_t end = min((task + 1) * CHUNK, search.count), unknown = 0, run, start, count
+    for run in range(task * CHUNK // RUN, runs_in(end)):
+        start = run * RUN
+        count = min(RUN, end - start)
+        if search.key_size == 1:
+            unknown += find_further(search.table, <const uint8_t*>search.keys + start, count, search.numbers + start)
+        elif search.key_size == 4:
+            unknown += find_further(search.table, <const int32_t*>search.keys + start, count, search.numbers + start)
+        else:
+            unknown += find_further(search.table, <const int64_t*>search.keys + start, count, search.numbers + start)
     shared_add(&search.unknown, unknown)
+
+
+cdef inline void add_run(
+    Table table, const int32_t* numbers, const double* weights, const double** columns, size_t width, double scale,
+    Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    cdef double* sums
+    cdef double weight
+    cdef size_t column
+    cdef Py_ssize_t i
+    for i in range(start, start + count):
+        sums, weight = <double*>row_of(table, numbers[i]) + 1, 1 if weights == NULL else weights[i]
+        sums[0] += weight
+        for column in range(width):
+            sums[1 + column] += weight * (scale * columns[column][i])
 
 
 @cython.final
 cdef class Numbering:
+    """Each key's sums lie beside it, so that a sample costs one read from memory."""
     cdef Table table
-    cdef object slots, all_keys
+    cdef object slots, rows
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t room
 
-    def __init__(self, keys=None):
-        self.all_keys = np.empty(0, np.int64) if keys is None else keys
-        self.size = len(self.all_keys)
-        self.rebuild()
+    def __init__(self, int sums=0):
+        if not 0 <= sums <= 1 + MOST_COLUMNS:
+            raise ValueError(f"a key cannot have {sums} sums")
+        self.table.width, self.rows = 1 + sums, np.empty((0, 1 + sums), np.int64)
 
     @property
     def keys(self):
-        return self.all_keys[: self.size]
+        return self.rows[: self.size, 0]
 
-    cdef int rebuild(self) except -1:
+    @property
+    def sums(self):
+        return self.rows[: self.size, 1:].view(np.float64)
+
+    cdef int grow(self) except -1:
         # Collisions cost mispredicted branches, so a table that fits the cache is kept very sparse.
-        cdef int needed = int(self.size).bit_length()
-        cdef int bits = max(LEAST_BITS, min(needed + 5, CACHED_BITS), needed + 1)
-        cdef Py_ssize_t room = <Py_ssize_t>1 << max(needed, LEAST_BITS - 5), i
+        cdef int needed = max(int(self.size).bit_length() + (self.size < 1 << 15), LEAST_BITS - 5)
+        cdef int bits = max(min(needed + 5, CACHED_BITS), needed + 1)
+        cdef Py_ssize_t room = <Py_ssize_t>1 << needed, width = self.table.width, i
         if room > 1 << 30:
             raise ValueError(f"there are more than {1 << 30:,} different keys")
-        slots, keys = np.zeros(<Py_ssize_t>2 << bits, np.int32), np.empty(room, np.int64)
-        keys[: self.size] = self.keys
+        slots, memory = np.zeros(<Py_ssize_t>2 << bits, np.int32), np.zeros((room + 1) * width + 8, np.int64)
         cdef int32_t[::1] slot_view = slots
-        cdef int64_t[::1] key_view = keys
-        cdef Table table = Table(&slot_view[0], &key_view[0], bits)
+        cdef int64_t[::1] memory_view = memory
+        cdef Py_ssize_t first = width + (-<size_t>&memory_view[width]) % 64 // 8  # so that rows keep to cache lines
+        rows = memory[first : first + room * width].reshape(room, width)
+        rows[: self.size] = self.rows[: self.size]
+        cdef Table table = Table(&slot_view[0], &memory_view[first], width, bits)
         cdef size_t at
         with nogil:
             for i in range(self.size):
-                prefetch(table.slots + home_of(table, table.keys[min(i + AHEAD, self.size - 1)]))
-                at = home_of(table, table.keys[i])
+                prefetch(table.slots + home_of(table, row_of(table, min(i + 24, self.size - 1))[0]))
+                at = home_of(table, row_of(table, i)[0])
                 while table.slots[at]:
                     at = (at + 1) & ((<size_t>1 << bits) - 1)
                 table.slots[at] = i + 1
-        self.slots, self.all_keys, self.table, self.room = slots, keys, table, room
+        self.slots, self.rows, self.table, self.room = slots, rows, table, room
         return 0
+
+    cdef int settle(self, const whole* keys, Py_ssize_t count, int32_t* numbers) except -1 nogil:
+        """Finds or inserts those of at most RUN keys that have no number yet."""
+        cdef int32_t places[RUN + 1]
+        cdef Py_ssize_t listed = 0, i
+        cdef int32_t* slot
+        for i in range(count):
+            places[listed] = i
+            listed += numbers[i] < 0
+        for i in places[:listed]:
+            if self.size == self.room:
+                with gil:
+                    self.grow()
+            slot = slot_for(self.table, keys[i])
+            if not slot[0]:
+                row_of(self.table, self.size)[0] = keys[i]
+                self.size += 1
+                slot[0] = self.size
+            numbers[i] = slot[0] - 1
+        return 0
+
+    cdef int number_run(self, const whole* keys, Py_ssize_t count, int32_t* numbers) except -1 nogil:
+        if not self.room:
+            with gil:
+                self.grow()
+        return self.settle(keys, count, numbers) if find(self.table, keys, count, numbers) else 0
 
     def number(self, const whole[::1] keys, int threads):
         """Each key's number. New keys get the next ones."""
-        if self.size == 0 and keys.shape[0] > CHUNK:  # a few samples bring most keys, and looking up is quicker
-            self.number(np.asarray(keys[: CHUNK // 4]), 1)
         result = np.empty(keys.shape[0], np.int32)
         cdef int32_t[::1] numbers = result
-        cdef Py_ssize_t count = keys.shape[0], i
-        cdef int32_t* slot
-        cdef Search search = Search(self.table, <const char*>&keys[0], sizeof(whole), count, &numbers[0], 0)
-        run_tasks(find_task, &search, (count + CHUNK - 1) // CHUNK, threads)
+        cdef Py_ssize_t count = keys.shape[0], run, start
+        # Threads can only look keys up. The first few samples bring most of them.
+        cdef Py_ssize_t alone = count if threads == 1 else min(count, CHUNK)
         with nogil:
-            for i in range(count if search.unknown else 0):
-                if numbers[i] >= 0:
-                    continue
-                if self.size == self.room:
-                    with gil:
-                        self.rebuild()
-                prefetch(self.table.slots + home_of(self.table, keys[min(i + AHEAD, count - 1)]))
-                slot = slot_for(self.table, keys[i])
-                if not slot[0]:
-                    self.table.keys[self.size] = keys[i]
-                    self.size += 1
-                    slot[0] = self.size
-                numbers[i] = slot[0] - 1
+            for run in range(runs_in(alone)):
+                start = run * RUN
+                self.number_run(&keys[start], min(RUN, alone - start), &numbers[start])
+        cdef const char* rest = <const char*>&keys[alone]
+        cdef Search search = Search(self.table, rest, sizeof(whole), count - alone, &numbers[alone], 0)
+        if alone < count:
+            run_tasks(find_task, &search, (search.count + CHUNK - 1) // CHUNK, threads)
+        with nogil:
+            for run in range(alone // RUN, runs_in(count if search.unknown else 0)):
+                start = run * RUN
+                if count_unknown(&numbers[start], min(RUN, count - start)):
+                    self.number_run(&keys[start], min(RUN, count - start), &numbers[start])
         return result
 
+    def add(self, const whole[::1] keys, list columns, const double[::1] weights, double scale):
+        """Adds weights[i] * (1, scale * columns[0][i], ...) to the sums of keys[i]. Returns each key's number."""
+        cdef const double* values[MOST_COLUMNS]
+        cdef const double[::1] view
+        cdef Py_ssize_t count = keys.shape[0], width = len(columns), run, start, size
+        if width != <Py_ssize_t>self.table.width - 2 or any([len(each) != count for each in columns]):
+            raise ValueError("these columns do not fit the keys and their sums")
+        for start in range(width):
+            view = columns[start]
+            values[start] = &view[0]
+        cdef const double* w = NULL if weights is None else &weights[0]
+        result = np.empty(count, np.int32)
+        cdef int32_t[::1] numbers = result
+        with nogil:
+            for run in range(runs_in(count)):
+                start = run * RUN
+                size = min(RUN, count - start)
+                self.number_run(&keys[start], size, &numbers[start])
+                if width == 2:
+                    add_run(self.table, &numbers[0], w, values, 2, scale, start, size)
+                else:
+                    add_run(self.table, &numbers[0], w, values, width, scale, start, size)
+        return result
 
-def add_by_number(
-    double[:, ::1] sums, const int32_t[::1] numbers, list columns, const double[::1] weights, double scale
-):
-    """sums[numbers[i]] += weights[i] * (1, scale * columns[0][i], ...), for at most two columns."""
-    cdef const double* values[2]
-    cdef const double[::1] view
-    cdef Py_ssize_t count = numbers.shape[0], width = len(columns), i, column
-    cdef bint weighted = weights is not None
-    cdef double weight
-    for column in range(width):
-        view = columns[column]
-        values[column] = &view[0]
-    with nogil:
-        for i in range(count):
-            prefetch(&sums[numbers[min(i + AHEAD, count - 1)], 0])
-            weight = weights[i] if weighted else 1
-            sums[numbers[i], 0] += weight
-            for column in range(width):
-                sums[numbers[i], column + 1] += weight * (scale * values[column][i])
+    def absorb(self, const int64_t[:] keys, const double[:, :] sums):
+        """Adds each row of sums to its key's. Returns each key's number."""
+        cdef int64_t gathered[RUN]
+        cdef Py_ssize_t count = keys.shape[0], run, start, i, column
+        if sums.shape[0] != count or sums.shape[1] != <Py_ssize_t>self.table.width - 1:
+            raise ValueError("these sums do not fit the keys and their own")
+        result = np.empty(count, np.int32)
+        cdef int32_t[::1] numbers = result
+        with nogil:
+            for run in range(runs_in(count)):
+                start = run * RUN
+                for i in range(min(RUN, count - start)):
+                    gathered[i] = keys[start + i]
+                self.number_run(&gathered[0], min(RUN, count - start), &numbers[start])
+                for i in range(start, min(start + RUN, count)):
+                    for column in range(sums.shape[1]):
+                        (<double*>row_of(self.table, numbers[i]))[1 + column] += sums[i, column]
+        return result

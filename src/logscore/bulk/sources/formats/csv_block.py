@@ -32,7 +32,7 @@ class CsvBlock:
         self.has_plain_text = is_ascii and not self.has_quotes and not has_spaces
         if self.has_quotes:  # an empty row is added, which comes out as one only if no quote is left open
             data = in_standard_form(data + b"\n" * (2 - data.endswith(b"\n")), dialect.separator)
-        self.data = data
+        self.data, self.was_uneven = data, False
 
     def _parsed(self, types: dict[int, Any], uneven: list[Any], options: dict[str, Any]) -> Any:
         def skip(row: Any) -> str:
@@ -89,6 +89,7 @@ class CsvBlock:
         uneven: list[Any] = []
         table = self._parsed(types, uneven, options)
         if uneven:
+            self.was_uneven = True
             self._even_out(uneven, table.num_rows + len(uneven))
             table = self._parsed(types, uneven := [], options)
         if uneven:

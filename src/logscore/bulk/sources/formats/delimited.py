@@ -16,7 +16,7 @@ from logscore.bulk.sources.file import File
 from logscore.bulk.sources.formats.cells import NOT_WESTERN, BadCell, as_keys, as_numbers, not_western, pc
 from logscore.bulk.sources.formats.csv_block import CsvBlock
 from logscore.bulk.sources.formats.dialect import dialect_of
-from logscore.bulk.sources.formats.table import Decoded, Table, pa, reading
+from logscore.bulk.sources.formats.table import CODED_TEXT, Decoded, Table, Unlike, pa, reading
 from logscore.bulk.sources.formats.text import Block, TextFile
 from logscore.bulk.sources.rows import Reading
 
@@ -24,7 +24,7 @@ FRACTION = r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?"
 GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
 SUMMARY_ROW = re.compile(rb"(?i)\b(average|mean|avg|total|overall|all)\b")
 WIDEST_BLOCK = 1 << 24
-TEXTS = {"text": pa.string(), "category": pa.dictionary(pa.int32(), pa.string())}
+TEXTS = {"text": pa.string(), "category": CODED_TEXT}
 TRUTH_VALUES = {
     option: [spell(word) for word in words for spell in (str.lower, str.upper, str.title)]
     for option, words in (("true_values", TRUE), ("false_values", FALSE))
@@ -122,6 +122,24 @@ class Delimited(Table):
                 if SUMMARY_ROW.search(last_line) or abs(column[-1] - column[:-1].mean()) < 0.006:
                     row = len(column) - 1 if places is None else places[-1]
                     raise BadCell(row, ": looks like a row of averages, and not like a sample; remove it")
+
+    def decode_together(self, files: list[File], columns: dict[str, Reading]) -> tuple[dict[str, Any], int]:
+        """As one block, if they begin with this file's header and nothing in them needs care."""
+        header, bodies = self.text.stored_start(self.dialect.start), []
+        if header is None or self.dialect.width > len(self.stored) or "" in self.stored:
+            raise Unlike
+        for data in (file.read() for file in files):
+            has_odd_quotes = b'"' in data and (b"\\" in data or data.count(b'"') % 2)
+            if not data.startswith(header) or not data.endswith(b"\n") or b"\0" in data or has_odd_quotes:
+                raise Unlike
+            bodies.append(memoryview(data)[len(header) :])
+        block = CsvBlock(b"".join(bodies), self.dialect)
+        found = self._converted(block, {self.positions[name]: how for name, how in columns.items()})
+        labels = (found[self.positions[name]] for name, how in columns.items() if how == "label")
+        may_hold_averages = any(each.type == pa.float64() and (np.asarray(each) % 1).any() for each in labels)
+        if block.was_uneven or may_hold_averages or all(each.null_count for each in found.values()):
+            raise Unlike
+        return {name: found[self.positions[name]] for name in columns}, len(next(iter(found.values())))
 
     def _row_number(self, block: Block, places: Any, row: int) -> int:
         """As a spreadsheet shows it. The earlier blocks are parsed again, since this is only wanted for an error."""

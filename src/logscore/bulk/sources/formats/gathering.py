@@ -6,7 +6,7 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from logscore.bulk.sources.formats.table import pa
+from logscore.bulk.sources.formats.table import joined, pa
 from logscore.bulk.sources.rows import Field, Locate, Rows
 
 GATHERED_BYTES = 1 << 21
@@ -37,7 +37,7 @@ def _joined(batches: list[Rows]) -> Rows:
     columns = {}
     for role, first in batches[0].columns.items():
         values, _, places, _ = map(list, zip(*(batch.columns[role] for batch in batches), strict=True))
-        whole = pa.concat_tables(values) if isinstance(first.values, pa.Table) else pa.chunked_array(values)
+        whole = pa.concat_tables(values) if isinstance(first.values, pa.Table) else joined(pa.chunked_array(values))
         columns[role] = Field(whole, first.names, partial(locate, places))
     return Rows(columns, starts[-1])
 

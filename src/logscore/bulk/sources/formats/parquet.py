@@ -8,7 +8,7 @@ from typing import Any
 
 from logscore._extras import require
 from logscore.bulk.sources.file import File
-from logscore.bulk.sources.formats.table import Decoded, TypedTable, pa, reading
+from logscore.bulk.sources.formats.table import Decoded, TypedTable, Unlike, joined, pa, reading
 from logscore.bulk.sources.rows import Reading, counted_from
 
 pq = require("pyarrow.parquet", "files")
@@ -17,17 +17,42 @@ BATCH_ROWS = 1 << 17  # so that a batch is still in the cache when it is scored
 BATCH_VALUES = 1 << 21
 BUFFER_BYTES = 1 << 18
 SMALL_BYTES = 1 << 19
+SEAM = b"PAR1PAR1"  # where one file ends and another begins
+
+
+def _reader(stream: Any, coded: list[str], **options: Any) -> Any:
+    reader = pq.ParquetReader()
+    reader.open(
+        stream, read_dictionary=coded, pre_buffer=False, page_checksum_verification=True, arrow_extensions_enabled=True,
+        **options,
+    )  # fmt: skip
+    return reader
+
+
+def _end_of(metadata: Any, leaf: int) -> int:
+    """Where a column's data ends. It must have been read: damaged metadata would otherwise end the process."""
+    group = metadata.row_group(metadata.num_row_groups - 1)
+    if not group.num_rows:
+        return 0
+    chunk = group.column(leaf)
+    return max(0, int((chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size))
+
+
+def _check_codes(columns: list[Any]) -> None:
+    """A damaged one could point past its dictionary."""
+    for column in columns:
+        if not pa.types.is_primitive(column.type):
+            column.validate(full=True)
 
 
 class Parquet(TypedTable):
     def __init__(self, file: File) -> None:
         self.file, self._data = file, None
         if file.size <= SMALL_BYTES:  # each call to the system would hand the GIL to another thread
-            with reading(file, "Parquet"), file.open() as stream:
-                self._data = stream.read(file.size)
+            with reading(file, "Parquet"):
+                self._data = file.read()
         with self._open() as stream:
-            reader = pq.ParquetReader()
-            reader.open(stream, arrow_extensions_enabled=True)
+            reader = _reader(stream, [])
             self.metadata = reader.metadata
             super().__init__(file, reader.schema_arrow)
             if self._starts[-1] != self.metadata.num_rows:
@@ -66,7 +91,7 @@ class Parquet(TypedTable):
             (chunk,) = self._chunks(reader, group, [self.metadata.num_columns - 1])
         for start in range(max(chunk.data_page_offset, 0), end, 1 << 22) if is_far(chunk) else ():
             stream.seek(start)
-            if b"PAR1PAR1" in stream.read((1 << 22) + 7):
+            if SEAM in stream.read((1 << 22) + 7):
                 raise OSError("it holds several files, end to end")
 
     def pieces(self, size: int, portable: bool) -> Iterator[tuple[range, int]]:
@@ -83,34 +108,52 @@ class Parquet(TypedTable):
             width = sum(chunk.num_values for chunk in self._chunks(reader, group, leaves)) // max(rows, 1)
         return max(1, min(BATCH_ROWS, BATCH_VALUES // max(width, 1)))
 
+    def _coded(self, columns: dict[str, Reading]) -> list[str]:
+        return [name for name, how in columns.items() if how == "category" and self.stores(name) == "text"]
+
+    def _leaves(self, reader: Any, columns: dict[str, Reading]) -> list[int]:
+        paths = {tuple(self.paths.get(name, [name])) for name in columns}
+        return [
+            leaf
+            for leaf, path in enumerate(reader.column_paths)
+            if any(tuple(path[:depth]) in paths for depth in range(1, len(path) + 1))
+        ]
+
+    def decode_together(self, files: list[File], columns: dict[str, Reading]) -> tuple[dict[str, Any], int]:
+        coded, tables, count = self._coded(columns), [], 0
+        if any(self.stores(name) == "lists" for name in columns):
+            raise Unlike
+        with self._open() as stream:
+            own = _reader(stream, coded, metadata=self.metadata)
+            schema, leaves = own.schema_arrow, self._leaves(own, columns)
+        for file in files:
+            reader = _reader(pa.BufferReader(data := file.read()), coded)
+            count += reader.metadata.num_rows
+            if not reader.schema_arrow.equals(schema) or count * len(leaves) > 2 * BATCH_VALUES:
+                raise Unlike
+            tables.append(reader.read_all(leaves, use_threads=False))
+            if tables[-1].num_rows and data.find(SEAM, _end_of(reader.metadata, leaves[-1])) >= 0:
+                raise Unlike
+        if (whole := pa.concat_tables(tables)).num_rows != count:
+            raise Unlike
+        _check_codes(whole.columns)
+        return {name: joined(each) for name, each in self.columns_of(whole, columns).items()}, count
+
     def decode(self, piece: range | None, columns: dict[str, Reading]) -> Iterator[Decoded]:
         groups = range(self.metadata.num_row_groups) if piece is None else piece
-        contents = {name: self.stores(name) for name in columns}
-        coded = [name for name, how in columns.items() if how == "category" and contents[name] == "text"]
-        paths = {tuple(self.paths.get(name, [name])) for name in columns}
+        coded, has_lists = self._coded(columns), any(self.stores(name) == "lists" for name in columns)
         with self._open() as stream:
-            reader = pq.ParquetReader()
-            reader.open(
-                stream, metadata=self.metadata, read_dictionary=coded, buffer_size=BUFFER_BYTES * (self._data is None),
-                pre_buffer=False, page_checksum_verification=True, arrow_extensions_enabled=True,
-            )  # fmt: skip
-            leaves = [
-                leaf
-                for leaf, path in enumerate(reader.column_paths)
-                if any(tuple(path[:depth]) in paths for depth in range(1, len(path) + 1))
-            ]
-            rows, first = (
-                self._batch_rows(reader, groups, leaves, "lists" in contents.values()),
-                self._starts[groups.start],
-            )
+            reader = _reader(stream, coded, metadata=self.metadata, buffer_size=BUFFER_BYTES * (self._data is None))
+            leaves = self._leaves(reader, columns)
+            rows, first = self._batch_rows(reader, groups, leaves, has_lists), self._starts[groups.start]
             has_codes = coded or any(pa.types.is_dictionary(self.types[name]) for name in columns)
             # Each row group has a dictionary of its own, so a batch must not span two.
             for run in ([group] for group in groups) if has_codes else [list(groups)] * bool(groups):
                 count = self._starts[run[-1] + 1] - self._starts[run[0]]
                 even = -(-count // max(1, round(count / rows)))  # leaves no small remainder
                 for batch in reader.iter_batches(max(even, 1), run, leaves, use_threads=False):
-                    if has_codes:  # a damaged code could point past its dictionary
-                        batch.validate(full=True)
+                    if has_codes:
+                        _check_codes(batch.columns)
                     yield Decoded(self.columns_of(batch, columns), batch.num_rows, counted_from(self.file.name, first))
                     first += batch.num_rows
             if first != self._starts[groups.stop]:

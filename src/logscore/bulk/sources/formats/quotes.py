@@ -31,7 +31,8 @@ def _sound_lengths(data: bytes) -> list[int]:
 
 def end_of_lines(data: bytes) -> int:
     """0 if no line ends. A CR at the very end may be half a CRLF."""
-    return max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+    feed = data.rfind(b"\n")
+    return max(feed, data.rfind(b"\r", feed + 1, -1)) + 1
 
 
 def end_of_rows(data: bytes) -> int:

@@ -1,8 +1,8 @@
 """What the readers of tables share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from logscore.bulk.sources.rows import WITNESS, Field, Locate, Reading, Rows
 pa = require("pyarrow", "files")
 
 SPARK_VECTOR = ["type", "size", "indices", "values"]
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 MOST_VECTOR_VALUES = 1 << 28  # in one batch, once sparse vectors are spelled out
 
 
@@ -23,6 +24,17 @@ class Decoded(NamedTuple):
     columns: dict[str, Any]  # Arrow arrays
     rows: int
     locate: Locate
+
+
+class Alike(NamedTuple):
+    """A piece made of other files, which are small and may well have this one's columns."""
+
+    files: list[File]
+    locate: Locate
+
+
+class Unlike(Exception):
+    """Such files turn out to need reading one by one."""
 
 
 @contextmanager
@@ -58,6 +70,10 @@ class Table(ABC):
     @abstractmethod
     def decode(self, piece: Any, columns: dict[str, Reading]) -> Iterator[Decoded]:
         """A piece of None is the whole file."""
+
+    def decode_together(self, files: list[File], columns: dict[str, Reading]) -> tuple[dict[str, Any], int]:
+        """The columns and the number of rows that decoding each file would give, without the cost of opening it."""
+        raise Unlike
 
     @abstractmethod
     def stores(self, column: str) -> Content: ...
@@ -102,9 +118,15 @@ class Table(ABC):
         # A column with two roles is read as a number if either wants that.
         in_order = sorted(roles, key=lambda role: ("category", "text", "label", "number").index(readings[role]))
         wanted = {name: readings[role] for role in in_order for name in found[role]}
-        constants = {name: self.partition[name] for name in wanted if name in self.partition}
-        stored = {name: how for name, how in wanted.items() if name not in constants}
-        for columns, count, locate in self.decode(piece, stored or {self.stored[0]: "text"}):
+        partition = (piece.files[0] if isinstance(piece, Alike) else self.file).partition
+        constants = {name: partition[name] for name in wanted if name in self.partition}
+        stored = {name: how for name, how in wanted.items() if name not in constants} or {self.stored[0]: "text"}
+        decoded: Iterable[Decoded]
+        if isinstance(piece, Alike):
+            decoded = [Decoded(*self.decode_together(piece.files, stored), piece.locate)]
+        else:
+            decoded = self.decode(piece, stored)
+        for columns, count, locate in decoded:
             if count:
                 columns |= {name: _constant(value, count) for name, value in constants.items()}
                 yield Rows(
@@ -117,6 +139,17 @@ def _constant(value: object, count: int) -> Any:
     if isinstance(value, str):
         return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), pa.array([value]), safe=False)
     return pa.repeat(pa.scalar(value, pa.int64() if value is None else None), count)
+
+
+def joined(column: Any) -> Any:
+    """A chunked column as one array where that saves work, since each chunk's dictionary would be looked up."""
+    if not isinstance(column, pa.ChunkedArray) or not column.num_chunks:
+        return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    with suppress(pa.ArrowException):  # such as too many keys for the codes' type
+        return column.combine_chunks() if column.type == CODED_TEXT or pa.types.is_primitive(column.type) else column
+    return column
 
 
 def _is_spark_vector(stored_as: Any) -> bool:

@@ -76,26 +76,37 @@ class TextFile:
             self._check_length(len(LINE_END.split(data, 1)[-1]))
         return data.decode(errors="surrogateescape")
 
+    def stored_start(self, size: int) -> bytes | None:
+        """None unless the file holds its text as plain UTF-8."""
+        if not self._is_utf8 or self._is_zipped:
+            return None
+        with self._open() as stream:
+            return bytes(stream.read(size))
+
     def _check_length(self, length: int) -> None:
         if length > LONGEST_ROW:
             raise ValueError(f"{self.file.name}: a line is longer than the limit of {LONGEST_ROW >> 20} MiB")
 
-    def blocks(self, start: int, has_quotes: bool) -> Iterator[Block]:
+    def blocks(self, start: int, has_quotes: bool, keeps_data: bool = True) -> Iterator[Block]:
         """From `start`, a place in the decoded text."""
         held, skip, block = b"", start, None
         for piece in self._decoded(self.block_bytes):
-            held, skip = held + piece[skip:], max(0, skip - len(piece))
+            piece, skip = piece[skip:], max(0, skip - len(piece))
+            if held and (keeps_data or b'"' in held or b'"' in piece or not end_of_lines(piece)):
+                piece, held = held + piece, b""  # otherwise the copy is spared, and `held` stays before the piece
             # A lone quote, as in 5" nail, never closes. The parser finds out if a block does end inside quotes.
-            end = end_of_rows(held) if has_quotes else 0
-            end = end or (end_of_lines(held) if not has_quotes or len(held) > LONGEST_ROW else 0)
-            self._check_length(len(held) - end_of_lines(held))
+            end = end_of_rows(piece) if has_quotes else 0
+            end = end or (end_of_lines(piece) if not has_quotes or len(piece) > LONGEST_ROW else 0)
+            self._check_length(len(piece) - end_of_lines(piece))
             if end:
                 yield from [block] if block else ()
-                block = Block(block.number + 1 if block else 0, start, end, held[:end], False)
-                held, start = held[end:], start + end
+                data = piece[:end] if keeps_data else None
+                block = Block(block.number + 1 if block else 0, start, len(held) + end, data, False)
+                start += block.size
+            held = piece[end:]
         if held.strip() or not block:
             yield from [block] if block else ()
-            block = Block(block.number + 1 if block else 0, start, len(held), held, True)
+            block = Block(block.number + 1 if block else 0, start, len(held), held if keeps_data else None, True)
         yield replace(block, is_last=True)
 
     def pieces(self, start: int, has_quotes: bool, portable: bool) -> Iterator[tuple[Block | None, int]]:
@@ -105,8 +116,7 @@ class TextFile:
             yield None, self.file.size
             return
         is_light = can_seek and (portable or self.file.store is None)
-        for block in self.blocks(start, has_quotes):
-            yield replace(block, data=None) if is_light else block, block.size
+        yield from ((block, block.size) for block in self.blocks(start, has_quotes, not is_light))
 
     def data_of(self, block: Block) -> bytes:
         if block.data is not None:
