@@ -72,13 +72,13 @@ def summarised(
 ) -> Iterator[tuple[Rows, Values] | Outcome[S]]:
     """Each batch with its per-sample values, if they are wanted, and then the outcome."""
     outcome = Outcome(part.name, template.empty_like())
-    outcome.summary._is_disposable = True
+    outcome.summary._is_part = not part.is_whole
     for batch in takewhile(lambda _: not (stop and stop.is_set()), part.read()):
         outcome.left_out += batch.left_out
         if batch.count:
             values = _update(outcome.summary, batch, keeps_values)
             yield from [(batch, values)] * keeps_values
-    outcome.summary._is_disposable = False
+    outcome.summary._is_part = False
     yield outcome
 
 

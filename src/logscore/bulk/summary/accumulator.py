@@ -80,6 +80,7 @@ class Scored:
     codes: Array | None  # sample i is in group `group_of_code[codes[i]]`
     group_of_code: Array | None
     threads: int
+    shared: int  # samples that threads may share out, so far and in this batch; it does not depend on the threads
 
     def kept(self, values: Array) -> Array:
         return values if self.block.kept is None else values[self.block.kept]

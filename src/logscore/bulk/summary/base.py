@@ -66,7 +66,7 @@ def _uninterrupted(wanted: bool) -> Iterator[None]:
 
 class Summary:
     PER_SAMPLE: ClassVar[tuple[str, ...]]  # the values that `out` receives, if they are found
-    _is_disposable = False  # an update that fails may spoil it
+    _is_part = False  # one of many, each with a thread, which are all thrown away if an update fails
 
     @with_shared_parameters
     def __init__(
@@ -217,8 +217,9 @@ class Summary:
         outputs: dict[str, Array] = {}
         # One block is checked before any of it is added. Several are gathered apart, in case a later one fails.
         size = self._block_size(batch, per_sample)
-        target = totals.empty_like() if self._totals and batch.count > size and not self._is_disposable else totals
+        target = totals.empty_like() if self._totals and batch.count > size and not self._is_part else totals
         first = target.seen if start is None else start
+        shared = 0 if self._is_part else target.seen + batch.count
         for block in batch.blocks(size):
             try:
                 scores = self._score(batch, block, threads, per_sample)
@@ -229,8 +230,8 @@ class Summary:
                 if name not in outputs:
                     outputs[name] = np.empty(batch.count, values.dtype)
                 outputs[name][block.start : block.start + len(values)] = values
-            with _uninterrupted(target is self._totals and not self._is_disposable):
-                target.add(batch, block, scores, first, threads)
+            with _uninterrupted(target is self._totals and not self._is_part):
+                target.add(batch, block, scores, first, threads, shared)
                 target.positioned |= start is not None
         if target is not totals:
             with _uninterrupted(True):

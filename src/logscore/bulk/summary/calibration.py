@@ -35,8 +35,7 @@ class Calibration(Accumulator):
         assert forecast is not None
         self.bins.grow(scored.group_count)
         kept = None if block.kept is None else block.kept.view(np.uint8)
-        in_all = scored.serial - block.start + scored.batch.count
-        self.bins.add(*forecast, block.weights, kept, scored.codes, scored.group_of_code, in_all, scored.threads)
+        self.bins.add(*forecast, block.weights, kept, scored.codes, scored.group_of_code, scored.shared, scored.threads)
 
     def merge(self, other: Self, placement: Placement) -> None:
         self.bins.grow(placement.group_count)

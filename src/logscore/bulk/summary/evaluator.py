@@ -105,7 +105,7 @@ class Evaluator(Summary):
         values = {"observed": forecast.observed, "predicted": forecast.predicted}
         if block.kept is not None or not self._scores_in_tally(batch, per_sample):
             return Scores({"log_loss": self._losses("a", batch, block, pred)} | values, None, forecast)
-        if self._totals and not self._is_disposable and math.prod(block.shape) == batch.count:
+        if self._totals and not self._is_part and math.prod(block.shape) == batch.count:
             # A bad sample would spoil the tally, so they are checked first.
             binary_log_loss(block.y, pred, reduction="sum", **options.scoring(None))
         on_demand = _OnDemand(values, batch, partial(self._losses, "a", batch, block, pred))

@@ -53,7 +53,7 @@ class Bins:
         kept: NDArray[Any] | None,
         codes: NDArray[Any] | None,
         groups: NDArray[Any] | None,
-        in_all: int,
+        shared: int,
         threads: int,
     ) -> None: ...
     def merge(self, other: Bins, groups: NDArray[Any]) -> None: ...

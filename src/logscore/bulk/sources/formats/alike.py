@@ -12,7 +12,7 @@ from logscore.bulk.sources.formats.table import Alike, Table, Unlike, pa
 from logscore.bulk.sources.names import as_list
 from logscore.bulk.sources.rows import Reading, Rows
 
-RUN_BYTES = 3 << 19
+RUN_BYTES = 3 << 20
 
 
 def takes_together(table: Table | None, waiting: deque[tuple[Any, Any]], roles: dict[str, Any]) -> list[File]:

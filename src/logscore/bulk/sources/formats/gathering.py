@@ -9,7 +9,7 @@ from typing import Any
 from logscore.bulk.sources.formats.table import joined, pa
 from logscore.bulk.sources.rows import Field, Locate, Rows
 
-GATHERED_BYTES = 1 << 21
+GATHERED_BYTES = 1 << 22
 
 
 def _forms(batch: Rows) -> list[Any]:

@@ -13,7 +13,7 @@ from logscore.bulk.sources.rows import Reading, counted_from
 
 pq = require("pyarrow.parquet", "files")
 
-BATCH_ROWS = 1 << 17  # so that a batch is still in the cache when it is scored
+BATCH_ROWS = 1 << 18  # enough to repay an update's fixed cost, and still in the cache when they are scored
 BATCH_VALUES = 1 << 21
 BUFFER_BYTES = 1 << 18
 SMALL_BYTES = 1 << 19

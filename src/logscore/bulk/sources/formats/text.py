@@ -33,7 +33,8 @@ class Block:
 
 class TextFile:
     def __init__(self, file: File, encoding: str | None, form: str) -> None:
-        self.file, self.form, self.block_bytes = file, form, BLOCK_BYTES
+        self.file, self.form = file, form
+        self.block_bytes = BLOCK_BYTES * min(1 + (file.size >> 24), 4)  # each has a fixed cost, but threads need many
         with self._open() as stream:
             start = stream.read(HEAD_BYTES)
         options = {"include_encodings": ENCODINGS, "no_match_encoding": "utf-8", "empty_input_encoding": "utf-8"}

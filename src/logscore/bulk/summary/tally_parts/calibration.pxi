@@ -179,10 +179,10 @@ cdef class Bins:
         self.groups = max(groups, self.groups)
 
     def add(
-        self, predicted, observed, bint are_logits, weights, const uint8_t[::1] kept, codes, groups, Py_ssize_t in_all,
+        self, predicted, observed, bint are_logits, weights, const uint8_t[::1] kept, codes, groups, Py_ssize_t shared,
         int threads
     ):
-        """Sample i is in group `groups[codes[i]]`. `in_all`: the samples so far, and those that are known to follow."""
+        """Sample i is in group `groups[codes[i]]`. `shared`: the samples that will repay a task's own pages."""
         cdef Forecasts job
         memset(&job, 0, sizeof(Forecasts))
         job.count, job.groups = predicted.size, self.groups
@@ -196,7 +196,7 @@ cdef class Bins:
         ]
         # The tasks follow the shape alone, so threads cannot change a sum. Each must be worth its own pages.
         cdef int tasks = 1, task
-        cdef Py_ssize_t worth = min(job.count // max(4 * LEAST_TASK, 512 * self.groups), in_all // (8192 * self.groups))
+        cdef Py_ssize_t worth = min(job.count // max(4 * LEAST_TASK, 512 * self.groups), shared // (8192 * self.groups))
         while 2 * tasks <= min(worth, MOST_SHARDS):
             tasks *= 2
         job.task_size = (job.count // tasks // TILE + 1) * TILE
