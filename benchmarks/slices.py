@@ -48,7 +48,7 @@ def measured(name: str, data: Any, database: Any, source: str) -> list[str]:
     def cube() -> list[float]:
         return [row[-1] for row in database.sql(QUERY.format(source)).fetchall()]
 
-    if not all(map(math.isclose, sorted(slicings(data)), sorted(cube()))):
+    if not all(map(math.isclose, sorted(slicings(data)), sorted(cube()), strict=True)):
         raise SystemExit(f"{name}: the means differ")
     ours, theirs = least_times({"ours": partial(slicings, data), "theirs": cube}, rounds=4, pause=0).values()
     return [name, format_time(ours), format_time(theirs), f"{theirs / ours:.1f}x"]

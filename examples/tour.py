@@ -15,7 +15,7 @@ import logscore as ls
 def score_digits() -> None:
     images, digits = load_digits(return_X_y=True)
     x_train, x_test, y_train, y = train_test_split(images / 16, digits, random_state=0)
-    a, b = (LogisticRegression(C=c, max_iter=1000).fit(x_train, y_train).predict_proba(x_test) for c in (10, 1))
+    a, b = (LogisticRegression(alpha=c, max_iter=1000).fit(x_train, y_train).predict_proba(x_test) for c in (0.1, 1))
 
     losses, mean, expected = ls.log_loss(y, a, reduction="none"), ls.log_loss(y, a), metrics.log_loss(y, a)
     each = [metrics.log_loss([label], [row], labels=range(10)) for label, row in zip(y, a, strict=True)]

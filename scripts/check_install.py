@@ -14,7 +14,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SCRIPTS = ROOT / "scripts"
-PYTHONS_OF_OLDEST_NUMPY = ("python3.11", "python3.12")
 
 
 def run(*command: object, cwd: Path) -> str:
@@ -56,9 +55,8 @@ def check(route: str, base_python: str, extras: bool, folder: Path) -> None:
     run(python.with_name("logscore"), "--help", cwd=folder)
     (kernels,) = folder.glob("venv/lib/*/site-packages/logscore/_kernels")
     run(sys.executable, SCRIPTS / "check_vectorised.py", "objdump", kernels, cwd=folder)
-    if kernels.parents[2].name in PYTHONS_OF_OLDEST_NUMPY:
-        (numpy,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-        install_and_try(numpy.replace(">=", "=="))
+    (numpy,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    install_and_try(numpy.replace(">=", "=="))
     if extras:
         install_and_try("logscore[all]", "all")  # satisfied by what is installed, which names the extras
 

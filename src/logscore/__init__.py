@@ -1,7 +1,5 @@
 """Fast, accurate log loss, cross-entropy, entropy and KL divergence."""
 
-from typing import TYPE_CHECKING
-
 from logscore._driver.config import show_config
 from logscore._version import __version__
 from logscore.measures import (
@@ -14,10 +12,8 @@ from logscore.measures import (
     log_loss,
     perplexity,
 )
-
-if TYPE_CHECKING:
-    from logscore.bulk import Comparer, Comparison, Drift, Evaluator, Report, compare, evaluate
-    from logscore.bulk.drift.api import drift
+lazy from logscore.bulk import Comparer, Comparison, Drift, Evaluator, Report, compare, evaluate
+lazy from logscore.bulk.drift.api import drift
 
 __all__ = [
     "Comparer",
@@ -39,18 +35,3 @@ __all__ = [
     "perplexity",
     "show_config",
 ]
-
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        """Bulk evaluation is imported on first use."""
-        if name not in __all__:
-            raise AttributeError(f"module 'logscore' has no attribute {name!r}")
-        from logscore import bulk
-
-        globals()[name] = getattr(bulk, name)
-        return globals()[name]
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})

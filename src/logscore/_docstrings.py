@@ -1,9 +1,7 @@
 """The parameters that the public functions share, described once for `help()`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any
 
 # For each name, its type on the first line and then its meaning.
 SHARED = {
@@ -75,7 +73,7 @@ SHARED = {
 }
 
 
-def with_shared_parameters(function: F) -> F:
+def with_shared_parameters[F: Callable[..., Any]](function: F) -> F:
     """Replaces a line `{shared}` in the docstring with each parameter that it has not described itself."""
     before, marker, after = (function.__doc__ or "").partition("{shared}")
     code, indent = function.__code__, before.rpartition("\n")[2]

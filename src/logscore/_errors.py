@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 LISTED = 30
 
@@ -23,7 +23,7 @@ class Option(NamedTuple):
         return f"{self.name}={'' if self.value is None else _literal(self.value)}"
 
 
-Words: TypeAlias = tuple[str | Option, ...]
+type Words = tuple[str | Option, ...]
 
 
 def listing(names: Iterable[Any], most: int = LISTED) -> str:

@@ -212,9 +212,9 @@ def test_the_scorer_in_parallel_searches():
         scores = cross_val_score(model, x, labels, scoring=compat.neg_log_loss_scorer, n_jobs=2, error_score="raise")
         assert_allclose(scores, cross_val_score(model, x, labels, scoring="neg_log_loss"), rtol=1e-9)
     scoring = {"ours": compat.neg_log_loss_scorer, "theirs": "neg_log_loss"}
-    search = GridSearchCV(model, {"C": [0.01, 10]}, scoring=scoring, refit="ours", n_jobs=2)
+    search = GridSearchCV(model, {"alpha": [100, 0.1]}, scoring=scoring, refit="ours", n_jobs=2)
     search.fit(x, y, sample_weight=np.linspace(0.1, 2, len(y)))
-    assert search.best_params_ == {"C": 10}
+    assert search.best_params_ == {"alpha": 0.1}
     assert_allclose(search.cv_results_["mean_test_ours"], search.cv_results_["mean_test_theirs"], rtol=1e-12)
     with config_context(enable_metadata_routing=True):
         routes = (scorer.get_metadata_routing().score.requests for scorer in map(metrics.get_scorer, scoring.values()))

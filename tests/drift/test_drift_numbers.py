@@ -184,7 +184,7 @@ def test_long_python_integers_stay_exact():
 
 def test_times_are_equal_by_value(rng):
     days, hours = rng.integers(20_000, 20_100, 300), rng.integers(24 * 20_000, 24 * 20_100, 200)
-    a, b = np.append(days.astype("M8[D]"), np.datetime64("NaT")), hours.astype("M8[h]").astype("M8[us]")
+    a, b = np.append(days.astype("M8[D]"), np.datetime64("NaT", "D")), hours.astype("M8[h]").astype("M8[us]")
     expected, numbers = ls.drift(a, b), ls.drift(np.append(24 * days, np.nan), hours)
     assert [row[1:] for row in rows(expected)] == [row[1:] for row in rows(numbers)]
     assert expected.bins[0]["bin"] == f"< {np.sort(a)[15]}"

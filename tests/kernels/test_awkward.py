@@ -42,7 +42,9 @@ def test_layout_changes_no_bit(form, samples, classes, kind, dtype, layouts, che
     score, arguments = problem(form, (samples,), classes, kind, dtype)
     weights = np.arange(samples) % 3.0
     expected = score(*arguments, reduction="none", sample_weight=weights, check=check)
-    out, weights, *arguments = map(lambda a, layout: laid_out(a, *layout), [expected * 0, weights, *arguments], layouts)
+    out, weights, *arguments = map(
+        lambda a, layout: laid_out(a, *layout), [expected * 0, weights, *arguments], layouts, strict=True
+    )
     assert_array_equal(score(*arguments, reduction="none", sample_weight=weights, check=check, out=out), expected)
 
 

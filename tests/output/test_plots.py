@@ -43,7 +43,7 @@ def test_the_bars_are_the_histogram_of_the_losses():
     np.testing.assert_allclose(heights, counts / 500, atol=0.05)
 
 
-@pytest.mark.parametrize("spell", [int, str, lambda day: str(np.datetime64("2026-01-01") + day)])
+@pytest.mark.parametrize("spell", [int, str, lambda day: str(np.datetime64("2026-01-01") + np.timedelta64(day, "D"))])
 def test_many_positions_make_a_curve_with_a_band(spell):
     axes = ls.evaluate(Y, P, by=[spell(at % 30) for at in range(600)]).plot().axes[0]
     losses = -np.log(np.where(Y, P, 1 - P)).reshape(20, 30)

@@ -108,10 +108,11 @@ else:
 @pytest.mark.skipif(not find_spec("joblib"), reason="needs joblib")
 def test_joblib():
     code = """
+import multiprocessing
 from joblib import Parallel, delayed
 
 print(is_right())
-for backend in "multiprocessing", "loky", "threading":
+for backend in multiprocessing.get_context("fork"), "loky", "threading":
     print(all(Parallel(2, backend=backend, timeout=40)(delayed(is_right)() for _ in range(4))))
 """
     assert results(code) == ["True"] * 4

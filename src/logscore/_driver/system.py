@@ -4,6 +4,7 @@ import math
 import os
 from contextlib import suppress
 from functools import cache
+lazy from ctypes import CDLL
 
 OMP_PAUSE_SOFT = 1
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags of /proc/<pid>/stat
@@ -45,8 +46,6 @@ def limit_threads(openmp_threads: int, bound: bool) -> int:
 
 def pause_openmp(library: str) -> None:
     """Ends the calling thread's idle OpenMP threads. Looked up by name, since a libgomp before gcc 9 lacks it."""
-    from ctypes import CDLL
-
     with suppress(AttributeError):
         CDLL(library).omp_pause_resource_all(OMP_PAUSE_SOFT)
 

@@ -1,7 +1,7 @@
 """Columns as their libraries store them: in chunks of numbers, of text, or of codes into a list of categories."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ class Coded:
         return len(self.codes)
 
 
-Chunk: TypeAlias = NDArray[Any] | Text | Coded  # an array with nulls is a masked array
+type Chunk = NDArray[Any] | Text | Coded  # an array with nulls is a masked array
 
 
 def is_masked(array: object) -> bool:
@@ -65,7 +65,7 @@ def _fill_nulls(masked: NDArray[Any]) -> NDArray[Any]:
     array, missing = np.asarray(masked), np.ma.getmaskarray(masked)
     kind = array.dtype.kind
     if kind in "mM":
-        return np.where(missing, array.dtype.type("NaT"), array)
+        return np.where(missing, np.array("NaT", array.dtype), array)
     fits = kind in "biu" and _floats_hold(array)
     array = array.astype(array.dtype if kind in "fcV" else np.float64 if fits else object)
     array[missing] = None if array.dtype == object else np.nan
@@ -81,7 +81,7 @@ def decode(chunk: Chunk) -> NDArray[Any]:
         keys = chunk.keys
         if len(chunk) and chunk.codes.min() < 0:
             null = np.ma.array(np.zeros((1, *keys.shape[1:]), keys.dtype), mask=True)
-            keys = np.ma.append(keys, null, axis=0)  # type: ignore[no-untyped-call]
+            keys = np.ma.append(np.ma.asarray(keys), null, axis=0)
         return decode(keys)[chunk.codes]  # type: ignore[no-any-return]
     return _fill_nulls(chunk) if is_masked(chunk) else np.asarray(chunk)
 

@@ -163,7 +163,7 @@ class ClassColumns:
         if not whole or len(self.spellings) == 1:
             yield self.integer_labels if self.is_default_index else self._numbers
 
-    def order_in(self, other: "ClassColumns", whole: bool = False) -> list[int] | None:
+    def order_in(self, other: ClassColumns, whole: bool = False) -> list[int] | None:
         """Where each column is in `other`, if the two spell the same classes. `whole`: by this side's whole names."""
         count = len(self.names)
         if self.names == other.names:
@@ -174,7 +174,7 @@ class ClassColumns:
                 return [places[key] for key in sorted(keys, key=keys.__getitem__)]
         return None
 
-    def unshared(self, other: "ClassColumns") -> list[Any]:
+    def unshared(self, other: ClassColumns) -> list[Any]:
         """The names that have no match in `other`."""
         theirs = set().union(*other._keys())
         shared = {place for keys in self._keys() for key, place in keys.items() if key in theirs}

@@ -4,6 +4,7 @@ import datetime
 import sys
 from itertools import chain
 from typing import Any, NamedTuple
+lazy from uuid import UUID
 
 import numpy as np
 
@@ -66,7 +67,5 @@ def key_values(keys: list[Any]) -> list[Any]:
 def key_text(key: Any) -> str:
     """As people write it."""
     if isinstance(key, bytes) and len(key) == 16:
-        from uuid import UUID
-
         return str(UUID(bytes=key))
     return str(key)

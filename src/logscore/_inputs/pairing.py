@@ -88,7 +88,7 @@ def by_index(first: Any, second: Any, arguments: Sequence[str], kinds: Sequence[
     if indexes[0].equals(indexes[1]) or all(map(_is_default, indexes)) or not min(map(len, indexes)):
         return first, second
     places = _places_in_union(indexes, arguments)
-    first, second = map(_gathered, (first, second), places, arguments, kinds)
+    first, second = map(_gathered, (first, second), places, arguments, kinds, strict=True)
     return first, second
 
 

@@ -77,7 +77,7 @@ class Case:
         whole, rest = divmod(self.samples, len(scores))
         repeats = whole + (np.arange(len(scores)) < rest)
         mean = (repeats * scores).sum() / (repeats * weights).sum()
-        return np.atleast_1d(np.exp(mean) if workload.measure == "perplexity" else mean)
+        return np.array([np.exp(mean) if workload.measure == "perplexity" else mean])
 
     def check(self, answer: Any, *, strict: bool = True) -> None:
         """Raise `WrongAnswer` unless `answer` is right.

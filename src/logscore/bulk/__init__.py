@@ -1,7 +1,6 @@
 """Evaluates and compares prediction sets of any size."""
 
 from logscore.bulk.api import compare, evaluate
-from logscore.bulk.drift.api import drift
 from logscore.bulk.output.drift import Drift
 from logscore.bulk.output.results import Comparison, Report
 from logscore.bulk.summary.comparer import Comparer
@@ -10,4 +9,4 @@ from logscore.bulk.summary.version_0 import register_old_names
 
 register_old_names(Evaluator, Comparer)
 
-__all__ = ["Comparer", "Comparison", "Drift", "Evaluator", "Report", "compare", "drift", "evaluate"]
+__all__ = ["Comparer", "Comparison", "Drift", "Evaluator", "Report", "compare", "evaluate"]

@@ -9,13 +9,17 @@ from typing import Any, Literal
 from logscore._docstrings import with_shared_parameters
 from logscore._errors import BadInput, Option
 from logscore.bulk.output.results import Comparison, Report
-from logscore.bulk.sources.scheduler import S, is_dask
+from logscore.bulk.sources.scheduler import is_dask
+from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.comparer import Comparer
 from logscore.bulk.summary.evaluator import Evaluator
 from logscore.measures import Kind
+lazy from logscore.bulk.output.drafts import all_or_nothing
+lazy from logscore.bulk.sources.dask import summarise_collections
+lazy from logscore.bulk.sources.scoring import summarise
 
 
-def _summarise(
+def _summarise[S: Summary](
     summary: S, arguments: dict[str, Any], data: Any, scheduler: str | None, progress: bool, **files: Any
 ) -> S:
     """`arguments` are those of `update`, and `files` the options that only files and in-memory frames take."""
@@ -29,8 +33,6 @@ def _summarise(
                 Option("data"),
             )
     if data is not None:
-        from logscore.bulk.sources.scoring import summarise
-
         preds = tuple(arguments.pop(name) for name in list(arguments) if name.startswith("pred"))
         return summarise(summary, preds=preds, data=data, scheduler=scheduler, progress=progress, **arguments, **files)
     for name, value in arguments.items():
@@ -39,8 +41,6 @@ def _summarise(
         if isinstance(value, str | os.PathLike) and name != "y":
             raise TypeError(f"{name} is {value!r}; to read a column by its name, pass the file or data frame as data=")
     if is_lazy:
-        from logscore.bulk.sources.dask import summarise_collections
-
         return summarise_collections(summary, arguments, scheduler)
     if scheduler is not None:
         raise BadInput(Option("scheduler"), " needs files or Dask collections, but these arrays are in memory")
@@ -51,8 +51,6 @@ def _outputs(per_sample: object) -> AbstractContextManager[object]:
     """The file takes its name only once there is a result too."""
     if per_sample is None:
         return nullcontext()
-    from logscore.bulk.output.drafts import all_or_nothing
-
     return all_or_nothing()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from logscore._errors import BadInput
 from logscore.cli.arguments import as_flag, parse, positive_int
 from logscore.cli.printing import note
+lazy from logscore.cli import commands
 
 __all__ = ["main", "positive_int"]
 
@@ -25,8 +26,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand and return its exit status."""
     arguments = parse(argv)
     try:
-        from logscore.cli import commands
-
         status: int = getattr(commands, arguments.command)(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED

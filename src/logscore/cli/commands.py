@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from logscore import bulk
+import logscore
 from logscore._extras import require
 from logscore.bulk.output.base import Result
 from logscore.bulk.output.drafts import all_or_nothing, discard, draft_of
@@ -19,8 +19,8 @@ from logscore.bulk.output.words import counted
 from logscore.bulk.sources.paths import find_files
 from logscore.cli import gates
 from logscore.cli.printing import note, show, standard_output
-
-R = TypeVar("R", bound=Result)
+lazy from logscore.bench.speedup import print_speedups
+lazy from logscore.bulk.output.markup import as_markdown
 
 PIPE_CLOSED = 141
 PICTURES = (".png", ".svg", ".pdf")
@@ -33,8 +33,6 @@ SAME_NAMES = (
 
 
 def bench(arguments: Namespace) -> int:
-    from logscore.bench.speedup import print_speedups
-
     try:
         with standard_output():
             return 0 if print_speedups(arguments.values, arguments.threads) else 1
@@ -54,7 +52,7 @@ def _options(arguments: Namespace) -> dict[str, Any]:
     return options
 
 
-def _computed(compute: Callable[..., R], arguments: Namespace, margin: float | str) -> R:
+def _computed[R: Result](compute: Callable[..., R], arguments: Namespace, margin: float | str) -> R:
     if arguments.threads:
         os.environ["POLARS_MAX_THREADS"] = str(arguments.threads)  # read when Polars is imported
     with ExitStack() as stack:
@@ -79,8 +77,6 @@ def _worded(result: Result, outcomes: list[gates.Outcome], arguments: Namespace,
     blocks = [*gates.as_blocks(outcomes), *sections_of(result, margin)]
     if not arguments.markdown:
         return as_text(blocks)
-    from logscore.bulk.output.markup import as_markdown
-
     return as_markdown(blocks)
 
 
@@ -91,7 +87,7 @@ def _note_infinite(result: Result) -> None:
             note(f"the loss{model} is infinite: {cause}; --eps 1e-15 would clip it")
 
 
-def _run(kind: type[R], compute: Callable[..., R], arguments: Namespace) -> int:
+def _run[R: Result](kind: type[R], compute: Callable[..., R], arguments: Namespace) -> int:
     margin, status = gates.checked_margin(arguments), 0
     gates.check_conditions(kind, arguments.fail_if)
     with all_or_nothing() as drafts:
@@ -111,7 +107,7 @@ def _run(kind: type[R], compute: Callable[..., R], arguments: Namespace) -> int:
 
 
 def score(arguments: Namespace) -> int:
-    return _run(bulk.Report, partial(bulk.evaluate, pred=arguments.pred, data=arguments.data), arguments)
+    return _run(logscore.Report, partial(logscore.evaluate, pred=arguments.pred, data=arguments.data), arguments)
 
 
 def compare(arguments: Namespace) -> int:
@@ -120,10 +116,10 @@ def compare(arguments: Namespace) -> int:
     if arguments.pred_b and arguments.pred_b == arguments.pred and len(arguments.data) == 1:
         raise ValueError("--pred and --pred-b name the same column, so a model would be compared with itself")
     preds = {"pred_a": arguments.pred, "pred_b": arguments.pred_b or arguments.pred}
-    return _run(bulk.Comparison, partial(bulk.compare, data=arguments.data, **preds), arguments)
+    return _run(logscore.Comparison, partial(logscore.compare, data=arguments.data, **preds), arguments)
 
 
 def drift(arguments: Namespace) -> int:
     if len(arguments.data) != 2:
         raise ValueError("give exactly two samples; quote a glob so that it counts as one")
-    return _run(bulk.Drift, partial(bulk.drift, *arguments.data), arguments)
+    return _run(logscore.Drift, partial(logscore.drift, *arguments.data), arguments)

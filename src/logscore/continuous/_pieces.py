@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -44,13 +44,13 @@ class Piece:
     def arrays(self) -> tuple[Array, ...]:
         return self.loc, self.scale, self.weight, self.lower_cut, self.upper_cut, *self.shapes
 
-    def with_arrays(self, arrays: list[Array]) -> "Piece":
+    def with_arrays(self, arrays: list[Array]) -> Piece:
         return Piece(self.family, tuple(arrays[5:]), *arrays[:5])
 
-    def take(self, rows: Any) -> "Piece":
+    def take(self, rows: Any) -> Piece:
         return self.with_arrays([array[rows] for array in self.arrays])
 
-    def moved(self, loc: Any, scale: Any) -> "Piece":
+    def moved(self, loc: Any, scale: Any) -> Piece:
         """The piece for loc + scale * X."""
         a, b = position(loc, scale, self.lower_cut), position(loc, scale, self.upper_cut)
         product = position(0.0, scale, self.scale)
@@ -58,11 +58,11 @@ class Piece:
         piece = replace(piece, loc=position(loc, scale, self.loc), scale=product.real)
         return replace(piece, lower_cut=np.minimum(a, b), upper_cut=np.maximum(a, b))
 
-    def rounded(self) -> "Piece":
+    def rounded(self) -> Piece:
         """Marks parameters that were computed, so that their last digits are not taken for a difference."""
         return replace(self, family=replace(self.family, identity=object(), exact=False))
 
-    def cut(self, lower: Any, upper: Any, mass: Any = 1.0) -> "Piece":
+    def cut(self, lower: Any, upper: Any, mass: Any = 1.0) -> Piece:
         lower, upper = np.maximum(self.lower_cut, lower), np.minimum(self.upper_cut, upper)
         return replace(self, lower_cut=lower, upper_cut=upper, weight=self.weight / mass)
 
@@ -183,7 +183,7 @@ class Piece:
         return powers
 
 
-Density: TypeAlias = list[Piece]
+type Density = list[Piece]
 
 
 def take(density: Density, rows: Any) -> Density:

@@ -4,12 +4,12 @@ A position is a complex number: the rounded value, and as imaginary part what ro
 compares positions correctly as they are.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 EPSILON = 2.0**-52
 
 

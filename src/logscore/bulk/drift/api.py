@@ -13,6 +13,7 @@ from logscore._errors import BadInput, Option
 from logscore.bulk.drift.bins import BINS, MOST_BINS, Bin
 from logscore.bulk.output.drift import Drift
 from logscore.measures import js_divergence, kl_divergence
+lazy from logscore.bulk.drift.counting import counted
 
 
 def _checked_bins(bins: Any) -> int | str | list[Any]:
@@ -97,8 +98,6 @@ def drift(
     (0.5365, '< 4')
     >>> drift("last_week/", "this_week/", column="p")  # doctest: +SKIP
     """
-    from logscore.bulk.drift.counting import counted  # only now, since it brings the readers of files
-
     if not isinstance(smoothing, Real) or not 0 <= smoothing < 1e300:
         raise BadInput(Option("smoothing"), f" must be a finite number of at least 0, not {smoothing!r}")
     if not isinstance(column, str | int | None):

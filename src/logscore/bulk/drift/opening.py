@@ -21,6 +21,8 @@ from logscore.bulk.sources.roles import Assignment, _candidates, _only
 from logscore.bulk.sources.rows import Field, Reading, Rows, counted_from
 from logscore.bulk.sources.scheduler import is_dask
 from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source
+lazy from logscore.bulk.drift.cells import parsed, spelling_of
+lazy from logscore.bulk.sources.where import add_condition
 
 COLUMNS = {
     "pandas": ("Series", "Index"),
@@ -91,8 +93,6 @@ def open_sample(
     )  # fmt: skip
     if where is not None:
         require_polars()
-        from logscore.bulk.sources.where import add_condition
-
         condition = add_condition(where, plan.assignments, has_truth=False)
         plan.steps.append(condition)
         for role in plan.assignments[0].roles:
@@ -112,8 +112,6 @@ def type_cells(samples: list[Sample], are_categories: bool, as_text: bool) -> No
         sample.read_as("category")
     if as_text or not untyped:
         return
-    from logscore.bulk.drift.cells import parsed, spelling_of
-
     spellings = [sample.first(spelling_of) for sample in untyped]
     has_text = "text" in [*spellings, *(sample.first(kind_of) for sample in samples if not _is_csv(sample))]
     for sample, spelling in zip(untyped, spellings, strict=True):

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 from logscore._errors import BadInput, Option
 from logscore.bulk.sources.parts import Part, in_order
@@ -14,8 +14,6 @@ from logscore.bulk.sources.plan import Plan
 from logscore.bulk.sources.rows import Field, Reading
 from logscore.bulk.sources.scoring import _with_bar
 from logscore.bulk.sources.sources import Source
-
-T = TypeVar("T")
 
 ROLE = "column"
 BLOCK = 1 << 19  # rows that are converted at once
@@ -45,14 +43,14 @@ class Sample:
         assert self.plan is not None
         self.plan.readings[ROLE], self.parse = reading, parse
 
-    def _converted(self, part: Part, convert: Callable[[Field], T]) -> Iterator[tuple[list[T], int]]:
+    def _converted[T](self, part: Part, convert: Callable[[Field], T]) -> Iterator[tuple[list[T], int]]:
         for rows in part.read():
             yield from [([], rows.left_out)] * bool(rows.left_out)
             for start in range(0, rows.count, BLOCK):
                 block = rows.cut(start, min(start + BLOCK, rows.count)).columns[ROLE]
                 yield [convert(self.parse(block) if self.parse else block)], 0
 
-    def blocks(self, convert: Callable[[Field], T], ahead: bool = True) -> Generator[tuple[T, int], None, None]:
+    def blocks[T](self, convert: Callable[[Field], T], ahead: bool = True) -> Generator[tuple[T, int]]:
         """Each block as `convert` leaves it, with the number of threads that are not busy reading `ahead`."""
         with ExitStack() as stack:
             parts = self.parts(partial(_with_bar, stack) if self.has_bar else iter)
@@ -66,7 +64,7 @@ class Sample:
             cause = () if self.where is None else (" that pass ", Option("where", self.where))
             raise BadInput(f"{self.name}: there are no values", *cause)
 
-    def first(self, look: Callable[[Field], T | None]) -> T | None:
+    def first[T](self, look: Callable[[Field], T | None]) -> T | None:
         """What `look` finds in the first block in which it finds anything."""
         with closing(self.blocks(look, ahead=False)) as blocks:
             return next((found for found, _ in blocks if found is not None), None)

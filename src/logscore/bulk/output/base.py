@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 
 from logscore._errors import BadInput, Option
 from logscore._extras import require
+lazy from logscore.bulk.output import markup, sections, text
+lazy from logscore.bulk.output.frames import as_frame
+lazy from logscore.bulk.output.plots import draw
+lazy from logscore.bulk.output.strict_json import as_dict
 
 
 class Ranking(NamedTuple):
@@ -38,8 +42,6 @@ class Result:
 
         A comparison starts with its verdict beyond `margin`, as `Comparison.verdict` takes it.
         """
-        from logscore.bulk.output.strict_json import as_dict
-
         return as_dict(self, self._checked(margin))
 
     def to_frame(self, library: Literal["pandas", "polars"] = "pandas", *, margin: float | str = 0) -> Any:
@@ -47,8 +49,6 @@ class Result:
 
         A comparison marks the groups that are worse beyond `margin`, as `Comparison.regressions` takes it.
         """
-        from logscore.bulk.output.frames import as_frame
-
         return as_frame(self, library, self._checked(margin))
 
     def to_markdown(self, *, margin: float | str = 0) -> str:
@@ -56,18 +56,12 @@ class Result:
 
         A comparison starts with its verdict beyond `margin`, as `Comparison.verdict` takes it.
         """
-        from logscore.bulk.output import markup, sections
-
         return markup.as_markdown(sections.sections_of(self, self._checked(margin)))
 
     def _repr_html_(self) -> str:
-        from logscore.bulk.output import markup, sections
-
         return markup.as_html(sections.sections_of(self))
 
     def __repr__(self) -> str:
-        from logscore.bulk.output import sections, text
-
         return text.as_text(sections.sections_of(self))
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, margin: float | str = 0) -> Any:
@@ -76,8 +70,6 @@ class Result:
         A comparison starts with its verdict beyond `margin`, as `Comparison.verdict` takes it.
         """
         require("matplotlib", "plot")
-        from logscore.bulk.output.plots import draw
-
         figure = draw(self, self._checked(margin))
         if path is not None:
             figure.savefig(path)

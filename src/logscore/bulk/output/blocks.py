@@ -1,6 +1,6 @@
 """The parts that a result is laid out in, whatever the format. Their text may hold `quoted` names."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 
 class Lines(NamedTuple):
@@ -16,4 +16,4 @@ class Table(NamedTuple):
     folded: str = ""  # the title under which a page hides it until it is opened
 
 
-Block: TypeAlias = Lines | Table
+type Block = Lines | Table

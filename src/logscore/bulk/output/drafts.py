@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+lazy import tempfile
 
 
 class Draft(NamedTuple):
@@ -92,8 +93,6 @@ def _beside(target: Path) -> Path:
 
 def scratch_file() -> Path:
     """A private file that lasts as long as the enclosing `all_or_nothing`."""
-    import tempfile
-
     with all_or_nothing() as drafts:
         handle, name = tempfile.mkstemp(prefix="logscore-")
         os.close(handle)

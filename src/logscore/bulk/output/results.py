@@ -91,7 +91,7 @@ class Report(Sliced):
     quantiles: dict[float, float]
     worst: list[dict[str, Any]]
     by_names: tuple[str, ...] = ()
-    groups: Mapping[Any, "Report"] = field(default_factory=dict)
+    groups: Mapping[Any, Report] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -149,7 +149,7 @@ class Comparison(Sliced):
     delta_p: dict[str, Any] | None = None
     worst: list[dict[str, Any]]
     by_names: tuple[str, ...] = ()
-    groups: Mapping[Any, "Comparison"] = field(default_factory=dict)
+    groups: Mapping[Any, Comparison] = field(default_factory=dict)
     _evidence: Any = field(default=None, compare=False)
 
     def verdict(self, margin: float | str = 0) -> str | None:

@@ -22,7 +22,7 @@ class Slicing:
         self.worse: list[Any] = result.regressions(margin) if self.is_tested else []
         self.untested: list[Any] = result.untested() if self.is_tested else []
 
-    def with_margins(self) -> list["Slicing"]:
+    def with_margins(self) -> list[Slicing]:
         """Each column's own, and then this one."""
         margins = [Slicing(self.result.by(name), self.margin) for name in self.names if len(self.names) > 1]
         return [*margins, self] if self.result.groups else []

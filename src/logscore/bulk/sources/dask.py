@@ -9,8 +9,9 @@ import numpy as np
 from logscore._errors import BadSample
 from logscore._extras import require
 from logscore._inputs.frames import column_names
-from logscore.bulk.sources.scheduler import S, for_tasks, is_dask, merge_delayed
+from logscore.bulk.sources.scheduler import for_tasks, is_dask, merge_delayed
 from logscore.bulk.sources.sources import HEAD_ROWS, Frame
+from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.by import joined_by, split_by
 from logscore.bulk.summary.multilabel import label_shape
 from logscore.bulk.summary.shapes import class_axes, classes_last
@@ -33,13 +34,13 @@ class DaskFrame(Frame):
         return self._head
 
 
-def _update(template: S, arguments: dict[str, Any]) -> S:
+def _update[S: Summary](template: S, arguments: dict[str, Any]) -> S:
     summary = template.empty_like()
     summary.update(**joined_by(arguments))  # type: ignore[attr-defined]
     return summary
 
 
-def _summarise_chunk(template: S, names: list[str], place: tuple[Any, ...], *chunks: Any) -> S:
+def _summarise_chunk[S: Summary](template: S, names: list[str], place: tuple[Any, ...], *chunks: Any) -> S:
     shape, corner, whole = place
     try:
         summary = _update(template, {"y": None} | dict(zip(names, chunks, strict=True)))
@@ -50,18 +51,18 @@ def _summarise_chunk(template: S, names: list[str], place: tuple[Any, ...], *chu
     return summary
 
 
-def _summarise_partition(template: S, names: list[str], number: int, *columns: Any) -> S:
+def _summarise_partition[S: Summary](template: S, names: list[str], number: int, *columns: Any) -> S:
     try:
         return _update(template, {"y": None} | dict(zip(names, columns, strict=True)))
     except BadSample as bad:
         raise bad.replace(argument=f"partition {number}: {bad.argument}") from None
 
 
-def _summarise_columns(template: S, columns: Frame, roles: dict[str, Any], number: int, part: Any) -> S:
+def _summarise_columns[S: Summary](template: S, columns: Frame, roles: dict[str, Any], number: int, part: Any) -> S:
     return _summarise_partition(template, list(roles), number, *(columns.pick(part, spec) for spec in roles.values()))
 
 
-def summarise_frame(summary: S, source: DaskFrame, roles: dict[str, Any], scheduler: str | None) -> S:
+def summarise_frame[S: Summary](summary: S, source: DaskFrame, roles: dict[str, Any], scheduler: str | None) -> S:
     """`roles` holds a name or a list of names for each argument of `update`."""
     names = [name for spec in roles.values() for name in source.names.find_all(spec)]
     parts = source.frame[list(dict.fromkeys(names))].to_delayed()
@@ -109,7 +110,7 @@ def _refuse_separate_shuffles(arguments: dict[str, Any]) -> None:
         )
 
 
-def _partition_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
+def _partition_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]:
     """For collections whose parts have unknown lengths, and so can only be matched part by part."""
     for name, values in arguments.items():
         if is_dask(values) and hasattr(values, "chunks") and values.ndim > 1:
@@ -140,7 +141,7 @@ def _move_classes_last(arrays: dict[str, Any], preds: list[str], class_axis: int
     return rows
 
 
-def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
+def _chunk_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]:
     da = require("dask.array", "dask")
     for name, values in arguments.items():
         if column_names(values) is not None:
@@ -191,7 +192,7 @@ def _chunk_tasks(summary: S, arguments: dict[str, Any]) -> list[Any]:
     return tasks
 
 
-def summarise_collections(summary: S, arguments: dict[str, Any], scheduler: str | None) -> S:
+def summarise_collections[S: Summary](summary: S, arguments: dict[str, Any], scheduler: str | None) -> S:
     """`arguments` are those of `update`, of which some are Dask arrays, series or frames."""
     columns = {name: values for name, values in arguments.items() if name != "by"} | split_by(arguments["by"])
     given = {name: values for name, values in columns.items() if values is not None}

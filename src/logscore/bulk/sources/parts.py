@@ -7,16 +7,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from threading import Event
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from logscore._driver.team import default_threads
 from logscore._errors import located
 from logscore.bulk.output.per_sample import Values
 from logscore.bulk.sources.rows import Rows
-from logscore.bulk.sources.scheduler import S
+from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.by import joined_by
 
-T = TypeVar("T")
 Keep = Callable[[Rows, Values], None]  # takes a batch's per-sample values
 
 # The size of a part follows the data and not the threads, so the sums are the same for any number of them.
@@ -36,12 +35,12 @@ def part_bytes(total: int) -> int:
 
 
 @dataclass
-class Outcome(Generic[S]):
+class Outcome[S: Summary]:
     name: str
     summary: S
     left_out: int = 0  # rows that never reached the summary
 
-    def empty_like(self) -> "Outcome[S]":
+    def empty_like(self) -> Outcome[S]:
         return Outcome(self.name, self.summary.empty_like())
 
     def merge(self, other: Self) -> Self:
@@ -67,7 +66,7 @@ def _update(summary: Any, batch: Rows, keeps_values: bool) -> Values:
     return out
 
 
-def summarised(
+def summarised[S: Summary](
     template: S, part: Part, keeps_values: bool, stop: Event | None = None
 ) -> Iterator[tuple[Rows, Values] | Outcome[S]]:
     """Each batch with its per-sample values, if they are wanted, and then the outcome."""
@@ -82,7 +81,7 @@ def summarised(
     yield outcome
 
 
-def merged(results: Iterable[tuple[Rows, Values] | Outcome[S]], write: Keep | None) -> Outcome[S] | None:
+def merged[S: Summary](results: Iterable[tuple[Rows, Values] | Outcome[S]], write: Keep | None) -> Outcome[S] | None:
     total = None
     for result in results:
         if isinstance(result, Outcome):
@@ -92,7 +91,7 @@ def merged(results: Iterable[tuple[Rows, Values] | Outcome[S]], write: Keep | No
     return total
 
 
-def _some(stream: Iterator[T]) -> tuple[list[T], Exception | None]:
+def _some[T](stream: Iterator[T]) -> tuple[list[T], Exception | None]:
     items: list[T] = []
     try:
         items.extend(islice(stream, AHEAD))
@@ -101,7 +100,7 @@ def _some(stream: Iterator[T]) -> tuple[list[T], Exception | None]:
     return items, None
 
 
-def _with_failure(streams: Iterator[Iterator[T]]) -> Iterator[Iterator[T]]:
+def _with_failure[T](streams: Iterator[Iterator[T]]) -> Iterator[Iterator[T]]:
     """A failure to begin a stream waits for its turn, so that a fault in an earlier row is named first."""
 
     def failing(error: Exception) -> Iterator[T]:
@@ -114,7 +113,7 @@ def _with_failure(streams: Iterator[Iterator[T]]) -> Iterator[Iterator[T]]:
         yield failing(error)
 
 
-def in_order(streams: Iterator[Iterator[T]], threads: int, stop: Event | None = None) -> Generator[T, None, None]:
+def in_order[T](streams: Iterator[Iterator[T]], threads: int, stop: Event | None = None) -> Generator[T]:
     """The items of one stream after another, which threads fetch ahead. `stop` is set when no more are wanted."""
     streams = _with_failure(streams)
     if threads == 1:
@@ -144,7 +143,7 @@ def in_order(streams: Iterator[Iterator[T]], threads: int, stop: Event | None = 
         pool.shutdown(cancel_futures=True)
 
 
-def summarise_here(template: S, parts: Iterator[Part], write: Keep | None) -> Outcome[S] | None:
+def summarise_here[S: Summary](template: S, parts: Iterator[Part], write: Keep | None) -> Outcome[S] | None:
     """A lone part has all the threads for its kernels. Several have one each."""
     threads, stop, first = template.options.threads or default_threads(), Event(), next(parts, None)
     if first is None or first.is_whole:

@@ -16,6 +16,8 @@ from logscore.bulk.sources.roles import Assignment, Witness
 from logscore.bulk.sources.rows import Reading, Rows, side_by_side
 from logscore.bulk.sources.sources import Frame, Tables, Tensors
 from logscore.bulk.summary.by import is_by
+lazy from logscore.bulk.sources.join import Spare, joined
+lazy from logscore.bulk.sources.order import in_checked_order
 
 Step = Callable[[Iterator[Rows]], Iterator[Rows]]
 Watch = Callable[[Iterator[Part]], Iterator[Part]]  # sees the parts of the first source go by
@@ -171,8 +173,6 @@ class Plan:
             names, is_tensors = (lead.source.name, each.source.name), isinstance(each.source, Tensors)
             if "on" in lead.roles:
                 require_polars()
-                from logscore.bulk.sources.join import Spare, joined
-
                 spare: Spare = None if not self.ignores_extra else "first" if each is others[-1] else "second"
                 batches = joined(batches, partial(read, each), names, spare)
             elif not (is_tensors and has_tensors):  # all the tensors are read together
@@ -180,8 +180,6 @@ class Plan:
                 has_tensors |= is_tensors
         if self.witnesses:
             require_polars()
-            from logscore.bulk.sources.order import in_checked_order
-
             batches = in_checked_order(batches, self.witnesses)
         return batches
 

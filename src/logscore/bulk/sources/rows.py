@@ -22,10 +22,10 @@ class Field(NamedTuple):
     locate: Locate
     first: int = 0  # the row that `locate` knows as the first of `values`
 
-    def cut(self, start: int, stop: int) -> "Field":
+    def cut(self, start: int, stop: int) -> Field:
         return self._replace(values=getattr(self.values, "iloc", self.values)[start:stop], first=self.first + start)
 
-    def take(self, rows: Any) -> "Field":
+    def take(self, rows: Any) -> Field:
         values = self.values.take(rows, 0) if hasattr(self.values, "ndim") else _taken(self.values, rows)
         return Field(values, self.names, lambda row: self.locate(self.first + int(rows[row])))
 
@@ -43,12 +43,12 @@ class Rows:
     count: int
     left_out: int = 0  # rows that it had before
 
-    def cut(self, start: int, stop: int) -> "Rows":
+    def cut(self, start: int, stop: int) -> Rows:
         if stop - start == self.count:
             return self
         return Rows({role: column.cut(start, stop) for role, column in self.columns.items()}, stop - start)
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: Any) -> Rows:
         """Leaves out the others. `rows` are in order."""
         if len(rows) == self.count:
             return self

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from logscore._extras import require
 from logscore.bulk.summary.base import Summary
-
-S = TypeVar("S", bound=Summary)
-T = TypeVar("T")
 
 FAN_IN = 8
 CONNECT_SECONDS = 10
@@ -18,7 +15,7 @@ def is_dask(values: object) -> bool:
     return hasattr(type(values), "__dask_graph__") and hasattr(type(values), "to_delayed")
 
 
-def for_tasks(summary: S, **overrides: Any) -> S:
+def for_tasks[S: Summary](summary: S, **overrides: Any) -> S:
     """Dask runs a task on each core already."""
     return summary.empty_like(threads=summary.options.threads or 1, **overrides)
 
@@ -42,7 +39,7 @@ def merge_delayed(summaries: list[Any], scheduler: str | None) -> Any:
         return client.compute(summaries[0]).result()
 
 
-def merge_parts(task: Callable[[Any], T], parts: Iterable[Any], scheduler: str) -> T | None:
+def merge_parts[T](task: Callable[[Any], T], parts: Iterable[Any], scheduler: str) -> T | None:
     """Run `task(part)` for each part on the Dask scheduler at that address, and merge what it gives there."""
     delayed = require("dask", "dask").delayed
     tasks = [delayed(partial(task, part))() for part in parts]

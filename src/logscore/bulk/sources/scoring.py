@@ -24,11 +24,14 @@ from logscore.bulk.sources.plan import Plan
 from logscore.bulk.sources.readings import readings
 from logscore.bulk.sources.roles import add_witnesses, assign
 from logscore.bulk.sources.rows import Rows
-from logscore.bulk.sources.scheduler import S, for_tasks, is_dask, merge_parts
+from logscore.bulk.sources.scheduler import for_tasks, is_dask, merge_parts
 from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source
 from logscore.bulk.sources.usage import add_usage
+from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.by import by_roles, is_by
 from logscore.bulk.summary.options import Options
+lazy from logscore.bulk.sources.series import with_keys
+lazy from logscore.bulk.sources.where import add_condition
 
 PROGRESS_DELAY = 1.0  # seconds of work before the bar appears
 
@@ -134,8 +137,6 @@ def _plan(
     steps, own = list[Any](), {}
     if where is not None:
         require_polars()
-        from logscore.bulk.sources.where import add_condition
-
         condition = add_condition(where, assignments, solution is not None)
         steps, own = [condition], condition.readings
     steps += add_usage(assignments[-1], where) if solution else []
@@ -164,12 +165,10 @@ def _writer(path: Path, inputs: list[str], shape: tuple[int, ...] | None, stack:
     if suffix == ".npy":  # which holds no keys, and so needs no Polars
         return lambda batch, values: write(Samples(values, {}, str))
     require_polars()
-    from logscore.bulk.sources.series import with_keys
-
     return lambda batch, values: write(with_keys(batch, values))
 
 
-def _on_worker(template: S, task: tuple[Part, Path | None]) -> Outcome[S] | None:
+def _on_worker[S: Summary](template: S, task: tuple[Part, Path | None]) -> Outcome[S] | None:
     """A part with no rows writes no file."""
     part, path = task
     writers: list[Keep] = []
@@ -182,7 +181,9 @@ def _on_worker(template: S, task: tuple[Part, Path | None]) -> Outcome[S] | None
         return merged(summarised(template, part, path is not None), write)
 
 
-def _on_cluster(summary: S, plan: Plan, scheduler: str, path: Path | None, stack: ExitStack) -> Outcome[S] | None:
+def _on_cluster[S: Summary](
+    summary: S, plan: Plan, scheduler: str, path: Path | None, stack: ExitStack
+) -> Outcome[S] | None:
     parts, folder = list(plan.parts(portable=True)), None
     if path is not None:
         check_suffix(path, suffix_of(path))
@@ -191,7 +192,9 @@ def _on_cluster(summary: S, plan: Plan, scheduler: str, path: Path | None, stack
     return merge_parts(partial(_on_worker, for_tasks(summary)), tasks, scheduler)
 
 
-def _here(summary: S, plan: Plan, path: Path | None, progress: bool | None, stack: ExitStack) -> Outcome[S] | None:
+def _here[S: Summary](
+    summary: S, plan: Plan, path: Path | None, progress: bool | None, stack: ExitStack
+) -> Outcome[S] | None:
     inputs = [file.path for each in plan.assignments for file in each.source.files if file.store is None]
     write = None if path is None else _writer(path, inputs, plan.sample_shape, stack)
     has_bar = progress is not False and sys.stderr and sys.stderr.isatty() and find_spec("tqdm")
@@ -201,7 +204,7 @@ def _here(summary: S, plan: Plan, path: Path | None, progress: bool | None, stac
     return summarise_here(summary, parts, write)
 
 
-def summarise(
+def summarise[S: Summary](
     summary: S,
     *,
     y: Any = None,

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from logscore._errors import BadInput, Option, listing
 from logscore._inputs.arrays import as_array
@@ -19,14 +19,15 @@ from logscore.bulk.sources.parts import Part, part_bytes
 from logscore.bulk.sources.paths import find_files
 from logscore.bulk.sources.rows import Field, Reading, Rows, counted_from
 from logscore.bulk.summary.by import is_by
-
-if TYPE_CHECKING:
-    from logscore.bulk.sources.formats.table import Table
+lazy from logscore.bulk.sources.formats.alike import read_together, takes_together
+lazy from logscore.bulk.sources.formats.gathering import gathered
+lazy from logscore.bulk.sources.formats.opening import open_table
+lazy from logscore.bulk.sources.formats.table import Table
 
 FRAME_ROWS = 1 << 22
 HEAD_ROWS = 100
 HELD_BYTES = 1 << 23  # in a part whose pieces hold their text
-ROW_INDEX = object()  # in place of a column's name: a pandas frame's index
+ROW_INDEX = sentinel("ROW_INDEX")  # in place of a column's name: a pandas frame's index
 
 
 class FileOptions(NamedTuple):
@@ -46,13 +47,11 @@ class Tables:
     encodings: set[str] = field(default_factory=set)  # of the files so far
     files_left_out: int = 0
 
-    def _open(self, file: File) -> "Table":
-        from logscore.bulk.sources.formats.opening import open_table
-
+    def _open(self, file: File) -> Table:
         return open_table(file, list(self.options.expected), self.options.encoding, self.options.header)
 
     @cached_property
-    def first(self) -> "Table":
+    def first(self) -> Table:
         return self._open(self.files[0])
 
     @property
@@ -87,7 +86,7 @@ class Tables:
         self.files_left_out += len(self.files) - len(places)
         self.files = [self.files[at] for at in places]
 
-    def checked(self, table: "Table", roles: dict[str, Any]) -> "Table":
+    def checked(self, table: Table, roles: dict[str, Any]) -> Table:
         """Refuses a file whose columns mean something else than the earlier files' do."""
         self.encodings |= {table.encoding} if table.encoding else set()
         table.is_closed = self.allowed is not None
@@ -110,8 +109,6 @@ class Tables:
 
     def _read(self, run: list[tuple[Any, Any]], roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:
         """`run` holds tables, or files that are yet to be opened, each with the piece to read."""
-        from logscore.bulk.sources.formats.alike import read_together, takes_together
-
         table, waiting = None, deque(run)
         while waiting:
             files = takes_together(table, waiting, roles)
@@ -125,8 +122,6 @@ class Tables:
             yield from table.batches(piece, roles, readings)
 
     def _gathered(self, *arguments: Any) -> Iterator[Rows]:
-        from logscore.bulk.sources.formats.gathering import gathered
-
         return gathered(self._read(*arguments))
 
     def parts(self, roles: dict[str, Any], readings: dict[str, Reading], portable: bool = False) -> Iterator[Part]:

@@ -18,13 +18,14 @@ from logscore._docstrings import with_shared_parameters
 from logscore._driver.team import default_threads
 from logscore._errors import BadInput, BadSample, Option
 from logscore._inputs.labels import label_list
+from logscore.bulk.output.base import Result
 from logscore.bulk.summary import stored, version_0
 from logscore.bulk.summary.accumulator import Form, Layout, Scores
 from logscore.bulk.summary.batch import Batch, Block
 from logscore.bulk.summary.margins import margin_of
 from logscore.bulk.summary.multilabel import Multilabel
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.statistics import R, Reading, Statistics
+from logscore.bulk.summary.statistics import Reading, Statistics
 from logscore.bulk.summary.totals import Totals
 
 Array = NDArray[Any]
@@ -240,14 +241,14 @@ class Summary:
             self._totals = totals
         return outputs
 
-    def _result(self, reading: Reading[R]) -> R:
+    def _result[R: Result](self, reading: Reading[R]) -> R:
         with self._lock:
             has_margins = self._totals is not None and len(self._totals.layout.form.by_names) > 1
             return Statistics(
                 self._totals, self.options, reading, self._shared()._margin if has_margins else None
             ).result()
 
-    def _shared(self) -> "Summary":
+    def _shared(self) -> Summary:
         """A snapshot that copies nothing unless this summary changes while a result still needs it."""
         sharer = self._sharer() if self._sharer else None
         if sharer is None:
@@ -262,7 +263,7 @@ class Summary:
             self._totals = own
         self._sharer = None
 
-    def _margin(self, names: tuple[str, ...], reading: Reading[R]) -> R:
+    def _margin[R: Result](self, names: tuple[str, ...], reading: Reading[R]) -> R:
         assert self._totals is not None
         with self._lock:
             totals = margin_of(self._totals, names, self.options.threads or default_threads())

@@ -99,7 +99,7 @@ class Batch:
         arrays = [_numbers(lined_up.values[name], name) for name in names]
         pred_shapes = {name: array.shape for name, array in zip(names, arrays, strict=True)}
         y_axis, *axes = class_axes(None if stored is None else stored.shape, pred_shapes, self.options.axis)
-        self.preds, widths = map(list, zip(*map(classes_last, arrays, axes), strict=True))
+        self.preds, widths = map(list, zip(*map(classes_last, arrays, axes, strict=True), strict=True))
         self.classes: int = widths[0]  # 0: binary
         self.y: Array | None = None
         self.y_is_rows = stored is not None and y_axis is not None and stored.shape[y_axis] != 1

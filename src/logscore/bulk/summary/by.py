@@ -106,7 +106,7 @@ class TupleCache(KeyCache):
         self._columns = [(each.values, each.keys) for each in digits]
         self._coding = [(values, keys and key_values(keys)) for values, keys in self._columns]
 
-    def or_earlier(self, earlier: "TupleCache | None") -> "TupleCache":
+    def or_earlier(self, earlier: TupleCache | None) -> TupleCache:
         """A file's batches often share their codes, and the earlier one has met most tuples already."""
         return earlier if earlier and earlier._coding == self._coding else self
 

@@ -145,5 +145,5 @@ class Evidence:
         chances = np.where(self.mean[places] == np.inf, 0, tails(ratios, self._freedom[places]))
         order = np.argsort(chances, kind="stable")
         passes = chances[order] * (np.count_nonzero(tested) - np.arange(len(order))) <= FALSE_ALARMS
-        found = places[order[np.logical_and.accumulate(passes)]]
-        return found[np.argsort(-self.mean[found], kind="stable")]
+        found: Array = places[order[np.logical_and.accumulate(passes)]]
+        return found.take(np.argsort(-self.mean[found], kind="stable"))

@@ -68,7 +68,7 @@ class Estimate(NamedTuple):
 class MomentFigures:
     """The figures of each slice."""
 
-    def __init__(self, moments: "Moments", whole: Contents, groups: Contents | None) -> None:
+    def __init__(self, moments: Moments, whole: Contents, groups: Contents | None) -> None:
         self._whole, self._groups, self._ids, self._weighted = whole, groups, dict(moments.ids), moments.weighted
         self.names, self._sketched, self._roles = list(moments.roles), moments.sketched, moments.tally.roles
         self._rows = whole.rows if groups is None else np.concatenate([whole.rows, groups.rows])

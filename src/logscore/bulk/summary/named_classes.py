@@ -33,7 +33,7 @@ class NamedClasses(NamedTuple):
             raise BadInput(f"the class columns are {listing(columns.names, 10)}, but the earlier ones were {earlier}")
         return order
 
-    def slots_of(self, other: "NamedClasses") -> NDArray[Any] | None:
+    def slots_of(self, other: NamedClasses) -> NDArray[Any] | None:
         """For each slot of another summary, the slot here."""
         order = self.order_in(ClassColumns(other.columns), other.by_name) if other.columns != self.columns else None
         slots = np.empty(len(self.slots), np.int64)

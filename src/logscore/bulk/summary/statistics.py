@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,19 +17,18 @@ from logscore.bulk.summary.moments import Moments
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.totals import Totals
 
-R = TypeVar("R", bound=Result)
 Figures = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Reading(Generic[R]):
+class Reading[R: Result]:
     """How the accumulators' figures become a result."""
 
     numbers: Callable[[Options, Figures], Figures]  # serves one slice, and arrays of many alike
     result: Callable[[Options, Figures], R]  # of one slice, whose figures include those numbers
 
 
-def result_from(kind: type[R], figures: Figures) -> R:
+def result_from[R: Result](kind: type[R], figures: Figures) -> R:
     """Takes the figures that are named like its fields."""
     return kind(**{name: _plain(figures[name]) for name in kind.__dataclass_fields__ if name in figures})
 
@@ -38,7 +37,7 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
 
-class Statistics(Generic[R]):
+class Statistics[R: Result]:
     """Slice 0 is the whole, and slice g + 1 is group g."""
 
     def __init__(
@@ -99,7 +98,7 @@ class Statistics(Generic[R]):
         return self._with_numbers(found)
 
 
-class GroupResults(Mapping[Any, R]):
+class GroupResults[R: Result](Mapping[Any, R]):
     """A read-only dict from key to result. Results are made on demand, since there may be millions."""
 
     def __init__(self, statistics: Statistics[R]) -> None:

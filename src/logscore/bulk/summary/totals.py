@@ -39,7 +39,7 @@ class Totals:
         self.inputs: dict[str, Any] = {}  # what the first tables were, for the result
         self.accumulators = {kind.name: kind(layout) for kind in ACCUMULATORS if kind.applies(layout)}
 
-    def empty_like(self) -> "Totals":
+    def empty_like(self) -> Totals:
         """For samples that will be merged into these."""
         totals = Totals(self.layout)
         for name, accumulator in totals.accumulators.items():
@@ -77,7 +77,7 @@ class Totals:
         self.classes = self.classes or batch.named_classes
         self.seen += math.prod(block.shape)
 
-    def merge(self, other: "Totals", threads: int) -> None:
+    def merge(self, other: Totals, threads: int) -> None:
         slots = self.classes.slots_of(other.classes) if self.classes and other.classes else None
         if len(other.groups) or not self.layout.form.grouped:  # else no sample of it was kept
             groups_before = len(self.groups)
