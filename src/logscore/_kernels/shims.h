@@ -46,6 +46,17 @@
 #define LOGSCORE_RUNTIME "libgomp"
 #endif
 
+#ifdef __linux__
+#include <sys/mman.h>
+/* As NumPy does for its arrays. */
+static inline void logscore_prefer_huge_pages(void *memory, size_t size) {
+    size_t offset = (size_t)memory % 4096;
+    if (size >= 1 << 21) madvise((char *)memory - offset, size + offset, MADV_HUGEPAGE);
+}
+#else
+#define logscore_prefer_huge_pages(memory, size)
+#endif
+
 #include <time.h>
 #ifdef _WIN32
 __declspec(dllimport) int __stdcall SwitchToThread(void);

@@ -1,5 +1,5 @@
-# Binary losses for the tally, without the care for rare values that costs a third of the time. Its caller finds the
-# least and the most of the losses anyway. Where they lie between 0 and 80 nats, every input was valid and ordinary.
+# Binary losses for the tally, without the care for rare values that costs a third of the time. Where the losses
+# lie between 0 and 80 nats, every input was valid and ordinary.
 # Needs window.
 
 cdef inline bint plain_window(

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from logscore.bulk.summary.batch import Batch, Block
+from logscore.bulk.summary.runs import Runs, runs_of
 
 Array = NDArray[Any]
 Figures = Callable[[int], dict[str, Any]]  # of a slice: 0 is all the samples, and g + 1 is group g
@@ -80,7 +81,13 @@ class Scored:
     codes: Array | None  # sample i is in group `group_of_code[codes[i]]`
     group_of_code: Array | None
     threads: int
-    shared: int  # samples that threads may share out, so far and in this batch; it does not depend on the threads
+    is_shared: bool  # the summary may have several threads, whether or not it has them now
+
+    @cached_property
+    def runs(self) -> Runs:
+        """With the scores and the weights arranged by group."""
+        columns = [*self.scores.values.values(), *(self.scores.forecast or ())[:2], self.block.weights]
+        return runs_of(self.codes, self.group_of_code, self.block.kept, columns, self.threads)
 
     def kept(self, values: Array) -> Array:
         return values if self.block.kept is None else values[self.block.kept]

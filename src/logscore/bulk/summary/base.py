@@ -220,7 +220,6 @@ class Summary:
         size = self._block_size(batch, per_sample)
         target = totals.empty_like() if self._totals and batch.count > size and not self._is_part else totals
         first = target.seen if start is None else start
-        shared = 0 if self._is_part else target.seen + batch.count
         for block in batch.blocks(size):
             try:
                 scores = self._score(batch, block, threads, per_sample)
@@ -232,7 +231,7 @@ class Summary:
                     outputs[name] = np.empty(batch.count, values.dtype)
                 outputs[name][block.start : block.start + len(values)] = values
             with _uninterrupted(target is self._totals and not self._is_part):
-                target.add(batch, block, scores, first, threads, shared)
+                target.add(batch, block, scores, first, threads, not self._is_part)
                 target.positioned |= start is not None
         if target is not totals:
             with _uninterrupted(True):

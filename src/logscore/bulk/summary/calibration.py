@@ -31,11 +31,11 @@ class Calibration(Accumulator):
         return "log_loss" in layout.roles
 
     def add(self, scored: Scored) -> None:
-        block, forecast = scored.block, scored.scores.forecast
-        assert forecast is not None
+        assert scored.scores.forecast is not None
+        (predicted, observed, are_logits), runs = scored.scores.forecast, scored.runs
+        predicted, observed, weights = map(runs.arranged, (predicted, observed, scored.block.weights))
         self.bins.grow(scored.group_count)
-        kept = None if block.kept is None else block.kept.view(np.uint8)
-        self.bins.add(*forecast, block.weights, kept, scored.codes, scored.group_of_code, scored.shared, scored.threads)
+        self.bins.add(predicted, observed, are_logits, weights, runs, scored.is_shared, scored.threads)
 
     def merge(self, other: Self, placement: Placement) -> None:
         self.bins.grow(placement.group_count)

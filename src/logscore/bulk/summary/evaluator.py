@@ -87,8 +87,9 @@ class Evaluator(Summary):
         return batch.count >= SERIAL_SAMPLES and not (batch.classes or is_wanted or self.options.kind == "counts")
 
     def _block_size(self, batch: Batch, per_sample: bool) -> int:
+        keeps_all = batch.weights is None and batch.ignored is None
         if self._scores_in_tally(batch, per_sample):  # a sample then takes memory only for its group, or to be left out
-            return LARGEST_BLOCK * (4 if batch.weights is None and batch.ignored is None and not batch.by else 1)
+            return LARGEST_BLOCK // 2 if batch.by else LARGEST_BLOCK * (4 if keeps_all else 1)
         return super()._block_size(batch, per_sample)
 
     def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:

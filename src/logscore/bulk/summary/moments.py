@@ -18,7 +18,7 @@ from logscore.bulk.summary.accumulator import (
     stored_column,
     stored_records,
 )
-from logscore.bulk.summary.tally import ENTRY, MOST_SCATTERED_GROUPS, SAMPLE, Role, Tally
+from logscore.bulk.summary.tally import ENTRY, MOST_SORTED_GROUPS, SAMPLE, Role, Tally
 
 LEVELS = (0.0, 0.01, 0.05, 0.1, 0.5, 0.9, 0.95, 0.99, 0.999, 1.0)
 # A row of the tally, as tally_parts/moments.pxi lays it out: the head, and then the sums of each per-sample value.
@@ -128,21 +128,12 @@ class Moments(Accumulator):
         return True
 
     def add(self, scored: Scored) -> None:
-        block, (values, fused, _) = scored.block, scored.scores
-        if scored.group_of_code is not None and len(scored.group_of_code) > MOST_SCATTERED_GROUPS:
-            fused = None
+        block, values, runs = scored.block, scored.scores.values, scored.runs
+        fused = scored.scores.fused if runs.codes is None else None
+        columns = [None if fused and name == "log_loss" else runs.arranged(values[name]) for name in self.roles]
         self.tally.grow(scored.group_count)
-        sound = self.tally.add(
-            [None if fused and name == "log_loss" else values[name] for name in self.roles],
-            weights=block.weights,
-            kept=None if block.kept is None else block.kept.view(np.uint8),
-            codes=scored.codes,
-            groups=scored.group_of_code,
-            index=scored.index,
-            serial=scored.serial,
-            threads=scored.threads,
-            scoring=fused,
-        )
+        weights = runs.arranged(block.weights)
+        sound = self.tally.add(columns, weights, runs, scored.index, scored.serial, scored.threads, fused)
         if not sound:
             scored.batch.refuse(ValueError("a sample could not be scored; was an input changed during the call?"))
         self.weighted |= block.weights is not None
@@ -152,7 +143,7 @@ class Moments(Accumulator):
 
     def _keep_ids(self, ids: dict[int, Any], group_count: int) -> None:
         self.ids.update(ids)
-        if len(self.ids) > 2 * self.worst * min(group_count + 1, MOST_SCATTERED_GROUPS):
+        if len(self.ids) > 2 * self.worst * min(group_count + 1, MOST_SORTED_GROUPS):
             self.ids = {serial: self.ids[serial] for serial in self.tally.worst_serials(0) if serial in self.ids}
 
     def merge(self, other: Self, placement: Placement) -> None:

@@ -4,7 +4,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-MOST_SCATTERED_GROUPS: int
+from logscore.bulk.summary.runs import Runs
+
+MOST_SORTED_GROUPS: int
 ENTRY: Any  # the dtype of a histogram's sums
 SAMPLE: Any  # the dtype of the worst samples
 
@@ -25,9 +27,7 @@ class Tally:
         self,
         columns: list[Any],
         weights: NDArray[Any] | None,
-        kept: NDArray[Any] | None,
-        codes: NDArray[Any] | None,
-        groups: NDArray[Any] | None,
+        runs: Runs,
         index: int,
         serial: int,
         threads: int,
@@ -50,10 +50,8 @@ class Bins:
         observed: NDArray[Any],
         are_logits: bool,
         weights: NDArray[Any] | None,
-        kept: NDArray[Any] | None,
-        codes: NDArray[Any] | None,
-        groups: NDArray[Any] | None,
-        shared: int,
+        runs: Runs,
+        is_shared: bool,
         threads: int,
     ) -> None: ...
     def merge(self, other: Bins, groups: NDArray[Any]) -> None: ...

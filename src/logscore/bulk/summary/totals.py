@@ -52,7 +52,7 @@ class Totals:
         assert isinstance(moments, Moments)
         return moments
 
-    def add(self, batch: Batch, block: Block, scores: Scores, start: int, threads: int, shared: int) -> None:
+    def add(self, batch: Batch, block: Block, scores: Scores, start: int, threads: int, is_shared: bool) -> None:
         """`start` is the index of the batch's first sample."""
         groups_before, codes, numbers = len(self.groups), None, None
         try:
@@ -65,7 +65,7 @@ class Totals:
                         cache = self._tuples = cache.or_earlier(self._tuples)
                     codes, numbers = self.groups.look_up(codes, cache, threads)
                 index, groups = start + block.start, len(self.groups)
-                scored = Scored(batch, block, scores, index, self.seen, groups, codes, numbers, threads, shared)
+                scored = Scored(batch, block, scores, index, self.seen, groups, codes, numbers, threads, is_shared)
                 for accumulator in self.accumulators.values():
                     accumulator.add(scored)
         except Exception:

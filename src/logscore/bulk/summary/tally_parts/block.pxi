@@ -1,134 +1,90 @@
-# A block of samples on its way into a tally, and the vector loops that add those of one group.
+# A block of samples on its way into a tally, and the vector loops that add them, a run of one group at a time.
 # Needs columns, moments, histogram, sketch, worst, scoring.
 
 cdef enum:
-    LEAST_TASK = 8192
-    MOST_TASK = 32 * LEAST_TASK
-    MOST_SCATTERED = 16384  # codes, and groups with details of their own; more would each have too few samples
+    TASK = 8192  # samples
+    MOST_SORTED = 16384  # groups; more would each have too few samples in a block, and no details of their own
     MOST_SHARDS = 32
-    RUN_SUMS = 4
 
 cdef struct Details:
     # What one thread knows of the groups, besides their rows.
     Histogram sketches
     Heap* heaps
 
-cdef struct Slot:
-    # What a pass needs for one code, in one cache line.
-    double run[RUN_SUMS]  # sums over its latest samples
-    double shift
-    double least
-    double bar  # from `least` up to this, a sample is neither the most so far nor among the worst
-    int64_t room  # in the run
-
-cdef struct Pass:
-    # Four sums for each code. Those of a SPREAD column come first: two, or all four if there are weights.
-    int spread  # -1: none
-    int sources[RUN_SUMS]  # columns; the weights follow the last
-    int offsets[RUN_SUMS]  # in a row; -1: unwanted
-
 cdef struct Block:
     Layout layout
-    Py_ssize_t count
-    const uint8_t* kept  # NULL: all
-    Members members
-    Py_ssize_t rows_per_task  # one for each code, or 1 if they are too many
+    Runs runs
     Py_ssize_t heaps  # one for each group, or 1 if they are too many
     Py_ssize_t worst
     Py_ssize_t most_sketch_bytes
     Sample origin
-    Py_ssize_t task_size
+    Py_ssize_t tasks
     int threads
     Details* shards  # one for each thread
     Scorer* scorers[MOST_SHARDS]  # NULL: the first column is given
-    Pass passes[MOST_COLUMNS + 1]
-    int pass_count
-    Slot* slots  # for each thread, pass and code
-    double* task_rows
+    double* task_rows  # row t + r is for task t's part of run r
     double* rows
     bint refused
     bint out_of_memory
 
-cdef struct Task:
-    Block* block
-    int thread
-    Py_ssize_t start
-    Py_ssize_t end
-    double* rows
-    Slot* slots
-    bint is_repeat  # its sketches and worst samples are done
 
-
-cdef inline double* rows_of(const Block* block, Py_ssize_t task) noexcept nogil:
-    return block.task_rows + task * block.rows_per_task * block.layout.width
-
-
-cdef inline Heap* heap_of(const Block* block, int thread, Py_ssize_t code) noexcept nogil:
-    return block.shards[thread].heaps + (block.members.groups[code] if block.heaps > 1 else 0)
-
-
-cdef inline Py_ssize_t tiles_in(Task task) noexcept nogil:
-    return (task.end - task.start + TILE - 1) // TILE
-
-
-cdef inline Selection select_tile(Task task, Py_ssize_t tile, uint16_t* order) noexcept nogil:
-    cdef Py_ssize_t start = task.start + tile * TILE
-    return select_kept(task.block.kept, start, min(TILE, task.end - start), order)
-
-
-cdef const double* load_or_score(Task task, int number, Selection chosen, double* tile) noexcept nogil:
-    if task.block.layout.columns[number].data != NULL:
-        return load(&task.block.layout.columns[number], chosen, tile)
-    if not score_tile(task.block.scorers[task.thread], chosen, tile):
-        memset(tile, 0, chosen.count * sizeof(double))
-        task.block.refused = True
-    return tile
-
-
-cdef void add_to_sketches(
-    Task task, int sketch, const double* x, const double* w, Members members, Py_ssize_t count
+cdef void add_piece(
+    Block* block, int shard, Selection chosen, Piece piece, const double** values, const double* w, double* row
 ) noexcept nogil:
-    cdef Histogram* sketches = &task.block.shards[task.thread].sketches
-    add_to_sketch(sketches, sketch, x, w, members, count)
-    if not likely(bytes_of(sketches) <= task.block.most_sketch_bytes):
-        sketches.out_of_memory |= not pool(sketches)
-
-
-cdef void add_tile(Task task, Selection chosen, Py_ssize_t code, double* row) noexcept nogil:
-    cdef Block* block = task.block
-    cdef const Scorer* scorer = block.scorers[task.thread]
+    """`values` are the selection's, with NULL for a column of bytes."""
     cdef const Layout* layout = &block.layout
-    cdef double values[TILE]
-    cdef double weights[TILE]
+    cdef Details* details = block.shards + shard
+    cdef Py_ssize_t group = block.runs.groups[piece.run]
     cdef double shares[TILE]
-    cdef double probabilities[TILE]
     cdef double own[3 + 6 * MOST_COLUMNS]
-    cdef const double* w = load(&layout.weights, chosen, weights)
     cdef const double* x
     cdef const Column* column
     cdef Moments* moments
-    cdef Sample origin = block.origin
-    cdef bint plain = False
     cdef int sketch = 0, i
-    measure_weights(<Head*>own, w, chosen.count, shares)
+    chosen = Selection(chosen.start + piece.first, chosen.order, piece.count)
+    w = NULL if w == NULL else w + piece.first
+    measure_weights(<Head*>own, w, piece.count, shares)
     for i in range(layout.count):
         column = &layout.columns[i]
         moments = <Moments*>(own + column.offset)
-        if w == NULL and chosen.order == NULL and column.role & ZERO_OR_ONE and size_of(column.dtype) == 1:
+        if values[i] == NULL:
             moments.total, moments.infinite = count_ones(column, chosen), 0
             continue
-        x = &values[0]
-        if column.data == NULL and score_plainly(scorer, chosen, values, probabilities):
-            measure(moments, column.role, x, w, shares, <Head*>own)
-            plain = is_plain(scorer, moments)
-        if not (plain and column.data == NULL):
-            x = &probabilities[0] if plain and column.role & LOG_ODDS else load_or_score(task, i, chosen, values)
-            measure(moments, column.role, x, w, shares, <Head*>own)
+        x = values[i] + piece.first
+        measure(moments, column.role, x, w, shares, <Head*>own)
         if column.role & SKETCHED:
-            add_to_sketches(task, sketch, x, w, Members(NULL, block.members.groups + code), chosen.count)
+            add_to_sketch(&details.sketches, group, sketch, x, w, piece.count)
             sketch += 1
-        if column.role & RANKED:
-            origin.value = moments.most
-            if not offer_values(heap_of(block, task.thread, code), block.worst, x, chosen, origin):
-                block.out_of_memory = True
+        if column.role & RANKED and not offer_values(
+            details.heaps + (group if block.heaps > 1 else 0), block.worst, x, chosen, block.runs.origins,
+            Sample(moments.most, block.origin.index, block.origin.serial)
+        ):
+            block.out_of_memory = True
     merge_row(layout, row, own)
+
+
+cdef void add_tile(Block* block, int shard, Selection chosen, Piece* piece, double* rows) noexcept nogil:
+    cdef const Layout* layout = &block.layout
+    cdef Scorer* scorer = block.scorers[shard]
+    cdef Histogram* sketches = &block.shards[shard].sketches
+    cdef double tiles[MOST_COLUMNS + 1][TILE]
+    cdef const double* values[MOST_COLUMNS]
+    cdef const double* w = load(&layout.weights, chosen, tiles[layout.count])
+    cdef const Column* column
+    cdef bint plain = scorer != NULL and score_plainly(scorer, chosen, tiles[0], tiles[2])
+    cdef int i
+    if scorer != NULL and not plain and not score_tile(scorer, chosen, tiles[0]):
+        block.refused = True
+        return
+    for i in range(layout.count):
+        column = &layout.columns[i]
+        if w == NULL and chosen.order == NULL and column.role & ZERO_OR_ONE and size_of(column.dtype) == 1:
+            values[i] = NULL
+        elif column.data == NULL or (plain and column.role & LOG_ODDS):
+            values[i] = tiles[i]
+        else:
+            values[i] = load(column, chosen, tiles[i])
+    while next_piece(&block.runs, chosen, piece):
+        add_piece(block, shard, chosen, piece[0], values, w, rows + piece.run * layout.width)
+    if not likely(bytes_of(sketches) <= block.most_sketch_bytes):
+        sketches.out_of_memory |= not pool(sketches)

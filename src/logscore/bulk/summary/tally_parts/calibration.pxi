@@ -25,9 +25,7 @@ cdef struct Forecasts:
     Column predicted
     Column observed
     Column weights
-    const uint8_t* kept
-    Members members
-    Py_ssize_t count
+    Runs runs
     Py_ssize_t groups
     Py_ssize_t task_size
     Shard* shards  # one for each task
@@ -41,8 +39,8 @@ cdef struct Bin:
     double other
 
 
-cdef inline uint32_t cell_of(uint32_t number, uint32_t channel) noexcept nogil:
-    return (number // OCTAVE_BINS * CHANNELS + channel) * PAGE + number % OCTAVE_BINS * 2
+cdef inline uint32_t cell_of(uint32_t number) noexcept nogil:
+    return number // OCTAVE_BINS * CHANNELS * PAGE + number % OCTAVE_BINS * 2
 
 
 cdef inline bint is_upper(size_t key) noexcept nogil:
@@ -75,70 +73,79 @@ cdef bint pool_shard(Shard* shard, Py_ssize_t groups, bint of_top_class) noexcep
 
 
 cdef void add_outcomes(
-    const Forecasts* job, Shard* shard, const uint32_t* cells, Members members, const double* w, const double* lesser,
-    Py_ssize_t count
+    const Forecasts* job, Shard* shard, Selection chosen, Piece piece, const uint32_t* cells, const double* w,
+    const double* lesser
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    add_to_cells(&shard.bins, cells, members, w, lesser, True, count)
-    for i in range(count if shard.bins.is_pooled else 0):
-        shard.hits[
-            2 * <Py_ssize_t>members.groups[0 if members.codes == NULL else members.codes[i]]
-            + is_hit(cells[i] >> PAGE_BITS, job.of_top_class)
-        ] += 1 if w == NULL else w[i]
+    cdef Py_ssize_t group = job.runs.groups[piece.run], first = piece.first, i
+    add_to_cells(&shard.bins, group, cells + first, NULL if w == NULL else w + first, lesser + first, True, piece.count)
+    for i in range(first, first + piece.count if shard.bins.is_pooled else 0):
+        if job.runs.codes != NULL:
+            group = job.runs.groups[job.runs.codes[place_of(chosen, i)]]
+        shard.hits[2 * group + is_hit(cells[i] >> PAGE_BITS, job.of_top_class)] += 1 if w == NULL else w[i]
 
 
-cdef inline void add_forecasts(const Forecasts* job, Shard* shard, Selection chosen) noexcept nogil:
-    cdef double tiles[4][TILE]
-    cdef uint32_t cells[TILE]
-    cdef uint32_t moved[TILE]
-    cdef int32_t code_tile[TILE]
+cdef inline void find_cells(const Forecasts* job, Selection chosen, double* lesser, uint32_t* cells) noexcept nogil:
+    """Those of channel 0."""
+    cdef double tile[SHORT_TILE]
     cdef Column raw = Column(job.predicted.data, job.predicted.dtype, SUMMED, 0)
-    cdef const double* p = load(&raw, chosen, tiles[0])
-    cdef const double* y = load(&job.observed, chosen, tiles[1])
-    cdef const double* w = load(&job.weights, chosen, tiles[2])
-    cdef double* lesser = tiles[3]
-    cdef double* shares = tiles[0]
-    cdef Members members = Members(codes_of(job.members, chosen, code_tile), job.members.groups)
+    cdef const double* p = load(&raw, chosen, tile)
     cdef double even = 0 if job.predicted.role & LOG_ODDS else 0.5
-    cdef Py_ssize_t count = chosen.count, i
-    cdef uint64_t number, soft = 0
-    cdef int outcome
+    cdef Py_ssize_t i
     if job.predicted.role & LOG_ODDS:
-        for i in range(count):
+        for i in range(chosen.count):
             lesser[i] = -fabs(p[i])
-        to_probabilities(lesser, count)
+        to_probabilities(lesser, chosen.count)
     else:
-        for i in range(count):
+        for i in range(chosen.count):
             lesser[i] = at_most(p[i], 1 - p[i])
+    for i in range(chosen.count):  # the sign of the difference marks the upper half
+        cells[i] = (bits_of(fabs(lesser[i])) | bits_of(even - p[i]) & <uint64_t>1 << 63) >> 32
+    for i in range(chosen.count):
+        cells[i] = cell_of((cells[i] >> BIN_SHIFT - 32) % UPPER_BINS ^ (cells[i] >> 31) * (2 * UPPER_BINS - 1))
+
+
+cdef inline void add_forecasts(const Forecasts* job, Shard* shard, Selection chosen, Piece* piece) noexcept nogil:
+    cdef double tiles[5][SHORT_TILE]
+    cdef uint32_t cells[4][SHORT_TILE]
+    cdef uint8_t happened[SHORT_TILE]
+    cdef double* lesser = tiles[0]
+    cdef const double* w = load(&job.weights, chosen, tiles[1])
+    cdef const double* y = NULL
+    cdef Dtype dtype = job.observed.dtype
+    cdef Py_ssize_t count = chosen.count, i
+    cdef bint is_hard = chosen.order == NULL
+    is_hard = is_hard and read_outcomes(job.observed.data + chosen.start * size_of(dtype), dtype, count, happened)
+    if not is_hard:
+        y = load(&job.observed, chosen, tiles[2])
+        is_hard = read_outcomes(<const char*>y, FLOAT64, count, happened)
+    cdef uint32_t channel = UNWEIGHTED if is_hard and w == NULL else WEIGHTED
+    find_cells(job, chosen, lesser, cells[0])
     for i in range(count):
-        number = (bits_of(lesser[i]) >> BIN_SHIFT) % UPPER_BINS ^ (2 * UPPER_BINS - 1 if p[i] > even else <uint64_t>0)
-        cells[i] = cell_of(<uint32_t>number, y[i] != 0)
-    for i in range(count if job.observed.dtype in (FLOAT32, FLOAT64) else 0):
-        soft |= (y[i] != 0) & (y[i] != 1)
-    if w == NULL and not soft:
-        add_outcomes(job, shard, cells, members, NULL, lesser, count)
-        return
-    for outcome in range(2 if soft else 1):
-        for i in range(count):
-            moved[i] = cells[i] + (WEIGHTED + (outcome - (y[i] != 0) if soft else 0)) * PAGE
-        for i in range(count if soft else 0):
-            shares[i] = (y[i] if outcome else 1 - y[i]) * (1 if w == NULL else w[i])
-        add_outcomes(job, shard, moved, members, shares if soft else w, lesser, count)
-    for i in range(count):
-        moved[i] = cells[i] + (COUNTED - (y[i] != 0)) * PAGE
-    add_to_cells(&shard.bins, moved, members, NULL, NULL, False, count)
+        cells[1][i] = cells[0][i] + (channel + (happened[i] if is_hard else 0)) * PAGE
+    for i in range(0 if is_hard else count):  # a soft label is shared between the outcomes
+        cells[2][i] = cells[1][i] + PAGE
+        tiles[3][i], tiles[4][i] = (1 - y[i]) * (1 if w == NULL else w[i]), y[i] * (1 if w == NULL else w[i])
+    for i in range(count if channel == WEIGHTED else 0):
+        cells[3][i] = cells[0][i] + COUNTED * PAGE
+    while next_piece(&job.runs, chosen, piece):
+        add_outcomes(job, shard, chosen, piece[0], cells[1], w if is_hard else &tiles[3][0], lesser)
+        if not is_hard:
+            add_outcomes(job, shard, chosen, piece[0], cells[2], tiles[4], lesser)
+        if channel == WEIGHTED:
+            add_to_cells(&shard.bins, job.runs.groups[piece.run], cells[3] + piece.first, NULL, NULL, False, piece.count)
 
 
 cdef void forecasts_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
     cdef const Forecasts* job = <const Forecasts*>context
-    cdef uint16_t order[TILE]
+    cdef uint16_t order[SHORT_TILE]
     cdef Shard* shard = job.shards + task
-    cdef Py_ssize_t start = task * job.task_size, end = min(start + job.task_size, job.count)
-    cdef Py_ssize_t size = size_of(job.predicted.dtype), byte
+    cdef Py_ssize_t start = task * job.task_size, end = min(start + job.task_size, job.runs.samples)
+    cdef Py_ssize_t size = size_of(job.predicted.dtype), line
+    cdef Piece piece = first_piece(&job.runs, start)
     while start < end and not shard.bins.out_of_memory:
-        for byte in range(0, SHORT_TILE * size, 64):
-            prefetch(job.predicted.data + (start + 2 * SHORT_TILE) * size + byte)
-        add_forecasts(job, shard, select_kept(job.kept, start, min(SHORT_TILE, end - start), order))
+        for line in range(SHORT_TILE * size // 64):
+            prefetch(job.predicted.data + (start + 2 * SHORT_TILE) * size + 64 * line)
+        add_forecasts(job, shard, select_kept(job.runs.kept, start, min(SHORT_TILE, end - start), order), &piece)
         if not likely(bytes_of(&shard.bins) <= MOST_CALIBRATION_BYTES):
             shard.bins.out_of_memory |= not pool_shard(shard, job.groups, job.of_top_class)
         start += SHORT_TILE
@@ -164,7 +171,7 @@ cdef class Bins:
         self.shards[shard].hits = NULL
 
     cdef int prepare(self, Shard* shard, bint pooled) except -1:
-        if pooled or self.groups > MOST_SCATTERED:
+        if pooled or self.groups > MOST_SORTED:
             check_memory(pool_shard(shard, self.groups, self.of_top_class))
         return check_memory(make_room(&shard.bins, self.groups))
 
@@ -178,28 +185,24 @@ cdef class Bins:
                 self.shards[shard].hits = hits
         self.groups = max(groups, self.groups)
 
-    def add(
-        self, predicted, observed, bint are_logits, weights, const uint8_t[::1] kept, codes, groups, Py_ssize_t shared,
-        int threads
-    ):
-        """Sample i is in group `groups[codes[i]]`. `shared`: the samples that will repay a task's own pages."""
+    def add(self, predicted, observed, bint are_logits, weights, runs, bint is_shared, int threads):
+        """`is_shared`: the summary may have several threads, whether or not it has them now."""
         cdef Forecasts job
+        cdef Py_ssize_t count = predicted.size
         memset(&job, 0, sizeof(Forecasts))
-        job.count, job.groups = predicted.size, self.groups
+        job.runs, job.groups = read_runs(runs, count), self.groups
         job.shards, job.of_top_class = self.shards, self.of_top_class
         job.predicted.role, job.observed.role = LOG_ODDS if are_logits else SUMMED, ZERO_OR_ONE
-        job.kept, job.members = NULL if kept is None else &kept[0], members_of(codes, groups)
         _owners = [
-            read_column(&job.predicted, predicted, job.count),
-            read_column(&job.observed, observed, job.count),
-            None if weights is None else read_column(&job.weights, weights, job.count),
+            read_column(&job.predicted, predicted, count),
+            read_column(&job.observed, observed, count),
+            None if weights is None else read_column(&job.weights, weights, count),
         ]
-        # The tasks follow the shape alone, so threads cannot change a sum. Each must be worth its own pages.
+        # The tasks follow the shape alone, so threads cannot change a sum. Each has its own pages and hits.
         cdef int tasks = 1, task
-        cdef Py_ssize_t worth = min(job.count // max(4 * LEAST_TASK, 512 * self.groups), shared // (8192 * self.groups))
-        while 2 * tasks <= min(worth, MOST_SHARDS):
+        while is_shared and tasks < MOST_SHARDS and 2 * tasks * (4 * TASK + 2 * self.groups) <= job.runs.samples:
             tasks *= 2
-        job.task_size = (job.count // tasks // TILE + 1) * TILE
+        job.task_size = (job.runs.samples // tasks // SHORT_TILE + 1) * SHORT_TILE
         for task in range(tasks):
             self.prepare(self.shards + task, self.shards[0].bins.is_pooled)
         run_tasks(forecasts_task, &job, tasks, threads)

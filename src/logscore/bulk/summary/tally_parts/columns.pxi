@@ -24,12 +24,23 @@ cdef struct Selection:
     const uint16_t* order  # places after `start`, or NULL for consecutive samples
     Py_ssize_t count
 
-cdef struct Members:
-    # Sample i is in group `groups[codes[i]]`.
-    const int32_t* codes  # NULL: all are in `groups[0]`
+cdef struct Runs:
+    # As in runs.py.
     const int32_t* groups
+    const int32_t* starts  # NULL: there is one run
+    const int32_t* origins  # NULL: each sample is in its own place
+    const int32_t* codes
+    const uint8_t* kept  # NULL: all
+    Py_ssize_t count
+    Py_ssize_t samples
 
-cdef int32_t ZEROS[TILE]
+cdef struct Piece:
+    # The part of a run that lies in a selection.
+    Py_ssize_t run
+    Py_ssize_t first
+    Py_ssize_t count
+
+cdef int32_t ONLY_GROUP = 0
 
 ctypedef fused stored:
     float
@@ -60,8 +71,46 @@ cdef cnp.ndarray read_column(Column* column, values, Py_ssize_t count):
     return array
 
 
-cdef Members members_of(const int32_t[::1] codes, const int32_t[::1] groups) noexcept:
-    return Members(NULL, &ZEROS[0]) if codes is None else Members(&codes[0], &groups[0])
+cdef const void* data_of(array, int dtype) except? NULL:
+    if array is None:
+        return NULL
+    if cnp.PyArray_TYPE(<cnp.ndarray?>array) != dtype or not cnp.PyArray_ISCARRAY_RO(array):
+        raise TypeError(f"an array of runs is not contiguous, or has the type {array.dtype}")
+    return cnp.PyArray_DATA(array)
+
+
+cdef Runs read_runs(given, Py_ssize_t samples) except *:
+    cdef Runs runs
+    runs.groups = &ONLY_GROUP if given.groups is None else <const int32_t*>data_of(given.groups, cnp.NPY_INT32)
+    runs.starts = <const int32_t*>data_of(given.starts, cnp.NPY_INT32)
+    runs.origins = <const int32_t*>data_of(given.origins, cnp.NPY_INT32)
+    runs.codes = <const int32_t*>data_of(given.codes, cnp.NPY_INT32)
+    runs.kept = <const uint8_t*>data_of(given.kept, cnp.NPY_UINT8)
+    runs.count = 1 if runs.starts == NULL else len(given.starts) - 1
+    runs.samples = samples if runs.starts == NULL else runs.starts[runs.count]
+    return runs
+
+
+cdef inline Piece first_piece(const Runs* runs, Py_ssize_t start) noexcept nogil:
+    """Of no samples, in the run that holds this one."""
+    cdef Py_ssize_t low = 0, high = runs.count - 1, middle
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if runs.starts[middle] <= start else (low, middle - 1)
+    return Piece(low, 0, 0)
+
+
+cdef inline bint next_piece(const Runs* runs, Selection chosen, Piece* piece) noexcept nogil:
+    """False after the selection's last, and then ready for the selection that follows it."""
+    piece.first, piece.count = piece.first + piece.count, chosen.count
+    if piece.first == chosen.count:
+        piece.first = piece.count = 0
+        return False
+    if runs.starts != NULL:
+        while runs.starts[piece.run + 1] <= chosen.start + piece.first:
+            piece.run += 1
+        piece.count = min(runs.starts[piece.run + 1] - chosen.start, chosen.count) - piece.first
+    return True
 
 
 cdef int check_groups(const int32_t[::1] groups, Py_ssize_t count, Py_ssize_t below) except -1:
@@ -99,15 +148,6 @@ cdef inline Selection select_kept(
     return Selection(start, NULL, count) if listed == count else Selection(start, order, listed)
 
 
-cdef inline const int32_t* codes_of(Members members, Selection chosen, int32_t* tile) noexcept nogil:
-    cdef Py_ssize_t i
-    if members.codes == NULL or chosen.order == NULL:
-        return NULL if members.codes == NULL else members.codes + chosen.start
-    for i in range(chosen.count):
-        tile[i] = members.codes[chosen.start + chosen.order[i]]
-    return tile
-
-
 cdef inline Py_ssize_t place_of(Selection chosen, Py_ssize_t i) noexcept nogil:
     return chosen.start + (i if chosen.order == NULL else chosen.order[i])
 
@@ -141,6 +181,26 @@ cdef void to_probabilities(double* tile, Py_ssize_t count) noexcept nogil:
 
 cdef inline Py_ssize_t size_of(Dtype dtype) noexcept nogil:
     return 8 if dtype in (FLOAT64, INT64) else 4 if dtype in (FLOAT32, INT32) else 1
+
+
+cdef inline bint to_bytes(const stored* labels, Py_ssize_t count, uint8_t* happened) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef uint8_t other = 0
+    for i in range(count):
+        happened[i] = labels[i] == 1
+        other |= (labels[i] != 1) & (labels[i] != 0)
+    return not other
+
+
+cdef bint read_outcomes(const char* labels, Dtype dtype, Py_ssize_t count, uint8_t* happened) noexcept nogil:
+    """False unless every label is 0 or 1."""
+    return (
+        to_bytes(<const double*>labels, count, happened) if dtype == FLOAT64 else
+        to_bytes(<const float*>labels, count, happened) if dtype == FLOAT32 else
+        to_bytes(<const int64_t*>labels, count, happened) if dtype == INT64 else
+        to_bytes(<const int32_t*>labels, count, happened) if dtype == INT32 else
+        to_bytes(<const int8_t*>labels, count, happened)
+    )
 
 
 cdef inline int32_t count_ones(const Column* column, Selection chosen) noexcept nogil:

@@ -5,6 +5,7 @@
 cdef enum:
     PAGE_BITS = 6
     PAGE = 1 << PAGE_BITS
+    CACHED_PAGES = 1024
     PAGE_KEYS = 5 << 11  # a cell's number without its last PAGE_BITS
 
 cdef struct Histogram:
@@ -85,6 +86,7 @@ cdef size_t new_page(Histogram* histogram, size_t key, size_t group) noexcept no
         pages = <double*>realloc(pages, room * PAGE * sizeof(double))
         if pages != NULL:
             histogram.pages, histogram.page_room = pages, room
+            prefer_huge_pages(pages, room * PAGE * sizeof(double))
     if pages == NULL or not (
         histogram.rows < histogram.row_room or lay_out(histogram, 2 * histogram.rows + 30, histogram.group_bits)
     ):
@@ -113,83 +115,56 @@ cdef inline void add_at(double* sums, const double* w, const double* x, bint pai
         sums[0] += 1 if w == NULL else w[i]
 
 
-cdef inline void add_to_one_group(
-    Histogram* histogram, const uint32_t* cells, const double* w, const double* x, bint paired, Py_ssize_t count
+cdef inline void add_in_pairs(
+    Histogram* histogram, size_t group, bint is_alone, const uint32_t* cells, const double* w, const double* x,
+    bint paired, Py_ssize_t count
 ) noexcept nogil:
-    cdef const uint32_t* page_of = histogram.row_of
-    cdef double* pages = histogram.pages
+    cdef Histogram seen = histogram[0]  # which no store can change
     cdef size_t a, b, page_a, page_b
     cdef double* page
     cdef Py_ssize_t i = 0
     while i < count:
         while i + 1 < count:
             a, b = cells[i], cells[i + 1]
-            page_a, page_b = page_of[a >> PAGE_BITS], page_of[b >> PAGE_BITS]
+            page_a = seen.row_of[a >> PAGE_BITS] if is_alone else entry_for(&seen, a >> PAGE_BITS, group)[0]
+            page_b = seen.row_of[b >> PAGE_BITS] if is_alone else entry_for(&seen, b >> PAGE_BITS, group)[0]
             if not likely(page_a * page_b != 0):
                 break
-            add_at(pages + (page_a << PAGE_BITS) + a % PAGE, w, x, paired, i)
-            add_at(pages + (page_b << PAGE_BITS) + b % PAGE, w, x, paired, i + 1)
+            add_at(seen.pages + (page_a << PAGE_BITS) + a % PAGE, w, x, paired, i)
+            add_at(seen.pages + (page_b << PAGE_BITS) + b % PAGE, w, x, paired, i + 1)
             i += 2
-        page = page_for(histogram, cells[i] >> PAGE_BITS, 0) if i < count else NULL
+        page = page_for(histogram, cells[i] >> PAGE_BITS, group) if i < count else NULL
         if page == NULL:
             return
         add_at(page + cells[i] % PAGE, w, x, paired, i)
-        pages = histogram.pages
+        seen = histogram[0]
         i += 1
 
 
-cdef bint find_places(
-    Histogram* histogram, const uint32_t* cells, Members members, Py_ssize_t count, uint32_t* places
+cdef inline void fetch_cells(
+    const Histogram* histogram, size_t group, const uint32_t* cells, Py_ssize_t count
 ) noexcept nogil:
-    cdef const uint32_t* row_of = histogram.row_of
-    cdef const uint32_t* directory = histogram.directory
-    cdef const int32_t* codes = members.codes if members.codes != NULL else ZEROS
-    cdef uint32_t least = PAGE, bits = histogram.group_bits
-    cdef const double* page
-    cdef Py_ssize_t i
-    for i in range(count):
-        places[i] = directory[(row_of[cells[i] >> PAGE_BITS] << bits) + <uint32_t>members.groups[codes[i]]]
-    for i in range(count):
-        places[i] = places[i] << PAGE_BITS | cells[i] % PAGE
-        least = min(least, places[i])
-    for i in range(count if least < PAGE else 0):
-        if not likely(places[i] >= PAGE):
-            page = page_for(histogram, cells[i] >> PAGE_BITS, members.groups[codes[i]])
-            if page == NULL:
-                return False
-            places[i] += page - histogram.pages
-    return True
-
-
-cdef inline void add_to_groups(
-    Histogram* histogram, const uint32_t* cells, Members members, const double* w, const double* x, bint paired,
-    Py_ssize_t count
-) noexcept nogil:
-    # The cells may be out of the cache. Found first, many can be fetched at once.
-    cdef uint32_t places[TILE]
-    cdef Py_ssize_t i
-    count *= find_places(histogram, cells, members, count, places)
-    cdef double* pages = histogram.pages
-    for i in range(0, count - 1, 2):
-        add_at(pages + places[i], w, x, paired, i)
-        add_at(pages + places[i + 1], w, x, paired, i + 1)
-    if count % 2:
-        add_at(pages + places[count - 1], w, x, paired, count - 1)
+    """A group's pages have left the cache since its last run. Asked for at once, many arrive together."""
+    cdef size_t cell
+    for cell in cells[:count]:
+        prefetch(histogram.pages + (<size_t>entry_for(histogram, cell >> PAGE_BITS, group)[0] << PAGE_BITS) + cell % PAGE)
 
 
 cdef inline void add_to_cells(
-    Histogram* histogram, const uint32_t* cells, Members members, const double* w, const double* x, bint paired,
+    Histogram* histogram, size_t group, const uint32_t* cells, const double* w, const double* x, bint paired,
     Py_ssize_t count
 ) noexcept nogil:
     """Adds each weight to its cell. If `paired`, the cells are even, and the next one gets the weight times `x`."""
+    if histogram.page_count > CACHED_PAGES and histogram.group_bits:
+        fetch_cells(histogram, group, cells, count)
     if histogram.group_bits == 0 and w == NULL:
-        add_to_one_group(histogram, cells, NULL, x, paired, count)
+        add_in_pairs(histogram, 0, True, cells, NULL, x, paired, count)
     elif histogram.group_bits == 0:
-        add_to_one_group(histogram, cells, w, x, paired, count)
+        add_in_pairs(histogram, 0, True, cells, w, x, paired, count)
     elif w == NULL:
-        add_to_groups(histogram, cells, members, NULL, x, paired, count)
+        add_in_pairs(histogram, group, False, cells, NULL, x, paired, count)
     else:
-        add_to_groups(histogram, cells, members, w, x, paired, count)
+        add_in_pairs(histogram, group, False, cells, w, x, paired, count)
 
 
 cdef bint add_histogram(Histogram* histogram, const Histogram* other, const int32_t* groups) noexcept nogil:

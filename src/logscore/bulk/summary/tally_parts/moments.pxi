@@ -78,9 +78,11 @@ cdef inline void measure_weights(Head* head, const double* w, Py_ssize_t count, 
     head[0] = Head(count, count, 1.0 / count)
     if w != NULL:
         head.weight = total_of(w, NULL, False, count)
-        scale = at_most(1 / head.weight, LARGEST)
+        scale = 1 / head.weight
         for i in range(count):
             u[i] = w[i] * scale
+        for i in range(0 if scale < INFINITY else count):
+            u[i] = w[i] / head.weight
         head.concentration = total_of(u, u, True, count)
 
 

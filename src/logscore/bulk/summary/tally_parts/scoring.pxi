@@ -1,5 +1,5 @@
 # A binary log loss costs less than storing it and reading it back, so the tally has the kernels score each tile.
-# Needs columns, moments.
+# Needs columns.
 
 cdef struct Scorer:
     const Kernel* kernel
@@ -45,33 +45,18 @@ cdef int prepare_scorer(Scorer* scorer, const Column* y, const Column* pred, Py_
     return 0
 
 
-cdef inline bint to_bytes(const stored* labels, Py_ssize_t count, uint8_t* happened) noexcept nogil:
-    """False unless every label is 0 or 1."""
-    cdef Py_ssize_t i
-    cdef uint8_t other = 0
-    for i in range(count):
-        happened[i] = labels[i] == 1
-        other |= (labels[i] != 1) & (labels[i] != 0)
-    return not other
-
-
 cdef inline bint score_plainly(
     const Scorer* scorer, Selection chosen, double* losses, double* probabilities
 ) noexcept nogil:
-    """The quick way, which holds only if the losses turn out to be from 0 to `largest_plain`."""
+    """The quick way. False unless the losses turn out to be from 0 to `largest_plain`."""
     cdef const Job* job = &scorer.job
     cdef const char* labels = job.labels.data + chosen.start * job.labels.itemsize
     cdef uint8_t happened[TILE]
+    cdef uint64_t largest = bits_of(scorer.largest_plain), excess = 0
     cdef Py_ssize_t count = chosen.count, i
     for i in range(count * job.labels.itemsize // 64):
         prefetch(labels + count * job.labels.itemsize + 64 * i)
-    if not (
-        to_bytes(<const double*>labels, count, happened) if job.labels.dtype == FLOAT64 else
-        to_bytes(<const float*>labels, count, happened) if job.labels.dtype == FLOAT32 else
-        to_bytes(<const int64_t*>labels, count, happened) if job.labels.dtype == INT64 else
-        to_bytes(<const int32_t*>labels, count, happened) if job.labels.dtype == INT32 else
-        to_bytes(<const int8_t*>labels, count, happened)
-    ):
+    if not read_outcomes(labels, job.labels.dtype, count, happened):
         return False
     if not scorer.kernel.plain_binary_losses(
         job.q.data + chosen.start * job.q.itemsize, happened, count, losses,
@@ -80,19 +65,10 @@ cdef inline bint score_plainly(
         return False
     for i in range(count if job.unit != 1 else 0):
         losses[i] *= job.unit
-    return True
-
-
-cdef inline bint is_plain(const Scorer* scorer, const Moments* losses) noexcept nogil:
-    return losses.least >= 0 and losses.most <= scorer.largest_plain and losses.total == losses.total
-
-
-cdef inline bint are_plain(const Scorer* scorer, const double* losses, Py_ssize_t count) noexcept nogil:
-    cdef uint64_t others = 0
-    cdef Py_ssize_t i
+    # As integers, a NaN and a negative number are both above any loss.
     for i in range(count):
-        others |= not (losses[i] >= 0) & (losses[i] <= scorer.largest_plain)
-    return not others
+        excess |= largest - bits_of(losses[i]) | bits_of(losses[i])
+    return excess >> 63 == 0
 
 
 cdef inline bint score_tile(Scorer* scorer, Selection chosen, double* losses) noexcept nogil:

@@ -11,14 +11,14 @@ cdef enum:
     MOST_SKETCH_BYTES = 1 << 27  # for the groups' own; beyond it, they are pooled
 
 
-cdef inline void add_to_sketch(
-    Histogram* sketches, uint32_t sketch, const double* x, const double* w, Members members, Py_ssize_t count
+cdef void add_to_sketch(
+    Histogram* sketches, size_t group, uint32_t sketch, const double* x, const double* w, Py_ssize_t count
 ) noexcept nogil:
     cdef uint32_t cells[TILE]
     cdef Py_ssize_t i
     for i in range(count):
         cells[i] = <uint32_t>(bits_of(x[i]) >> CELL_SHIFT) + sketch * SKETCH_CELLS
-    add_to_cells(sketches, cells, members, w, NULL, False, count)
+    add_to_cells(sketches, group, cells, w, NULL, False, count)
 
 
 cdef inline double middle_of(uint64_t cell) noexcept nogil:

@@ -1,10 +1,10 @@
 # Sums, spreads, quantile sketches and worst samples of per-sample values, by group. Compiled for each instruction set.
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, fabs, floor, hypot, log, log1p, nextafter, sqrt
+from libc.math cimport INFINITY, NAN, fabs, floor, hypot, log, log1p, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc, realloc
-from libc.string cimport memcmp, memset
+from libc.string cimport memset
 
 from logscore._driver.dispatch cimport formula_named, kernel_for, workspace_size
 from logscore._driver.team cimport run_tasks
@@ -19,15 +19,15 @@ cnp.import_array()
 
 cdef extern from *:
     """
-    /* Compilers would add them one at a time. */
-    typedef double logscore_four __attribute__((vector_size(32), aligned(8), may_alias));
+    /* Compilers would add the two one at a time. */
     typedef double logscore_two __attribute__((vector_size(16), aligned(8), may_alias));
-    #define logscore_add_four(sums, a, b, c, d) (*(logscore_four*)(sums) += (logscore_four){a, b, c, d})
     #define logscore_add_two(sums, a, b) (*(logscore_two*)(sums) += (logscore_two){a, b})
     """
-    void add_four "logscore_add_four"(double* sums, double a, double b, double c, double d) noexcept nogil
     void add_two "logscore_add_two"(double* sums, double a, double b) noexcept nogil
     bint likely(bint) noexcept nogil
+
+cdef extern from "shims.h" nogil:
+    void prefer_huge_pages "logscore_prefer_huge_pages"(void* memory, size_t size)
 
 
 include "../../../_kernels/math/float64.pxi"
@@ -40,22 +40,16 @@ include "sketch.pxi"
 include "worst.pxi"
 include "scoring.pxi"
 include "block.pxi"
-include "scatter.pxi"
 include "tasks.pxi"
 include "changes.pxi"
 include "calibration.pxi"
 include "reliability.pxi"
 
-MOST_SCATTERED_GROUPS = MOST_SCATTERED
+MOST_SORTED_GROUPS = MOST_SORTED
 
 cdef enum:
     MOST_LISTED = 1 << 20  # worst samples of all the groups together, where those are more than FEW_GROUPS
     FEW_GROUPS = 1024
-
-
-cdef cnp.ndarray with_room(cnp.ndarray scratch, Py_ssize_t size):
-    """For `size` bytes from the start of a cache line."""
-    return scratch if scratch is not None and scratch.size >= size + 64 else np.zeros(size + 64, np.uint8)
 
 
 cdef Layout layout_of(tuple roles) except *:
@@ -99,7 +93,7 @@ cdef void free_heaps(Heap* heaps, Py_ssize_t count) noexcept:
 cdef class Tally:
     """A row for each group. Each has its sketches and worst samples too, unless those are *pooled* to bound memory."""
     cdef Layout layout
-    cdef cnp.ndarray rows, scorers, task_rows, slots
+    cdef cnp.ndarray rows, scorers
     cdef Details shards[MOST_SHARDS]
     cdef Py_ssize_t groups, heaps, worst, most_sketch_bytes
     cdef int sketches
@@ -128,7 +122,7 @@ cdef class Tally:
         if details.heaps == NULL:
             details.heaps = <Heap*>calloc(self.heaps, sizeof(Heap))
         check_memory(details.heaps != NULL)
-        if self.groups <= MOST_SCATTERED and not self.shards[0].sketches.is_pooled:
+        if self.groups <= MOST_SORTED and not self.shards[0].sketches.is_pooled:
             check_memory(make_room(&details.sketches, self.groups))
             if bytes_of(&details.sketches) <= self.most_sketch_bytes:
                 return 0
@@ -191,73 +185,53 @@ cdef class Tally:
             rows = np.zeros((max(groups, 2 * len(self.rows)), self.layout.width))
             rows[: self.groups] = self.rows[: self.groups]
             self.rows = rows
-        if groups > MOST_SCATTERED or (groups > FEW_GROUPS and groups * self.worst > MOST_LISTED):
+        if groups > MOST_SORTED or (groups > FEW_GROUPS and groups * self.worst > MOST_LISTED):
             self.pool_worst()
         elif self.heaps == self.groups:
             self.extend_heaps(groups)
         self.groups = groups
         self.prepare(0)
 
-    def add(
-        self,
-        list columns,
-        weights,
-        const uint8_t[::1] kept,
-        codes,
-        groups,
-        int64_t index,
-        int64_t serial,
-        int threads,
-        tuple scoring=None,
-    ):
-        """Sample i is in group `groups[codes[i]]`, and has the index `index + i` and the serial `serial + i`.
+    def add(self, list columns, weights, runs, int64_t index, int64_t serial, int threads, tuple scoring=None):
+        """The block's sample i has the index `index + i` and the serial `serial + i`.
 
-        With `scoring` as (eps, unit, check), every sample is kept, and the first column is None: it is the binary log
-        loss of the other two. Returns False, with the tally spoilt, if that meets a bad sample.
+        With `scoring` as (eps, unit, check), the first column is None: it is the binary log loss of the other two, for
+        which the samples must be in runs or all be kept. Returns False, with the tally spoilt, if one is bad.
         """
         cdef Block block
         cdef Column* read = block.layout.columns
-        cdef Py_ssize_t i, task, width = self.layout.width
+        cdef Py_ssize_t count = columns[bool(scoring)].size, i
         memset(&block, 0, sizeof(Block))
-        block.layout, block.heaps, block.worst = self.layout, self.heaps, self.worst
-        block.count, block.most_sketch_bytes = columns[bool(scoring)].size, self.most_sketch_bytes
+        block.layout, block.runs, block.heaps, block.worst = self.layout, read_runs(runs, count), self.heaps, self.worst
         block.origin, block.shards, block.rows = Sample(0, index, serial), &self.shards[0], <double*>self.rows.data
-        block.kept, block.members = NULL if kept is None else &kept[0], members_of(codes, groups)
-        cdef bint too_many = codes is not None and len(groups) > MOST_SCATTERED
-        block.rows_per_task = 1 if codes is None or too_many else len(groups)
-        _owners = [read_column(read + i, columns[i], block.count) for i in range(bool(scoring), self.layout.count)]
+        _owners = [read_column(read + i, columns[i], count) for i in range(bool(scoring), self.layout.count)]
         if weights is not None:
-            _owners.append(read_column(&block.layout.weights, weights, block.count))
-        plan_passes(&block)
-
-        # A task must have enough samples to be worth a row for each code.
-        block.task_size = min(LEAST_TASK * (1 + block.rows_per_task // 32), MOST_TASK)
-        cdef Py_ssize_t tasks = (block.count - 1) // block.task_size + 1
-        block.threads = min(threads, tasks, MOST_SHARDS)
+            _owners.append(read_column(&block.layout.weights, weights, count))
+        block.tasks = (block.runs.samples - 1) // TASK + 1
+        block.threads, block.most_sketch_bytes = min(threads, block.tasks, MOST_SHARDS), self.most_sketch_bytes
         for i in range(block.threads):
             self.prepare(i)
-        self.task_rows = with_room(self.task_rows, tasks * block.rows_per_task * width * sizeof(double))
-        self.slots = with_room(self.slots, block.threads * block.pass_count * block.rows_per_task * sizeof(Slot))
-        block.task_rows, block.slots = <double*>aligned(self.task_rows.data), <Slot*>aligned(self.slots.data)
+        cdef cnp.ndarray task_rows = np.zeros((block.tasks + block.runs.count, self.layout.width))
+        block.task_rows = <double*>task_rows.data
         if scoring:
-            self.prepare_scorers(&block, scoring)
-        run_tasks(add_task, &block, tasks, block.threads)
-        if too_many:
+            self.prepare_scorers(&block, count, scoring)
+        run_tasks(add_shard, &block, block.threads, block.threads)
+        if block.runs.codes != NULL:
             run_tasks(own_groups_task, &block, block.threads, block.threads)
-        for task in range(0 if too_many else tasks):
-            for i in range(block.rows_per_task):
-                merge_row(&self.layout, block.rows + block.members.groups[i] * width, rows_of(&block, task) + i * width)
+        else:
+            merge_tasks(&block)
         for i in range(block.threads):
             check_memory(not (block.out_of_memory or self.shards[i].sketches.out_of_memory))
         return not block.refused
 
-    cdef int prepare_scorers(self, Block* block, tuple options) except -1:
+    cdef int prepare_scorers(self, Block* block, Py_ssize_t count, tuple options) except -1:
         cdef const Column* columns = block.layout.columns
         cdef Py_ssize_t thread
-        self.scorers = with_room(self.scorers, block.threads * scorer_size())
+        if self.scorers is None or self.scorers.size < block.threads * scorer_size():
+            self.scorers = np.zeros(block.threads * scorer_size(), np.uint8)
         for thread in range(block.threads):
             block.scorers[thread] = <Scorer*>(self.scorers.data + thread * scorer_size())
-            prepare_scorer(block.scorers[thread], columns + 1, columns + 2, block.count, options)
+            prepare_scorer(block.scorers[thread], columns + 1, columns + 2, count, options)
         return 0
 
     def state(self):

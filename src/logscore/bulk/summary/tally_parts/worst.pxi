@@ -54,22 +54,31 @@ cdef inline double bar_of(const Heap* heap, Py_ssize_t limit) noexcept nogil:
     return heap.samples[0].value if heap.size == limit else -INFINITY
 
 
-cdef inline bint offer_values(
-    Heap* heap, Py_ssize_t limit, const double* x, Selection chosen, Sample origin
+cdef inline Sample sample_at(
+    double value, Py_ssize_t place, const int32_t* origins, Sample first
 ) noexcept nogil:
-    """`origin` holds the largest of `x`, and the index and serial of the block's first sample."""
-    cdef Py_ssize_t step, i, place
+    place = place if origins == NULL else origins[place]
+    return Sample(value, first.index + place, first.serial + place)
+
+
+cdef inline bint offer_values(
+    Heap* heap, Py_ssize_t limit, const double* x, Selection chosen, const int32_t* origins, Sample first
+) noexcept nogil:
+    """`first` holds the largest of `x`, and the index and serial of the block's first sample."""
+    cdef Py_ssize_t step, i
     cdef bint done = True
-    cdef Sample best = Sample(origin.value, origin.index + chosen.start, 0)
-    if limit == 0 or (heap.size == limit and not is_worse(best, heap.samples[0])):
+    if limit == 0 or (
+        heap.size == limit and not is_worse(sample_at(first.value, chosen.start, origins, first), heap.samples[0])
+    ):
         return True
+    cdef double bar = bar_of(heap, limit)
     # In rising data every sample would pass through the heap, unless the last come first.
     cdef bint backwards = x[chosen.count - 1] > x[0]
     for step in range(chosen.count):
         i = chosen.count - 1 - step if backwards else step
-        if x[i] >= bar_of(heap, limit):
-            place = place_of(chosen, i)
-            done &= offer(heap, limit, Sample(x[i], origin.index + place, origin.serial + place))
+        if x[i] >= bar:
+            done &= offer(heap, limit, sample_at(x[i], place_of(chosen, i), origins, first))
+            bar = bar_of(heap, limit)
     return done
 
 
