@@ -146,6 +146,14 @@ def test_a_stray_cell(cells, fault):
     assert rows(ls.drift("a.csv", "a.csv", column="x", bins="categories")) == [(str(cell), 1, 1) for cell in cells]
 
 
+def test_nulls_in_a_file_of_one_column():
+    values = [0.5, None, 0.25, None]
+    pl.DataFrame({"p": values}).write_csv("a.csv")
+    pd.DataFrame({"p": values}).to_csv("b.csv", index=False)
+    nulls = ls.drift("a.csv", "b.csv").bins[-1]
+    assert (nulls["kind"], nulls["count_a"], nulls["count_b"]) == ("null", 2, 2)
+
+
 def test_standard_input_and_no_header(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"0.5\n1.5\n2.5\n")))
     assert ls.drift("-", pd.Series([1]), header=False) == ls.drift([0.5, 1.5, 2.5], [1])

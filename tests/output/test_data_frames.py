@@ -61,6 +61,11 @@ def test_a_row_for_each_bin():
     np.testing.assert_array_equal(frame[["low", "count_a", "count_b"]], [[0, 1, 1], [1, 2, 0], [np.nan, 0, 1]])
 
 
+@pytest.mark.parametrize("values", [np.arange(40).astype("M8[D]"), 2**60 + np.arange(40)])
+def test_edges_that_no_float_holds(values):
+    assert ls.drift(values, values, bins=2).to_frame()["low"][1] == values[20]
+
+
 def test_a_library_that_is_unknown_or_missing(monkeypatch):
     with pytest.raises(ValueError, match='"pandas" or "polars"'):
         ls.evaluate(Y, P).to_frame("os")

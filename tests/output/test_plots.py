@@ -43,6 +43,11 @@ def test_the_bars_are_the_histogram_of_the_losses():
     np.testing.assert_allclose(heights, counts / 500, atol=0.05)
 
 
+def test_a_point_between_two_infinite_ones_is_marked():
+    line = ls.evaluate(np.ones(40), np.arange(40) % 2 / 2, by=np.arange(40)).plot().axes[0].lines[-1]
+    assert np.flatnonzero(line.get_markevery()).tolist() == list(range(1, 40, 2))
+
+
 @pytest.mark.parametrize("spell", [int, str, lambda day: str(np.datetime64("2026-01-01") + np.timedelta64(day, "D"))])
 def test_many_positions_make_a_curve_with_a_band(spell):
     axes = ls.evaluate(Y, P, by=[spell(at % 30) for at in range(600)]).plot().axes[0]

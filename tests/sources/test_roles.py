@@ -201,11 +201,12 @@ def test_a_result_says_what_it_read():
         "classes": ["café", "thé"],
         "encoding": "windows-1252",
         "left_out": 2,
+        "positive": "thé",
     }  # fmt: skip
     assert str(report).split("\n\n")[0].splitlines() == [
         "read     2 files (windows-1252), and left out 2 samples",
         "columns  label: Truth; pred: .pred_café, .pred_thé; weight: w",
-        "classes  café, thé",
+        "classes  café, thé; calibration is that of thé",
     ]
     assert ls.evaluate(TABLE.click, TABLE.p).inputs["columns"] == {"y": "click", "pred": "p"}
     assert ls.evaluate([1], [0.5]).inputs is None

@@ -162,3 +162,25 @@ def test_widely_spread_values_are_pooled_and_lose_nothing_else():
     group = report.groups[7]
     assert list(group.quantiles) == [0, 1] and group.reliability is None and len(group.worst) == 10
     assert group.accuracy == close(np.mean(p[by == 7] <= 0.5))
+
+
+def test_summaries_whose_two_columns_stand_in_opposite_orders():
+    y, p = clicks(1000)
+    labels, pred = pd.DataFrame({"a": 1 - y, "b": y}), pd.DataFrame({"a": 1 - p, "b": p})
+    second = ls.Evaluator().update(labels[500:][["b", "a"]], pred[500:][["b", "a"]], sample_weight=2)
+    report = ls.Evaluator().update(labels[:500], pred[:500]).merge(second).result()
+    w = 1.0 + (np.arange(1000) >= 500)
+    check_curve(report, y, p, w)
+    assert report.inputs["positive"] == "b" and report.accuracy == close(np.average((p > 0.5) == y, weights=w))
+
+
+def test_the_positive_one_of_two_named_columns_is_shown():
+    y, pred = ["click", "none", "none"], pd.DataFrame({"none": [0.2, 0.3, 0.4], "click": [0.8, 0.7, 0.6]})
+    for labels, positive, ratio in ((None, "none", 0.45), (["none", "click"], "click", 2.1)):
+        report = ls.evaluate(y, pred, labels=labels)
+        assert report.calibration == close(ratio) and f"calibration is that of {positive}" in str(report)
+
+
+def test_a_floor_adds_no_discrimination():
+    report = ls.evaluate([1] + [0] * 999, np.full(1000, 0.001), eps=0.01)
+    assert report.discrimination == close(0) and report.miscalibration == close(-math.log(10) / 1000)

@@ -373,3 +373,12 @@ def test_a_batch_with_no_sample_that_counts():
     nothing = ls.Evaluator().update([1], [0.5], by=["a"], sample_weight=[0])
     running = pickle.loads(pickle.dumps(nothing)).update([1], [0.5], by=["b"]).merge(nothing)
     assert (running.seen, list(running.result().groups), running.result().worst[0]["index"]) == (3, ["b"], 1)
+
+
+def test_too_many_groups_are_refused_before_they_are_made(monkeypatch):
+    made, number = [], keys.Groups.number
+    monkeypatch.setattr(keys, "MOST_GROUPS", 1_000_000)
+    monkeypatch.setattr(keys.Groups, "number", lambda self, new: made.append(len(new)) or number(self, new))
+    with pytest.raises(ValueError, match="more than 1,000,000 different values"):
+        ls.compare(None, np.full(1_100_000, 0.5), 0.4, by=np.arange(1_100_000))
+    assert sum(made) < 300_000

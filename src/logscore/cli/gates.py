@@ -63,9 +63,11 @@ def _of_whole(result: Any, margin: float | str) -> tuple[int, str]:
     return UNDECIDED if verdict == "untested" and result.difference > 0 else PASSED, reason
 
 
-def _of_groups(result: Result, margin: float | str) -> tuple[int, str]:
+def _of_groups(result: Any, margin: float | str) -> tuple[int, str]:
     slicing = Slicing(result, margin)
     untested = f"; {len(slicing.untested):,} untested" * bool(slicing.untested)
+    if len(slicing.untested) == len(slicing.keys) and result.verdict(margin) == "worse":
+        return UNDECIDED, "b is worse overall, but no group has enough independent samples for a test"
     return FAILED if slicing.worse else PASSED, headlines.of_groups(slicing)[0] + untested
 
 

@@ -12,7 +12,7 @@ from logscore.bulk.drift.samples import Sample
 from logscore.bulk.drift.values import StrayCell, kind_of, order_of
 from logscore.bulk.output.drafts import all_or_nothing
 from logscore.bulk.sources.paths import names_standard_input
-from logscore.bulk.sources.scoring import _check_file_options
+from logscore.bulk.sources.scoring import check_file_options
 from logscore.bulk.sources.sources import FileOptions
 
 
@@ -43,7 +43,7 @@ def counted(
     progress: bool,
 ) -> tuple[list[Bin], dict[str, Any] | None]:
     """The bins, and what was read."""
-    files = FileOptions(*file_options, expected=() if column is None else (column,))
+    files = FileOptions(*file_options, expected=() if column is None else (column,), may_be_null=True)
     piped = [names_standard_input(each) for each in (a, b) if column is not None or not isinstance(each, list | tuple)]
     if sum(piped) > 1:
         raise BadInput("only one of the two samples can come from standard input")
@@ -51,7 +51,7 @@ def counted(
         samples = [
             open_sample(each, name, column, where, files, threads, progress) for each, name in ((a, "a"), (b, "b"))
         ]
-        _check_file_options(files, [sample.source for sample in samples if sample.source])
+        check_file_options(files, [sample.source for sample in samples if sample.source])
         if column is not None and all(sample.column is None for sample in samples):
             raise BadInput(Option("column", column), " has no effect: neither sample has named columns")
         try:

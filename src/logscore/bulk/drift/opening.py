@@ -17,7 +17,7 @@ from logscore.bulk.forks import require_polars
 from logscore.bulk.sources.parts import Part
 from logscore.bulk.sources.paths import FORMATS, is_path, suffix_of
 from logscore.bulk.sources.plan import Plan
-from logscore.bulk.sources.roles import Assignment, _candidates, _only
+from logscore.bulk.sources.roles import Assignment, candidate_columns, only_column
 from logscore.bulk.sources.rows import Field, Reading, Rows, counted_from
 from logscore.bulk.sources.scheduler import is_dask
 from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source
@@ -82,7 +82,7 @@ def open_sample(
         return _in_memory(given, name, threads)
     source = open_source(given, name, files)
     if column is None or isinstance(source, Tensors) and not source.names.all:
-        column = _only(source, _candidates(source, []), "values to compare", "column")
+        column = only_column(source, candidate_columns(source, []), "values to compare", "column")
     else:
         column = source.names.find(column)
     for tensor in source.tensors(column) if isinstance(source, Tensors) else ():

@@ -12,7 +12,7 @@ from logscore._errors import BadInput, Option
 from logscore.bulk.sources.parts import Part, in_order
 from logscore.bulk.sources.plan import Plan
 from logscore.bulk.sources.rows import Field, Reading
-from logscore.bulk.sources.scoring import _with_bar
+from logscore.bulk.sources.scoring import with_bar
 from logscore.bulk.sources.sources import Source
 
 ROLE = "column"
@@ -53,7 +53,7 @@ class Sample:
     def blocks[T](self, convert: Callable[[Field], T], ahead: bool = True) -> Generator[tuple[T, int]]:
         """Each block as `convert` leaves it, with the number of threads that are not busy reading `ahead`."""
         with ExitStack() as stack:
-            parts = self.parts(partial(_with_bar, stack) if self.has_bar else iter)
+            parts = self.parts(partial(with_bar, stack) if self.has_bar else iter)
             first, is_empty, self.left_out = next(parts, None), True, 0
             readers = self.threads if ahead and first and not first.is_whole else 1
             streams = (self._converted(part, convert) for part in chain([first] if first else [], parts))

@@ -23,7 +23,6 @@ class Ranking(NamedTuple):
     cut: int = 0  # groups
     cut_samples: int = 0
     cut_highest: float = math.nan  # of the measure
-    cut_worse: int = 0  # groups in which b is clearly worse
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

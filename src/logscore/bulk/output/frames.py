@@ -41,7 +41,9 @@ KEY_MAKERS = {"pandas": _pandas_keys, "polars": _polars_keys}
 
 def _of_bins(drift: Drift) -> Columns:
     columns = {name: [each[name] for each in drift.bins] for name in drift.bins[0]}
-    return columns | {name: np.array(columns[name], float) for name in ("low", "high")}
+    edges = columns["low"] + columns["high"]
+    are_floats = all(edge is None or isinstance(edge, int | float) and edge == float(edge) for edge in edges)
+    return columns | {name: np.array(columns[name], float) for name in ("low", "high") if are_floats}
 
 
 def _of_whole(result: Any) -> dict[str, NDArray[Any]]:

@@ -130,7 +130,8 @@ def curve(axes: Any, x: Array, values: Array, lows: Array, highs: Array, is_wors
             each.repeat(2) for each in (x[starts], np.fmin.reduceat(lows, starts), np.fmax.reduceat(highs, starts))
         )
     axes.fill_between(x, lows, highs, color=BLUE, alpha=0.2, linewidth=0)
-    axes.plot(x, values, color=BLUE, linewidth=1.2)
+    gaps = np.pad(np.isnan(values), 1, constant_values=True)
+    axes.plot(x, values, color=BLUE, linewidth=1.2, marker=".", markevery=gaps[:-2] & gaps[2:])  # where no line shows
     if math.isfinite(line):
         axes.axhline(line, color=GREY, linewidth=0.8, zorder=0)
     if x.dtype.kind == "M":

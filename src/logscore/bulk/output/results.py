@@ -70,7 +70,7 @@ class Report(Sliced):
         From each key of `by` to its own Report. The keys of several columns are tuples.
     inputs : dict or None
         What was read from tables or files: "files", "columns", "classes", "encoding" and "left_out";
-        also "files_left_out" if `where` passed over some.
+        also "files_left_out" if `where` passed over some, and the "positive" one of two named classes.
     """
 
     count: int

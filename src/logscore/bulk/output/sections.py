@@ -41,7 +41,9 @@ def _inputs(inputs: dict[str, Any] | None) -> Table:
         f"{ROLES.get(role, role)}: {some(names, room) if isinstance(names, list) else quoted(names, 24)}"
         for role, names in inputs["columns"].items()
     ]
-    return _pairs({"read": read, "columns": "; ".join(roles), "classes": some(inputs.get("classes") or [], LINE - 20)})
+    classes = some(inputs.get("classes") or [], LINE - 20)
+    classes += f"; calibration is that of {quoted(inputs['positive'])}" if "positive" in inputs else ""
+    return _pairs({"read": read, "columns": "; ".join(roles), "classes": classes})
 
 
 def _samples(result: Report | Comparison) -> str:

@@ -39,6 +39,7 @@ class Names:
         self._alike: dict[str, list[Any]] = {}
         for name in [*names, *unlisted]:
             self._alike.setdefault(folded(name), []).append(name)
+        self._lone = {each[0] for each in self._alike.values() if len(each) == 1 and type(each[0]) is str}
 
     def __contains__(self, wanted: object) -> bool:
         return folded(wanted) in self._alike
@@ -48,6 +49,8 @@ class Names:
         return [name for name in alike if name == wanted] or alike
 
     def find(self, wanted: object) -> Any:
+        if type(wanted) is str and wanted in self._lone:  # quick, since there may be very many
+            return wanted
         matches = self.matches(wanted)
         if not matches:
             raise ValueError(f"{self.owner}: no {self.noun} {wanted!r}; the {self.noun}s are {listing(self.all)}")

@@ -36,12 +36,12 @@ def _unclaimed(source: Source, claimed: list[Any]) -> list[Any]:
     return [name for name in source.names.all if name not in taken and not SAVED_INDEX.fullmatch(str(name))]
 
 
-def _candidates(source: Source, claimed: list[Any]) -> list[Any]:
+def candidate_columns(source: Source, claimed: list[Any]) -> list[Any]:
     """For a role that the user has named no column for."""
     return _unclaimed(source, claimed + (source.index_names if isinstance(source, Frame) else []))
 
 
-def _only(source: Source, left: list[Any], wanted: str, role: str) -> Any:
+def only_column(source: Source, left: list[Any], wanted: str, role: str) -> Any:
     if isinstance(source, Tensors) and not source.names.all:
         return None
     if len(left) != 1:
@@ -52,9 +52,9 @@ def _only(source: Source, left: list[Any], wanted: str, role: str) -> Any:
 
 def _labels(truth: Source, claimed: list[Any], classes: Any) -> Any:
     """The truth's columns that spell the predictions' classes, or else its only column without a role."""
-    left = [name for name in _candidates(truth, claimed) if folded(name) != "usage"]
+    left = [name for name in candidate_columns(truth, claimed) if folded(name) != "usage"]
     if isinstance(truth, Tensors):
-        return _only(truth, left, "labels", "y")
+        return only_column(truth, left, "labels", "y")
     if all(name in truth.names for name in as_list(classes)):
         named = set(map(folded, as_list(classes)))
         if extra := [name for name in left if folded(name) not in named]:
@@ -63,7 +63,7 @@ def _labels(truth: Source, claimed: list[Any], classes: Any) -> Any:
         return classes
     ours, theirs = class_columns(as_list(classes)), class_columns(left)
     order = ours and theirs and ours.order_in(theirs)
-    return [left[at] for at in order] if order else _only(truth, left, "labels", "y")
+    return [left[at] for at in order] if order else only_column(truth, left, "labels", "y")
 
 
 def _check_two_models(source: Source, specs: list[Any]) -> None:
@@ -88,8 +88,10 @@ def assign(
         source = holders[role].source
         if spec is None:
             # `label` names the truth's labels, and may name the predictions too.
-            left = _candidates(source, claimed + label) or _candidates(source, claimed)
-            spec = _only(source, left, "predictions", role) if isinstance(source, Tensors) or len(left) < 2 else left
+            left = candidate_columns(source, claimed + label) or candidate_columns(source, claimed)
+            spec = (
+                only_column(source, left, "predictions", role) if isinstance(source, Tensors) or len(left) < 2 else left
+            )
             if isinstance(source, Tables):
                 source.allow_only(claimed + label)
         elif isinstance(spec, str) and "," in spec and spec not in source.names:

@@ -82,7 +82,7 @@ def _listed(spec: Any) -> list[Any]:
     return [spec, *spec.split(",")] if isinstance(spec, str) else as_list(spec)
 
 
-def _check_file_options(options: FileOptions, sources: list[Source]) -> None:
+def check_file_options(options: FileOptions, sources: list[Source]) -> None:
     formats = {file.format for source in sources for file in source.files}
     if options.format is not None and options.format not in formats:
         raise BadInput(Option("format", options.format), " has no effect: it is for files whose suffix does not say")
@@ -123,7 +123,7 @@ def _plan(
         cure = (": give one with ", Option("truth"), ", or name the rows with ", Option("ids"))
         raise BadInput(Option("on"), " names the id to join on, but there is no second table", *cure)
     solution = None if truth is None else open_source(truth, "truth", files)
-    _check_file_options(files, [*models, *([solution] if solution else [])])
+    check_file_options(files, [*models, *([solution] if solution else [])])
     assignments = assign(models, solution, preds, others, options)
     are_tensors = [isinstance(each.source, Tensors) for each in assignments]
     if shift and not all(are_tensors):
@@ -149,7 +149,7 @@ def _plan(
     }
 
 
-def _with_bar(stack: ExitStack, parts: Iterator[Part]) -> Iterator[Part]:
+def with_bar(stack: ExitStack, parts: Iterator[Part]) -> Iterator[Part]:
     form = "{percentage:3.0f}% |{bar}| {elapsed}<{remaining}"
     bar = stack.enter_context(
         require("tqdm", "files").tqdm(total=1, delay=PROGRESS_DELAY, leave=False, bar_format=form)
@@ -198,7 +198,7 @@ def _here[S: Summary](
     inputs = [file.path for each in plan.assignments for file in each.source.files if file.store is None]
     write = None if path is None else _writer(path, inputs, plan.sample_shape, stack)
     has_bar = progress is not False and sys.stderr and sys.stderr.isatty() and find_spec("tqdm")
-    parts = plan.parts(partial(_with_bar, stack) if has_bar else iter, summary.options.threads or default_threads())
+    parts = plan.parts(partial(with_bar, stack) if has_bar else iter, summary.options.threads or default_threads())
     if len(plan.assignments) > 1 and isinstance(plan.assignments[0].source, Tables):
         summary = summary.empty_like(threads=1)  # the threads decode, and a kernel's team would wait for them
     return summarise_here(summary, parts, write)

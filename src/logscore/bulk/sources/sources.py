@@ -35,6 +35,7 @@ class FileOptions(NamedTuple):
     encoding: str | None = None
     header: bool = True
     expected: tuple[Any, ...] = ()  # column names, by which a CSV file's header is known
+    may_be_null: bool = False  # a row of nothing but a null is a sample
 
 
 @dataclass
@@ -89,7 +90,7 @@ class Tables:
     def checked(self, table: Table, roles: dict[str, Any]) -> Table:
         """Refuses a file whose columns mean something else than the earlier files' do."""
         self.encodings |= {table.encoding} if table.encoding else set()
-        table.is_closed = self.allowed is not None
+        table.is_closed, table.may_be_null = self.allowed is not None, self.options.may_be_null
         extra = [name for name in table.stored if self.allowed is not None and folded(name) not in self.allowed]
         if extra := [name for name in extra if not SAVED_INDEX.fullmatch(name)]:
             cause = (

@@ -19,7 +19,7 @@ from logscore._driver.team import default_threads
 from logscore._errors import BadInput, BadSample, Option
 from logscore._inputs.labels import label_list
 from logscore.bulk.output.base import Result
-from logscore.bulk.summary import stored, version_0
+from logscore.bulk.summary import keys, stored, version_0
 from logscore.bulk.summary.accumulator import Form, Layout, Scores
 from logscore.bulk.summary.batch import Batch, Block
 from logscore.bulk.summary.margins import margin_of
@@ -220,7 +220,13 @@ class Summary:
         size = self._block_size(batch, per_sample)
         target = totals.empty_like() if self._totals and batch.count > size and not self._is_part else totals
         first = target.seen if start is None else start
+        may_be_too_many = batch.by is not None and batch.count > keys.MOST_GROUPS
         for block in batch.blocks(size):
+            if may_be_too_many and len(target.groups) > keys.MOST_GROUPS // 16:
+                may_be_too_many = False
+                keys.check_codes_ahead(
+                    each.by.codes[... if each.kept is None else each.kept] for each in batch.blocks(size) if each.by
+                )
             try:
                 scores = self._score(batch, block, threads, per_sample)
             except BadSample as bad:

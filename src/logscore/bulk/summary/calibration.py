@@ -15,7 +15,7 @@ from logscore.bulk.summary.accumulator import (
     stored_column,
     stored_records,
 )
-from logscore.bulk.summary.tally import ENTRY, Bins, reliability_of
+from logscore.bulk.summary.tally import ENTRY, Bins, mirror, reliability_of
 
 HITS = ("wrong", "right")
 
@@ -39,7 +39,13 @@ class Calibration(Accumulator):
 
     def merge(self, other: Self, placement: Placement) -> None:
         self.bins.grow(placement.group_count)
-        self.bins.merge(other.bins, placement.groups)
+        bins = other.bins
+        if placement.slots is not None and placement.slots.tolist() == [1, 0]:  # its positive class is the other one
+            (entries, hits), bins = bins.state(), Bins(False)
+            mirror(entries)
+            bins.grow(len(placement.groups))
+            bins.absorb(entries, hits)
+        self.bins.merge(bins, placement.groups)
 
     def state(self) -> dict[str, Any]:
         entries, hits = self.bins.state()

@@ -73,9 +73,9 @@ class Clusters(Accumulator):
             places, found = cache.look_up(keys, self._identities, scored.threads)
             keys = found[places]
         values = [np.require(scored.kept(scored.scores.values[name]), float, ["C", "A"]) for name in self.names]
-        numbers = self.overall.add(scored.kept(keys), values, scored.weights)
+        numbers = self.overall.add(scored.kept(keys), values, scored.weights, scored.threads)
         if scored.groups is not None:
-            self.in_groups.add(paired(scored.groups, numbers), values, scored.weights)
+            self.in_groups.add(paired(scored.groups, numbers), values, scored.weights, scored.threads)
 
     def merge(self, other: Self, placement: Placement) -> None:
         differ = any(a.has_repr_digests and b.has_value_digests for a, b in ((self, other), (other, self)))

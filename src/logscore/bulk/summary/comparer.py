@@ -144,7 +144,8 @@ def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:
     }
     if "difference" not in estimates:
         return found
-    a, b, evidence = estimates["log_loss_a"], estimates["log_loss_b"], Evidence(figures, options.nats)
+    a, b = estimates["log_loss_a"], estimates["log_loss_b"]
+    evidence = figures.get("_evidence") or Evidence(figures, options.nats)
     return found | {
         "log_loss_a": a.mean,
         "log_loss_b": b.mean,

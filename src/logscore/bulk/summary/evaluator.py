@@ -146,9 +146,10 @@ def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:
     }
     if "recalibrated" not in figures or entropy is None:
         return found
-    # Leaving the predictions alone and predicting the mean are recalibrations too.
+    # Predicting the mean is a recalibration too, and so is leaving the predictions alone, unless they are floored.
     uncertainty = entropy / options.nats
-    least = np.minimum(np.minimum(figures["recalibrated"] / options.nats, uncertainty), loss.mean)
+    least = np.minimum(figures["recalibrated"] / options.nats, uncertainty)
+    least = least if options.eps else np.minimum(least, loss.mean)
     return found | {
         "uncertainty": uncertainty,
         "discrimination": uncertainty - least,

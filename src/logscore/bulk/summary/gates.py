@@ -7,7 +7,7 @@ steady difference and too little spread, so the error is also held to what the m
 import math
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,6 +96,13 @@ class Evidence:
         # What one more event of the rarer kind would do to the mean.
         self._jump = lumpiness * share * (difference.least - self.mean + difference.most - self.mean)
         self._relative_error_a = np.sqrt(share * rarity / np.fmax(rate, share))
+
+    def at(self, place: int) -> Self:
+        """On one of its slices."""
+        (low, high), own = self.interval, object.__new__(type(self))
+        vars(own).update({name: each[place] if type(each) is np.ndarray else each for name, each in vars(self).items()})
+        own.interval = low[place], high[place]
+        return own
 
     def _reach(self, side: int) -> Any:
         """From the mean to an end of the interval: the gap that is the critical value times `_error_at(gap)`."""

@@ -1,6 +1,6 @@
 """Groups, clusters and classes: from the caller's keys to consecutive numbers, and sums kept by key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import filterfalse, repeat
 from typing import Any
@@ -20,6 +20,19 @@ SUM_SCALE = 2.0**-32  # keeps a sum of the largest losses finite
 def _readable(codes: Array) -> Array:
     """As a Numbering reads them. The largest unsigned integers wrap round, and stay distinct."""
     return np.require(codes, codes.dtype if codes.dtype in (np.uint8, np.int32) else np.int64, ["C", "A"])
+
+
+def check_group_count(count: int) -> None:
+    if count > MOST_GROUPS:
+        raise ValueError(f"by has more than {MOST_GROUPS:,} different values, which is the limit for groups")
+
+
+def check_codes_ahead(blocks: Iterable[Array]) -> None:
+    """Counting codes takes a tenth of the memory of their groups, so too many are refused before those are made."""
+    seen = Numbering()
+    for codes in blocks:
+        seen.number(_readable(codes), 1)
+        check_group_count(seen.size - 1)  # a null may be one with NaN
 
 
 class KeyCache:
@@ -68,8 +81,7 @@ class Groups:
             first = dict(zip(reversed(values), reversed(keys), strict=True))
             new = list(dict.fromkeys(new))
             named = [first[value] for value in new]
-        if known + len(new) > MOST_GROUPS:
-            raise ValueError(f"by has more than {MOST_GROUPS:,} different values, which is the limit for groups")
+        check_group_count(known + len(new))
         self.numbers.update(zip(new, range(known, known + len(new)), strict=True))
         self.keys += named
         if len(new) == len(keys):
@@ -113,10 +125,10 @@ class KeyedSums:
     def sums(self) -> Array:
         return self._table.sums
 
-    def add(self, keys: Array, columns: list[Array], weights: Array | None) -> Array:
+    def add(self, keys: Array, columns: list[Array], weights: Array | None, threads: int = 1) -> Array:
         """Returns each key's number."""
         weights = None if weights is None else np.require(weights, float, ["C", "A"])
-        return self._table.add(_readable(keys), columns, weights, SUM_SCALE)
+        return self._table.add(_readable(keys), columns, weights, SUM_SCALE, threads)
 
     def absorb(self, keys: Array, sums: Array) -> Array:
         """Returns each key's number."""

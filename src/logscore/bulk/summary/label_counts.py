@@ -41,7 +41,7 @@ class LabelCounts(Accumulator):
             labels = scored.kept(y.ravel())
             labels = labels if labels.dtype.kind == "i" else labels.astype(np.int32)
         labels = labels if scored.batch.slots is None else scored.batch.slots[labels]
-        self.weights.add(labels if groups is None else paired(groups, labels), [], weights)
+        self.weights.add(labels if groups is None else paired(groups, labels), [], weights, scored.threads)
 
     def _shares(self, rows: Array, groups: Array | None, weights: Array | None) -> tuple[Array, Array | None, Array]:
         """One-hot or soft rows, as weighted labels."""

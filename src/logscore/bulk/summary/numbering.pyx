@@ -14,6 +14,7 @@ cdef enum:
     LEAST_BITS = 10
     CACHED_BITS = 16
     MOST_COLUMNS = 2
+    MOST_OWNERS = 8  # each reads every sample's number
 
 ctypedef fused whole:
     uint8_t
@@ -34,6 +35,15 @@ cdef struct Search:
     Py_ssize_t count
     int32_t* numbers
     Py_ssize_t unknown
+
+cdef struct Addition:
+    Table table
+    const int32_t* numbers
+    const double* weights  # NULL: 1
+    const double* columns[MOST_COLUMNS]
+    double scale
+    Py_ssize_t count
+    int owners
 
 
 cdef inline Py_ssize_t runs_in(Py_ssize_t count) noexcept nogil:
@@ -111,24 +121,43 @@ cdef void find_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
     shared_add(&search.unknown, unknown)
 
 
-cdef inline void add_run(
-    Table table, const int32_t* numbers, const double* weights, const double** columns, size_t width, double scale,
-    Py_ssize_t start, Py_ssize_t count
+cdef inline void add_samples(
+    const Addition* job, size_t width, const int32_t* places, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
+    """Those at `places` after `start`, or without them, the first."""
     cdef double* sums
     cdef double weight
     cdef size_t column
-    cdef Py_ssize_t i
-    for i in range(start, start + count):
-        sums, weight = <double*>row_of(table, numbers[i]) + 1, 1 if weights == NULL else weights[i]
+    cdef Py_ssize_t i, at
+    for i in range(count if job.table.bits > CACHED_BITS else 0):
+        prefetch(row_of(job.table, job.numbers[start + (i if places == NULL else places[i])]))
+    for i in range(count):
+        at = start + (i if places == NULL else places[i])
+        sums, weight = <double*>row_of(job.table, job.numbers[at]) + 1, 1 if job.weights == NULL else job.weights[at]
         sums[0] += weight
         for column in range(width):
-            sums[1 + column] += weight * (scale * columns[column][i])
+            sums[1 + column] += weight * (job.scale * job.columns[column][at])
+
+
+cdef void add_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
+    """Each adds the samples of its own keys, in their order."""
+    cdef Addition job = (<const Addition*>context)[0]
+    cdef int32_t places[RUN + 1]
+    cdef Py_ssize_t run, start, listed, i
+    for run in range(runs_in(job.count)):
+        start, listed = run * RUN, 0
+        if job.owners == 1:
+            add_samples(&job, job.table.width - 2, NULL, start, min(RUN, job.count - start))
+            continue
+        for i in range(min(RUN, job.count - start)):
+            places[listed] = i
+            listed += (job.numbers[start + i] >> 6 & 255) * job.owners >> 8 == task  # neighbours share cache lines
+        add_samples(&job, job.table.width - 2, places, start, listed)
 
 
 @cython.final
 cdef class Numbering:
-    """Each key's sums lie beside it, so that a sample costs one read from memory."""
+    """Each key's sums lie beside it, in the same cache line."""
     cdef Table table
     cdef object slots, rows
     cdef readonly Py_ssize_t size
@@ -220,28 +249,20 @@ cdef class Numbering:
                     self.number_run(&keys[start], min(RUN, count - start), &numbers[start])
         return result
 
-    def add(self, const whole[::1] keys, list columns, const double[::1] weights, double scale):
+    def add(self, keys, list columns, const double[::1] weights, double scale, int threads):
         """Adds weights[i] * (1, scale * columns[0][i], ...) to the sums of keys[i]. Returns each key's number."""
-        cdef const double* values[MOST_COLUMNS]
+        cdef Addition job
         cdef const double[::1] view
-        cdef Py_ssize_t count = keys.shape[0], width = len(columns), run, start, size
-        if width != <Py_ssize_t>self.table.width - 2 or any([len(each) != count for each in columns]):
+        if len(columns) != self.table.width - 2 or any([len(each) != len(keys) for each in columns]):
             raise ValueError("these columns do not fit the keys and their sums")
-        for start in range(width):
-            view = columns[start]
-            values[start] = &view[0]
-        cdef const double* w = NULL if weights is None else &weights[0]
-        result = np.empty(count, np.int32)
-        cdef int32_t[::1] numbers = result
-        with nogil:
-            for run in range(runs_in(count)):
-                start = run * RUN
-                size = min(RUN, count - start)
-                self.number_run(&keys[start], size, &numbers[start])
-                if width == 2:
-                    add_run(self.table, &numbers[0], w, values, 2, scale, start, size)
-                else:
-                    add_run(self.table, &numbers[0], w, values, width, scale, start, size)
+        for i, view in enumerate(columns):
+            job.columns[i] = &view[0]
+        result = self.number(keys, threads)
+        cdef const int32_t[::1] numbers = result
+        job.table, job.numbers, job.count, job.scale = self.table, &numbers[0], numbers.shape[0], scale
+        job.weights = NULL if weights is None else &weights[0]
+        job.owners = min(threads, MOST_OWNERS) if self.table.bits > CACHED_BITS else 1
+        run_tasks(add_task, &job, job.owners, job.owners)
         return result
 
     def absorb(self, const int64_t[:] keys, const double[:, :] sums):

@@ -19,6 +19,8 @@ from logscore.bulk.summary.totals import Totals
 
 Figures = dict[str, Any]
 
+TOGETHER = 1024  # slices
+
 
 @dataclass(frozen=True)
 class Reading[R: Result]:
@@ -57,6 +59,7 @@ class Statistics[R: Result]:
         columns = totals.inputs.get("columns") or {}
         self._shared = {"classes": form.classes, "columns": columns}
         self.by_names = form.by_names or (str(columns.get("by", NAMELESS)),) * form.grouped
+        self._evidences: dict[int, Evidence] = {}
         self.inputs = None
         if totals.inputs:
             classes = options.labels or (None if form.classes else (0, 1))
@@ -66,15 +69,26 @@ class Statistics[R: Result]:
             }
             if totals.classes:
                 self.inputs["classes"] = list(totals.classes.labels)
+            if form.classes == 2 and totals.classes and "calibration" in others:
+                self.inputs["positive"] = totals.classes.labels[totals.classes.slots.index(1)]
 
     def _with_numbers(self, figures: Figures) -> Figures:
         with np.errstate(all="ignore"):
             return figures | self.reading.numbers(self.options, figures | self._shared)
 
+    def _evidence_around(self, run: int) -> Evidence:
+        """That of many slices takes little longer to weigh than one's."""
+        if run not in self._evidences:
+            numbers = np.arange(run * TOGETHER, min((run + 1) * TOGETHER, len(self.keys) + 1))
+            self._evidences[run] = self.columns(numbers)["_evidence"]
+        return self._evidences[run]
+
     def result(self, number: int = 0) -> R:
         found = self.moments(number)
         for figures in self._others:
             found |= figures(number)
+        if number and "difference" in self.moments.names:
+            found["_evidence"] = self._evidence_around(number // TOGETHER).at(number % TOGETHER)
         if not number:
             found |= {
                 "groups": GroupResults(self) if self.keys else {},

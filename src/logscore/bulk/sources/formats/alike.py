@@ -50,5 +50,5 @@ def read_together(
     """Whatever is wrong with a file is worded by reading it alone."""
     try:
         return list(table.batches(Alike(files, partial(_locate, one_by_one)), roles, readings))
-    except (Unlike, BadCell, ValueError, OSError, pa.ArrowException):
+    except Unlike, BadCell, ValueError, KeyError, OSError, pa.ArrowException:
         return one_by_one()

@@ -1,10 +1,11 @@
 """Reads CSV and TSV files, a block at a time, and gives each column the type that its role needs."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -45,7 +46,6 @@ class Delimited(Table):
         super().__init__(file, self.dialect.names)
         # The parser has a fixed cost for each column of a block.
         self.text.block_bytes = min(self.text.block_bytes * (1 + len(self.stored) // 256), WIDEST_BLOCK)
-        self._has_decimal_commas: dict[str, bool] = {}
 
     def is_untyped(self, wanted: Any) -> bool:
         return self.names.find(wanted) not in self.partition
@@ -65,20 +65,23 @@ class Delimited(Table):
 
     def _number_type(self, at: int, how: Reading) -> Any:
         """The narrowest that the first rows allow, which parses fastest."""
-        cells = present_cells(self.sample(self.stored[at])) if how == "label" else {""}
+        if how != "label":
+            return pa.float64()
+        cells = present_cells(self.sample(self.stored[at]))
         return pa.int8() if cells <= {"0", "1"} else pa.bool_() if cells <= {*TRUE, *FALSE} else pa.float64()
 
-    def _shows_decimal_commas(self, name: str) -> bool:
-        """Only a number that cannot be a grouped one, as 1,250 can, shows it."""
-        if name not in self._has_decimal_commas:
-            cells = (cell for cell in self.sample(name) if "," in cell)
-            found = any(re.fullmatch(FRACTION, cell) and not re.fullmatch(GROUPED, cell) for cell in cells)
-            self._has_decimal_commas[name] = found
-        return self._has_decimal_commas[name]
+    @cached_property
+    def _with_decimal_commas(self) -> set[int]:
+        """The places of such columns. Only a number that cannot be a grouped one, as 1,250 can, shows them."""
+        cells = ((at, cell.strip()) for row in self.dialect.first_rows for at, cell in enumerate(row) if "," in cell)
+        return {at for at, cell in cells if re.fullmatch(FRACTION, cell) and not re.fullmatch(GROUPED, cell)}
+
+    def _has_decimal_commas(self, readings: dict[int, Reading]) -> bool:
+        return any(readings.get(at, "text") not in TEXTS for at in self._with_decimal_commas)
 
     def _converted(self, block: CsvBlock, readings: dict[int, Reading]) -> dict[int, Any]:
         """Numbers as the parser converts them if it can, and otherwise from their text."""
-        commas = any(self._shows_decimal_commas(self.stored[at]) for at, how in readings.items() if how not in TEXTS)
+        commas = self._has_decimal_commas(readings)
         texts = TEXTS | {"category": pa.string()} if block.has_plain_text else TEXTS  # codes pay only for tidying
         types = {at: texts.get(how) or self._number_type(at, how) for at, how in readings.items()}
         try:
@@ -106,7 +109,8 @@ class Delimited(Table):
         readings = {self.positions[name]: how for name, how in columns.items()}
         readings |= {at: "text" for at in range(len(self.stored), self.dialect.width)}
         found = self._converted(block, readings)
-        if all(each.null_count for each in found.values()):  # there may be empty rows
+        is_null_row = self.may_be_null and self.dialect.width == 1  # as Polars and pandas write a null there
+        if not is_null_row and all(each.null_count for each in found.values()):  # there may be empty rows
             places = np.flatnonzero(~block.blank_rows())
             found = {at: each.take(places) for at, each in found.items()}
         if piece.is_last:
@@ -126,16 +130,19 @@ class Delimited(Table):
     def decode_together(self, files: list[File], columns: dict[str, Reading]) -> tuple[dict[str, Any], int]:
         """As one block, if they begin with this file's header and nothing in them needs care."""
         header, bodies = self.text.stored_start(self.dialect.start), []
-        if header is None or self.dialect.width > len(self.stored) or "" in self.stored:
+        readings = {self.positions[name]: how for name, how in columns.items()}
+        has_commas = self._has_decimal_commas(readings)
+        if header is None or has_commas or self.dialect.width > len(self.stored) or "" in self.stored:
             raise Unlike
         for data in (file.read() for file in files):
             has_odd_quotes = b'"' in data and (b"\\" in data or data.count(b'"') % 2)
-            if not data.startswith(header) or not data.endswith(b"\n") or b"\0" in data or has_odd_quotes:
+            has_other_encoding = b"\0" in data or data.startswith(codecs.BOM_UTF8)
+            if not data.startswith(header) or not data.endswith(b"\n") or has_other_encoding or has_odd_quotes:
                 raise Unlike
             bodies.append(memoryview(data)[len(header) :])
         block = CsvBlock(b"".join(bodies), self.dialect)
-        found = self._converted(block, {self.positions[name]: how for name, how in columns.items()})
-        labels = (found[self.positions[name]] for name, how in columns.items() if how == "label")
+        found = self._converted(block, readings)
+        labels = (found[at] for at, how in readings.items() if how == "label")
         may_hold_averages = any(each.type == pa.float64() and (np.asarray(each) % 1).any() for each in labels)
         if block.was_uneven or may_hold_averages or all(each.null_count for each in found.values()):
             raise Unlike

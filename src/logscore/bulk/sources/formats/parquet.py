@@ -31,11 +31,17 @@ def _reader(stream: Any, coded: list[str], **options: Any) -> Any:
 
 def _end_of(metadata: Any, leaf: int) -> int:
     """Where a column's data ends. It must have been read: damaged metadata would otherwise end the process."""
-    group = metadata.row_group(metadata.num_row_groups - 1)
-    if not group.num_rows:
+    if not metadata.num_rows or not (group := metadata.row_group(metadata.num_row_groups - 1)).num_rows:
         return 0
     chunk = group.column(leaf)
     return max(0, int((chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size))
+
+
+def _refuse_seam(stream: Any, start: int, end: int) -> None:
+    for at in range(start, end, 1 << 22):
+        stream.seek(at)
+        if SEAM in stream.read((1 << 22) + 7):
+            raise OSError("it holds several files, end to end")
 
 
 def _check_codes(columns: list[Any]) -> None:
@@ -57,6 +63,8 @@ class Parquet(TypedTable):
             super().__init__(file, reader.schema_arrow)
             if self._starts[-1] != self.metadata.num_rows:
                 raise OSError(f"{self._starts[-1]:,} of its {self.metadata.num_rows:,} rows were found")
+            if not self.metadata.num_rows:
+                _refuse_seam(stream, 0, file.size)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -89,10 +97,8 @@ class Parquet(TypedTable):
             return
         with suppress(OSError, pa.ArrowException):  # a column that nobody asked for
             (chunk,) = self._chunks(reader, group, [self.metadata.num_columns - 1])
-        for start in range(max(chunk.data_page_offset, 0), end, 1 << 22) if is_far(chunk) else ():
-            stream.seek(start)
-            if SEAM in stream.read((1 << 22) + 7):
-                raise OSError("it holds several files, end to end")
+        if is_far(chunk):
+            _refuse_seam(stream, max(chunk.data_page_offset, 0), end)
 
     def pieces(self, size: int, portable: bool) -> Iterator[tuple[range, int]]:
         first, per_row = 0, self.file.size / max(self.metadata.num_rows, 1)
@@ -132,7 +138,7 @@ class Parquet(TypedTable):
             if not reader.schema_arrow.equals(schema) or count * len(leaves) > 2 * BATCH_VALUES:
                 raise Unlike
             tables.append(reader.read_all(leaves, use_threads=False))
-            if tables[-1].num_rows and data.find(SEAM, _end_of(reader.metadata, leaves[-1])) >= 0:
+            if data.find(SEAM, _end_of(reader.metadata, leaves[-1])) >= 0:
                 raise Unlike
         if (whole := pa.concat_tables(tables)).num_rows != count:
             raise Unlike

@@ -55,6 +55,7 @@ class Table(ABC):
 
     encoding: str | None = None
     has_header = True
+    may_be_null = False  # a row of nothing but a null is a sample
     is_closed = False  # a column that appears in later rows could be a class, and so is an error
 
     def __init__(self, file: File, stored: list[str], nested: Sequence[str] = ()) -> None:

@@ -132,7 +132,9 @@ cdef inline void add_forecasts(const Forecasts* job, Shard* shard, Selection cho
         if not is_hard:
             add_outcomes(job, shard, chosen, piece[0], cells[2], tiles[4], lesser)
         if channel == WEIGHTED:
-            add_to_cells(&shard.bins, job.runs.groups[piece.run], cells[3] + piece.first, NULL, NULL, False, piece.count)
+            add_to_cells(
+                &shard.bins, job.runs.groups[piece.run], cells[3] + piece.first, NULL, NULL, False, piece.count
+            )
 
 
 cdef void forecasts_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
@@ -209,7 +211,7 @@ cdef class Bins:
         for task in range(tasks):
             check_memory(not self.shards[task].bins.out_of_memory)
 
-    cdef int add_shard(self, const Shard* other, Py_ssize_t other_groups, const int32_t* groups) except -1:
+    cdef int merge_shard(self, const Shard* other, Py_ssize_t other_groups, const int32_t* groups) except -1:
         cdef Shard* own = self.shards
         cdef Py_ssize_t i
         self.prepare(own, other.bins.is_pooled)
@@ -229,7 +231,7 @@ cdef class Bins:
         check_groups(groups, other.groups, self.groups)
         for shard in range(MOST_SHARDS):
             if other.shards[shard].bins.rows:
-                self.add_shard(&other.shards[shard], other.groups, &groups[0])
+                self.merge_shard(&other.shards[shard], other.groups, &groups[0])
 
     def state(self):
         """The sums that are not 0, and each group's wrong and right weight if the sums are pooled."""

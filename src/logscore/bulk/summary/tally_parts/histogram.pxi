@@ -145,9 +145,10 @@ cdef inline void fetch_cells(
     const Histogram* histogram, size_t group, const uint32_t* cells, Py_ssize_t count
 ) noexcept nogil:
     """A group's pages have left the cache since its last run. Asked for at once, many arrive together."""
-    cdef size_t cell
+    cdef size_t cell, page
     for cell in cells[:count]:
-        prefetch(histogram.pages + (<size_t>entry_for(histogram, cell >> PAGE_BITS, group)[0] << PAGE_BITS) + cell % PAGE)
+        page = entry_for(histogram, cell >> PAGE_BITS, group)[0]
+        prefetch(histogram.pages + (page << PAGE_BITS) + cell % PAGE)
 
 
 cdef inline void add_to_cells(

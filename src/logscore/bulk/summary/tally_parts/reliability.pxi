@@ -60,6 +60,16 @@ cdef double isotonic_loss(Bin* bins, Py_ssize_t count, double weight) noexcept:
     return loss
 
 
+def mirror(cnp.ndarray entries):
+    """Turns the bins of class 1 into those of class 0, in place."""
+    cdef Entry* entry
+    cdef uint32_t key, channel, number
+    for entry in (<Entry*>records_in(entries, ENTRY))[: entries.shape[0]]:
+        key, channel = entry.cell >> PAGE_BITS, (entry.cell >> PAGE_BITS) % CHANNELS
+        number = key // CHANNELS * OCTAVE_BINS + entry.cell % PAGE // 2
+        entry.cell = cell_of(2 * UPPER_BINS - 1 - number) + (channel ^ (channel != COUNTED)) * PAGE + entry.cell % 2
+
+
 def reliability_of(entries, int group, bint of_top_class):
     """The accuracy; the curve; its mean gap; predicted over observed; and the loss after recalibration, in nats."""
     cdef Py_ssize_t count, i
