@@ -1,5 +1,5 @@
 # The figures of one group's bins: accuracy, the reliability curve, and the loss after an isotonic recalibration.
-# Needs histogram, calibration.
+# Needs columns, histogram, calibration.
 
 cdef inline void add_bin(Bin* total, Bin added) noexcept:
     total[0] = Bin(
