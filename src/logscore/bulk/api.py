@@ -71,6 +71,8 @@ def evaluate(
     by: Any = None,
     cluster: Any = None,
     ids: Any = None,
+    mask: Any = None,
+    lengths: Any = None,
     worst: int = 10,
     multilabel: bool = False,
     kind: Kind = "probs",
@@ -82,6 +84,8 @@ def evaluate(
     check: bool = True,
     threads: int | None = None,
     shift: bool = False,
+    temperature: float | None = None,
+    classes: int | None = None,
     per_sample: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
     progress: bool = True,
@@ -108,10 +112,11 @@ def evaluate(
     """
     summary = Evaluator(
         kind=kind, labels=labels, ignore_index=ignore_index, eps=eps, base=base, axis=axis, check=check,
-        threads=threads, worst=worst, multilabel=multilabel,
+        threads=threads, worst=worst, multilabel=multilabel, shift=shift, temperature=temperature, classes=classes,
     )  # fmt: skip
     arguments = {"y": y, "pred": pred, "sample_weight": sample_weight, "by": by, "cluster": cluster, "ids": ids}
-    files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample, "where": where, "extra": extra}
+    arguments |= {"mask": mask, "lengths": lengths}
+    files = {"truth": truth, "on": on, "per_sample": per_sample, "where": where, "extra": extra}
     files |= {"format": format, "encoding": encoding, "header": header}
     with _outputs(per_sample):
         return _summarise(summary, arguments, data, scheduler, progress, **files).result()
@@ -135,6 +140,8 @@ def compare(
     by: Any = None,
     cluster: Any = None,
     ids: Any = None,
+    mask: Any = None,
+    lengths: Any = None,
     names: Iterable[str] | None = None,
     multilabel: bool = False,
     shift: bool = False,
@@ -148,12 +155,13 @@ def compare(
     Parameters
     ----------
     y : array_like, Dask collection, column names or None
-        The labels. With None, only the divergence is found.
+        The labels. With None, only the divergence is found, except from log-likelihoods or a `TopK` with labels.
     pred_a, pred_b : array_like, Dask collection, or column names
         The two models' predictions. With two paths as `data` and one name for both, each model has its own files.
     {shared}
     **options
-        `kind`, `labels`, `ignore_index`, `eps`, `base`, `axis`, `check`, `threads` and `worst`, as for `evaluate`.
+        `kind`, `labels`, `ignore_index`, `eps`, `base`, `axis`, `check`, `threads`, `worst`, `temperature` and `classes`,
+        as for `evaluate`.
 
     Returns
     -------
@@ -165,10 +173,10 @@ def compare(
     >>> round(result.difference, 4), result.verdict()
     (0.1445, 'untested')
     """
-    summary = Comparer(names=names, multilabel=multilabel, **options)
+    summary = Comparer(names=names, multilabel=multilabel, shift=shift, **options)
     arguments = {"y": y, "pred_a": pred_a, "pred_b": pred_b, "sample_weight": sample_weight}
-    arguments |= {"by": by, "cluster": cluster, "ids": ids}
-    files = {"truth": truth, "on": on, "shift": shift, "per_sample": per_sample, "where": where, "extra": extra}
+    arguments |= {"by": by, "cluster": cluster, "ids": ids, "mask": mask, "lengths": lengths}
+    files = {"truth": truth, "on": on, "per_sample": per_sample, "where": where, "extra": extra}
     files |= {"format": format, "encoding": encoding, "header": header}
     with _outputs(per_sample):
         return _summarise(summary, arguments, data, scheduler, progress, **files).result()

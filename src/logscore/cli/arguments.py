@@ -25,6 +25,7 @@ EXAMPLES = {
         "preds/ --label click --pred p --by country day --cluster user",
         "submission.csv --truth solution.csv --on id --label species",
         "logits.npy --truth tokens.npy --kind logits --shift",
+        "documents.jsonl --pred logprobs --kind loglik",
         "preds/ --label click --pred p --fail-if 'count < 100' --json",
     ],
     "compare": [
@@ -97,6 +98,8 @@ def _add_columns(add: Add, command: str) -> None:
     if command == "compare":
         add("--pred-b", nargs="+", metavar="NAME", help="model b's predictions, if both models are in the same files")
     add("--weight", metavar="NAME", help="sample weights")
+    add("--mask", metavar="NAME", help="0 marks padding, as in an attention mask")
+    add("--lengths", metavar="NAME", help="each token's bytes, for bits per byte")
     add("--by", nargs="+", action="extend", metavar="NAME", help="also report each group of these columns; repeatable")
     add("--cluster", metavar="NAME", help="rows that share this value are not independent, such as one user's")
     add("--id", metavar="NAME", help="names the rows in the list of the worst, and in --per-sample")
@@ -119,11 +122,14 @@ def _add_scoring(add: Add, command: str) -> None:
         add("--bins", type=_bins, default=20, help="a count (default: 20), edges such as 0,0.1,1, or categories")
         add("--smoothing", type=float, default=0.5, help="is added to each bin's count (default: 0.5)")
         return
-    add("--kind", choices=["probs", "logits", "counts"], default="probs", help="of the predictions (default: probs)")
+    kinds, about = ["probs", "logits", "counts", "loglik"], "loglik is the log-probability of what happened"
+    add("--kind", choices=kinds, default="probs", help=f"of the predictions (default: probs); {about}")
     add("--labels", nargs="+", metavar="LABEL", help="each class's label, in order; if binary: negative positive")
     add("--multilabel", action="store_true", help="each column is a yes-or-no label of its own, and gets its own loss")
     add("--ignore-index", metavar="LABEL", help="leave out the samples with this label")
     add("--shift", action="store_true", help="score row t against label t + 1, for a causal model's raw output")
+    add("--temperature", type=float, metavar="T", help="divide the logits by this")
+    add("--classes", type=positive_int, metavar="N", help="read only the first so many, of a padded vocabulary")
     add("--axis", type=int, default=-1, help="a tensor's class axis (default: the last)")
     add("--eps", type=float, help="raise each probability to at least this (default: no clipping)")
 

@@ -28,7 +28,7 @@ KEYWORDS = {"label": "y", "weight": "sample_weight", "id": "ids"}
 SAME_NAMES = (
     "truth", "on", "by", "cluster", "column", "where", "extra", "format", "encoding", "kind", "labels", "multilabel",
     "ignore_index", "shift", "axis", "eps", "base", "bins", "smoothing", "names", "worst", "per_sample", "threads",
-    "scheduler",
+    "scheduler", "mask", "lengths", "temperature", "classes",
 )  # fmt: skip
 
 

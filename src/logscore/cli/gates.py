@@ -36,7 +36,7 @@ def checked_margin(arguments: Namespace) -> float | str:
     if arguments.command != "compare":
         return 0
     for name in ("fail_if_worse", "fail_if_group_worse", "margin"):
-        if getattr(arguments, name) and not (arguments.label or arguments.truth):
+        if getattr(arguments, name) and not (arguments.label or arguments.truth or arguments.kind == "loglik"):
             raise ValueError(f"--{name.replace('_', '-')} is about log losses, so it needs --label or --truth")
     if arguments.fail_if_group_worse and not (arguments.by or arguments.multilabel):
         raise ValueError("--fail-if-group-worse needs groups: give them with --by")

@@ -47,11 +47,13 @@ class Report(Sliced):
         With `cluster`, how many there are.
     log_loss, stderr, perplexity : float
         The mean loss, its standard error, and exp of the mean.
-    normalized_entropy : float
+    bits_per_byte : float or None
+        With `lengths`: the total loss in bits over the total bytes.
+    normalized_entropy : float or None
         The loss over the entropy of the labels' frequencies. Below 1 beats the best constant.
     calibration : float or None
         Binary only: predicted over observed positives.
-    accuracy : float
+    accuracy : float or None
         The share of samples whose true class has the highest probability. A tie goes to the first class.
     reliability : list of dict
         Up to 20 bins of about equal weight, with their "count", and the "predicted" and "observed" rate of label 1,
@@ -63,7 +65,7 @@ class Report(Sliced):
     quantiles : dict
         From level to loss, within 0.8%.
     worst : list of dict
-        The "index", "id" and "value" of the largest losses.
+        The "index", "position", "id", "label", "top" class and "value" of the largest losses.
     by_names : tuple of str
         The columns of `by`.
     groups : mapping
@@ -78,6 +80,7 @@ class Report(Sliced):
     log_loss: float
     stderr: float
     perplexity: float
+    bits_per_byte: float | None = None
     normalized_entropy: float | None
     calibration: float | None
     accuracy: float | None = None
@@ -96,7 +99,7 @@ class Report(Sliced):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison(Sliced):
-    """Model b against model a. A figure that is undefined is NaN, and one that needs missing labels is None.
+    """Model b against model a. A figure that is undefined is NaN, and one that does not apply is None.
 
     Attributes
     ----------
@@ -106,10 +109,12 @@ class Comparison(Sliced):
         The samples and the clusters scored.
     log_loss_a, log_loss_b, perplexity_a, perplexity_b, perplexity_ratio : float
         Each model's own, and b's perplexity over a's.
+    bits_per_byte_a, bits_per_byte_b : float
+        With `lengths`: each model's total loss in bits over the total bytes.
     difference, stderr, interval : float, float, tuple
         The mean of b's loss less a's, its paired standard error, and its 95% interval.
     kl, kl_stderr, kl_quantiles : float, float, dict
-        Of KL(a || b).
+        Of KL(a || b). Log-likelihoods give neither these nor `same_top`.
     same_top : float
         The share of samples where both favour the same class.
     delta_p : dict
@@ -117,7 +122,8 @@ class Comparison(Sliced):
     impossible_a, impossible_b, kl_infinite : int
         The samples with an infinite loss or KL.
     worst : list of dict
-        The "index", "id" and "value" of the largest KLs.
+        The "index", "position", "id", "label", "top_a", "top_b" and "value" of the largest KLs; or of the largest
+        differences, from log-likelihoods.
     by_names : tuple of str
         The columns of `by`.
     groups : mapping
@@ -138,14 +144,16 @@ class Comparison(Sliced):
     perplexity_a: float | None = None
     perplexity_b: float | None = None
     perplexity_ratio: float | None = None
+    bits_per_byte_a: float | None = None
+    bits_per_byte_b: float | None = None
     impossible_a: int | None = None
     impossible_b: int | None = None
-    kl: float
-    kl_stderr: float
-    kl_infinite: int
-    same_top: float
+    kl: float | None = None
+    kl_stderr: float | None = None
+    kl_infinite: int | None = None
+    same_top: float | None = None
     base: float | None
-    kl_quantiles: dict[float, float]
+    kl_quantiles: dict[float, float] | None = None
     delta_p: dict[str, Any] | None = None
     worst: list[dict[str, Any]]
     by_names: tuple[str, ...] = ()

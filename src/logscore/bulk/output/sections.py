@@ -15,6 +15,7 @@ SHOWN_ROWS = 30
 LINE = 100  # characters, after which a list of names is cut short
 VOCABULARY = 100  # more classes than this are taken for tokens
 ROLES = {"y": "label", "sample_weight": "weight", "ids": "id", "pred_a": "a", "pred_b": "b"}
+OF_THE_WORST = ("id", "label", "observed", "top", "top_a", "top_b")
 CURE = "eps= (--eps on the command line) sets a least probability."
 
 Cell = Callable[[Any], str]
@@ -68,9 +69,15 @@ def _quantiles(columns: dict[str, dict[float, float]]) -> Table:
 
 
 def _worst(records: list[dict[str, Any]], title: str) -> Table:
-    has_ids = any("id" in record for record in records)
-    rows = [[str(each["index"]), *[quoted(each.get("id"))] * has_ids, number(each["value"])] for each in records]
-    return Table(["worst sample", *["id"] * has_ids, title], rows, 1 + has_ids, folded="Worst samples")
+    names = [name for name in OF_THE_WORST if any(name in each for each in records)]
+    has_axes = any(len(each.get("position", ())) > 1 for each in records)
+    rows = [
+        [str(each["index"]), *[str(each.get("position", ""))] * has_axes]
+        + [*(quoted(each[name]) if name in each else "" for name in names), number(each["value"])]
+        for each in records
+    ]
+    words = ["worst sample", *["position"] * has_axes, *(name.replace("_", " ") for name in names)]
+    return Table([*words, title], rows, len(words), folded="Worst samples")
 
 
 def _groups(slicing: Slicing, columns: dict[str, Cell]) -> Table:
@@ -99,9 +106,13 @@ def _report(report: Report, slicing: Slicing) -> list[Block]:
         rows["  = uncertainty"] = number(report.uncertainty)
         rows["  - discrimination"] = number(report.discrimination)
         rows["  + miscalibration"] = number(report.miscalibration)
-    if report.classes > 2:
+    is_loglik = not report.classes and report.calibration is None
+    if report.classes > 2 or is_loglik:
         rows["perplexity"] = number(report.perplexity)
-    if report.classes > VOCABULARY:
+    if report.bits_per_byte is not None:
+        rows["bits per byte"] = number(report.bits_per_byte)
+        columns["bits per byte"] = _figure("bits_per_byte", "#.4g")
+    if report.classes > VOCABULARY or is_loglik:
         columns["perplexity"] = _figure("perplexity", "#.4g")
     else:
         rows["normalized entropy"] = number(report.normalized_entropy)
@@ -124,21 +135,25 @@ def _report(report: Report, slicing: Slicing) -> list[Block]:
 
 
 def _comparison(result: Comparison, slicing: Slicing) -> list[Block]:
-    rows, quantiles, columns = {"samples": _samples(result)}, {"KL": result.kl_quantiles}, {}
+    rows, columns = {"samples": _samples(result)}, {}
+    quantiles = {} if result.kl_quantiles is None else {"KL": result.kl_quantiles}
     if result.delta_p is not None:
         for side in "ab":
             rows[f"log loss {side}"] = number(getattr(result, f"log_loss_{side}"))
             columns[f"log loss {side}"] = _figure(f"log_loss_{side}")
         rows["difference b - a"] = amount(result.difference, result.base, result.stderr)
-        if result.classes > 2:
+        if result.classes > 2 or result.kl is None:
             each = f"a {number(result.perplexity_a)}, b {number(result.perplexity_b)}"
             rows["perplexity"] = f"{each}, b / a {number(result.perplexity_ratio)}"
+        if result.bits_per_byte_a is not None:
+            rows["bits per byte"] = f"a {number(result.bits_per_byte_a)}, b {number(result.bits_per_byte_b)}"
         rows["delta p"] = f"mean {number(result.delta_p['mean'], '+#.4g')}, RMS {number(result.delta_p['rms'], '#.4g')}"
         quantiles["delta p"] = result.delta_p["quantiles"]
         columns |= {"b - a": _figure("difference", "+#.4g"), "95% interval": lambda group: span(group.interval)}
-    rows["KL(a || b)"] = amount(result.kl, result.base, result.kl_stderr)
-    rows["same top class"] = number(result.same_top, ".3%")
-    columns |= {"KL": _figure("kl", "#.4g"), "same top": _figure("same_top", ".1%")}
+    if result.kl is not None:
+        rows["KL(a || b)"] = amount(result.kl, result.base, result.kl_stderr)
+        rows["same top class"] = number(result.same_top, ".3%")
+        columns |= {"KL": _figure("kl", "#.4g"), "same top": _figure("same_top", ".1%")}
     return [
         Lines(headlines.of_comparison(slicing), is_headline=True),
         _inputs(result.inputs),
@@ -146,7 +161,7 @@ def _comparison(result: Comparison, slicing: Slicing) -> list[Block]:
         _infinite({"loss under a": result.impossible_a, "loss under b": result.impossible_b, "KL": result.kl_infinite}),
         *(_groups(each, columns) for each in slicing.with_margins()),
         _quantiles(quantiles),
-        _worst(result.worst, "KL"),
+        _worst(result.worst, "b - a" if result.kl is None else "KL"),
     ]
 
 

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from logscore._errors import BadSample
+from logscore._errors import BadInput, BadSample, Option
 from logscore._extras import require
 from logscore._inputs.frames import column_names
 from logscore.bulk.sources.scheduler import for_tasks, is_dask, merge_delayed
 from logscore.bulk.sources.sources import HEAD_ROWS, Frame
 from logscore.bulk.summary.base import Summary
-from logscore.bulk.summary.by import joined_by, split_by
+from logscore.bulk.summary.by import split_by
 from logscore.bulk.summary.multilabel import label_shape
+from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.shapes import class_axes, classes_last
+from logscore.bulk.summary.tokens import PRECEDING, check_shape, shifted, unshifted
 
 SHUFFLE = re.compile(r"(disk|p2p)shuffle|hashjoinp2p|shuffle-(transfer|barrier)")  # whose order differs from run to run
 
@@ -36,24 +38,24 @@ class DaskFrame(Frame):
 
 def _update[S: Summary](template: S, arguments: dict[str, Any]) -> S:
     summary = template.empty_like()
-    summary.update(**joined_by(arguments))  # type: ignore[attr-defined]
+    summary._update(arguments, None, None)
     return summary
 
 
 def _summarise_chunk[S: Summary](template: S, names: list[str], place: tuple[Any, ...], *chunks: Any) -> S:
-    shape, corner, whole = place
+    shape, corner, whole, is_shifted = place
     try:
-        summary = _update(template, {"y": None} | dict(zip(names, chunks, strict=True)))
+        summary = _update(template, dict(zip(names, chunks, strict=True)))
     except BadSample as bad:
         index = tuple(own + at for own, at in zip(bad.index, corner, strict=True))
-        raise bad.replace(index=index) from None
+        raise unshifted(bad.replace(index=index)) if is_shifted else bad.replace(index=index) from None
     summary._place_within(shape, corner, whole)
     return summary
 
 
 def _summarise_partition[S: Summary](template: S, names: list[str], number: int, *columns: Any) -> S:
     try:
-        return _update(template, {"y": None} | dict(zip(names, columns, strict=True)))
+        return _update(template, dict(zip(names, columns, strict=True)))
     except BadSample as bad:
         raise bad.replace(argument=f"partition {number}: {bad.argument}") from None
 
@@ -112,6 +114,8 @@ def _refuse_separate_shuffles(arguments: dict[str, Any]) -> None:
 
 def _partition_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]:
     """For collections whose parts have unknown lengths, and so can only be matched part by part."""
+    if summary.options.shift:
+        raise BadInput(Option("shift", True), " needs arrays of known shape, which shows where each sequence ends")
     for name, values in arguments.items():
         if is_dask(values) and hasattr(values, "chunks") and values.ndim > 1:
             if values.ndim > 2 or summary.options.axis not in (1, -1):
@@ -126,16 +130,16 @@ def _partition_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[
     return [task(number, *columns) for number, columns in enumerate(zip(*parts, strict=True))]
 
 
-def _move_classes_last(arrays: dict[str, Any], preds: list[str], class_axis: int) -> dict[str, tuple[int, ...]]:
+def _move_classes_last(arrays: dict[str, Any], preds: list[str], options: Options) -> dict[str, tuple[int, ...]]:
     """Returns the shape of one sample in each of the labels and predictions."""
     y_shape = arrays["y"].shape if "y" in arrays else None
-    axes = class_axes(y_shape, {name: arrays[name].shape for name in preds}, class_axis)
+    axes = class_axes(y_shape, {name: arrays[name].shape for name in preds}, options)
     most_axes, rows = max(arrays[name].ndim for name in preds), {}
     for name, axis in zip(["y", *preds], axes, strict=True):
         if name in arrays:
             arrays[name], classes = classes_last(arrays[name], axis)
             # With a class axis of length 1, binary predictions are read alike in a chunk of any shape.
-            if not classes and name != "y" and most_axes > 1:
+            if not classes and name != "y" and most_axes > 1 and options.kind != "loglik":
                 arrays[name], classes = arrays[name][..., None], 1
             rows[name] = (classes,) * bool(classes)
     return rows
@@ -162,18 +166,25 @@ def _chunk_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]
         rows |= {
             name: labels
             for name, each in arrays.items()
-            if name in ("y", *preds) or name == "sample_weight" and each.ndim > 1
+            if name in ("y", *preds) or name in ("sample_weight", "mask") and each.ndim > 1
         }
     else:
-        rows |= _move_classes_last(arrays, preds, summary.options.axis)
+        rows |= _move_classes_last(arrays, preds, summary.options)
     shapes = {name: array.shape[: array.ndim - len(rows[name])] for name, array in arrays.items()}
     lead = max(["y", *preds]["y" not in arrays :], key=lambda name: (np.prod(shapes[name]), arrays[name].npartitions))
     whole = shapes[lead] or (1,)
     for name, array in arrays.items():
+        if not labels and shapes[name] not in (whole, (*whole, 1)):
+            check_shape(name, shapes[name], whole)
         try:
             arrays[name] = da.broadcast_to(array[..., 0] if shapes[name] == (*whole, 1) else array, whole + rows[name])
         except ValueError:
             raise ValueError(f"{name} has samples of shape {shapes[name]}, but {lead} has {shapes[lead]}") from None
+    if shift := summary.options.shift:  # here, since a chunk may end within a sequence
+        if "mask" in arrays:
+            arrays[PRECEDING], rows[PRECEDING] = arrays["mask"], ()
+        arrays = {name: shifted(array, name, len(whole)) for name, array in arrays.items()}
+        whole = (*whole[:-1], whole[-1] - 1)
     # The argument with the smallest chunks sets them, so that none is gathered.
     finest = max(arrays, key=lambda name: (np.prod(arrays[name].numblocks[: len(whole)]), name in preds))
     if arrays[finest].numblocks[len(whole) :] > (1,):
@@ -181,13 +192,12 @@ def _chunk_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]
     chunks = arrays[finest].chunks[: len(whole)]
     corners = [np.cumsum([0, *lengths]).tolist() for lengths in chunks]
     parts = [_delayed_chunks(array.rechunk(chunks + rows[name])) for name, array in arrays.items()]
-    template = for_tasks(summary, axis=-1)
+    template = for_tasks(summary, axis=-1, shift=False)
     tasks = []
     for at, *columns in zip(np.ndindex(*map(len, chunks)), *parts, strict=True):
         shape, corner = (tuple(each[i] for each, i in zip(table, at, strict=True)) for table in (chunks, corners))
-        task = partial(
-            _summarise_chunk, template, list(arrays), (shape + labels, corner + (0,) * len(labels), whole + labels)
-        )
+        place = shape + labels, corner + (0,) * len(labels), whole + labels, shift
+        task = partial(_summarise_chunk, template, list(arrays), place)
         tasks.append(require("dask", "dask").delayed(task)(*columns))
     return tasks
 

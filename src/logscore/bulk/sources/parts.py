@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Self
 from logscore._driver.team import default_threads
 from logscore._errors import located
 from logscore.bulk.output.per_sample import Values
-from logscore.bulk.sources.rows import Rows
+from logscore.bulk.sources.rows import ROLES, Rows
 from logscore.bulk.summary.base import Summary
-from logscore.bulk.summary.by import joined_by
+from logscore.bulk.summary.by import is_by
+from logscore.bulk.summary.tokens import PRECEDING
 
 Keep = Callable[[Rows, Values], None]  # takes a batch's per-sample values
 
@@ -50,16 +51,16 @@ class Outcome[S: Summary]:
         return self
 
 
-def _update(summary: Any, batch: Rows, keeps_values: bool) -> Values:
+def _update(summary: Summary, batch: Rows, keeps_values: bool) -> Values:
     values = {role: column.values for role, column in batch.columns.items()}
-    preds = [values[role] for role in ("pred", "pred_a", "pred_b") if role in values]
-    options = {role: each for role, each in joined_by(values).items() if role in ("sample_weight", "by", "cluster")}
-    ids = values.get("ids", values.get("on"))
+    arguments = {role: values[role] for role in ROLES if role in values} | {"ids": values.get("ids", values.get("on"))}
+    arguments |= {role: each for role, each in values.items() if is_by(role) or role == PRECEDING}
+    arguments.pop("on", None)
     out: Values = {}
     seen = summary.seen
     try:
-        summary.update(values.get("y"), *preds, **options, ids=ids, out=out if keeps_values else None)
-        if summary.seen - seen != batch.count and not summary.options.multilabel:
+        summary._update(arguments, None, out if keeps_values else None)
+        if summary.seen - seen != batch.count and not (summary.options.multilabel or summary._takes_documents):
             raise ValueError("a row holds lists of lists, but each row must be one sample")
     except (ValueError, TypeError) as error:
         raise batch.explain(error) from None

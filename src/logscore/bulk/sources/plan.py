@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
+import numpy as np
 from numpy.exceptions import AxisError
+from numpy.typing import NDArray
 
-from logscore._errors import BadInput, Option
+from logscore._errors import BadInput, Option, located
+from logscore._driver.driver import whole_shape
 from logscore.bulk.forks import require_polars
 from logscore.bulk.sources.formats.tensors import Tensor
 from logscore.bulk.sources.parts import Part, in_order, part_bytes
 from logscore.bulk.sources.roles import Assignment, Witness
-from logscore.bulk.sources.rows import Reading, Rows, side_by_side
+from logscore.bulk.sources.rows import ROLES, Reading, Rows, side_by_side
 from logscore.bulk.sources.sources import Frame, Tables, Tensors
 from logscore.bulk.summary.by import is_by
+from logscore.bulk.summary.options import Options
+from logscore.bulk.summary.tokens import PRECEDING, check_shape, lies_at_prediction
 lazy from logscore.bulk.sources.join import Spare, joined
 lazy from logscore.bulk.sources.order import in_checked_order
 
@@ -24,8 +29,6 @@ Watch = Callable[[Iterator[Part]], Iterator[Part]]  # sees the parts of the firs
 Piece = Callable[[], Iterator[Rows]]
 Drop = Literal["first", "last"] | None
 Shape = tuple[int, ...]
-
-ROLES = ("y", "pred", "pred_a", "pred_b", "sample_weight", "by", "cluster", "ids", "on")
 
 
 @dataclass
@@ -45,7 +48,7 @@ class _Stream:
 
     def pieces(self, shift: bool, size: int) -> list[list[Piece]]:
         """For each run of `size` samples, where they lie."""
-        drop: Drop = None if not shift else "last" if self.role.startswith("pred") else "first"
+        drop: Drop = None if not shift else "last" if lies_at_prediction(self.role) else "first"
         runs, start = list[list[Piece]](), 0
         for tensor, axis, count in zip(self.tensors, self.axes, self.counts(shift), strict=True):
             for first in range(start - start % size, start + count, size) if count else ():
@@ -86,12 +89,28 @@ def _squeezed(shapes: list[Shape]) -> list[Shape]:
     return [shape[1:] if len(shape) > 1 and shape[0] == 1 else shape for shape in shapes]
 
 
+def _spread_like(lead: _Stream, other: _Stream) -> _Stream:
+    """Broadcasts such tensors as have one value for each sequence, or for each position."""
+    own, wanted, whole = other.shapes, lead.shapes, _stacked(lead.shapes)
+    if _squeezed(own) == _squeezed(wanted):
+        return other
+    if whole and len(own) != len(wanted):  # they are cut into files in another way
+        wanted = [whole] if len(own) == 1 else [(shape[0], *whole[1:]) for shape in own]
+    tensors, axes = list(other.tensors), list(other.axes)
+    for at, (shape, samples) in enumerate(zip(own, wanted, strict=False)):
+        if shape != samples and len(samples) > 1:
+            with located(tensors[at].name):
+                check_shape(other.role, shape, samples)
+            if whole_shape([samples, shape]) == samples:
+                tensors[at], axes[at] = replace(tensors[at], spread=samples), None
+    return _Stream(other.role, tensors, axes)
+
+
 @dataclass
 class Plan:
     assignments: list[Assignment]
     readings: dict[str, Reading]
-    axis: int
-    shift: bool
+    options: Options
     witnesses: list[Witness]
     ignores_extra: bool
     steps: list[Step] = field(default_factory=list)  # which check or leave out rows, once they are paired
@@ -101,10 +120,12 @@ class Plan:
         ndim = len(tensor.shape)
         if not ndim:
             raise ValueError(f"{tensor.name}: holds a single value, and not one for each sample")
+        if self.options.kind == "loglik" and role.startswith("pred"):
+            return None
         if role.startswith("pred") and ndim > 1 or role == "y" and ndim > sample_axes and tensor.shape[-1] > 1:
-            if not -ndim <= self.axis < ndim:
-                raise AxisError(self.axis, ndim, tensor.name)
-            return self.axis % ndim
+            if not -ndim <= self.options.axis < ndim:
+                raise AxisError(self.options.axis, ndim, tensor.name)
+            return self.options.axis % ndim
         return ndim - 1 if ndim > sample_axes and tensor.shape[-1] == 1 else None
 
     @cached_property
@@ -119,14 +140,18 @@ class Plan:
                 tensors = each.source.tensors(name)
                 axes = [self._class_axis(tensor, role, sample_axes) for tensor in tensors]
                 streams.append(_Stream(role, tensors, axes))
+                if leads and role != "y" and not role.startswith("pred"):
+                    streams[-1] = _spread_like(streams[0], streams[-1])
                 self._check_shapes(streams[0], streams[-1])
+                if role == "mask" and self.options.shift:
+                    streams.append(replace(streams[-1], role=PRECEDING))
         return streams
 
     def _check_shapes(self, lead: _Stream, other: _Stream) -> None:
         if _squeezed(lead.shapes) == _squeezed(other.shapes):
             return
         whole = _stacked(lead.shapes)
-        if whole and whole == _stacked(other.shapes) and not (self.shift and len(whole) == 1):
+        if whole and whole == _stacked(other.shapes) and not (self.options.shift and len(whole) == 1):
             return
         pairs = enumerate(zip(lead.shapes, other.shapes, strict=False))
         at = next((at for at, (a, b) in pairs if a != b), -1)
@@ -135,22 +160,43 @@ class Plan:
         raise ValueError(f"the samples do not match: {a}, but {b}{counts}")
 
     @property
-    def sample_shape(self) -> Shape | None:
-        """Of the scored samples, where the predictions are tensors that give them one."""
+    def _sample_shapes(self) -> list[Shape]:
+        """Of each file's scored samples, where the predictions are tensors that give them one."""
         if self.steps or not isinstance(self.assignments[0].source, Tensors):
-            return None
-        return _stacked([(*shape[:-1], shape[-1] - self.shift) for shape in self._streams[0].shapes])
+            return []
+        return [(*shape[:-1], shape[-1] - self.options.shift) for shape in self._streams[0].shapes]
+
+    @property
+    def sample_shape(self) -> Shape | None:
+        return _stacked(self._sample_shapes)
+
+    @cached_property
+    def _corners(self) -> NDArray[Any]:
+        """The samples before each file's, and the places on the first axis."""
+        return np.cumsum([(0, 0), *((math.prod(shape), shape[0]) for shape in self._sample_shapes)], 0)
+
+    def positions(self, flat: NDArray[Any]) -> NDArray[Any]:
+        """Gives the tensors' axes back to some samples, whose first axis here counts them all."""
+        shapes, corners = self._sample_shapes, self._corners
+        if len(set(map(len, shapes))) != 1:
+            return flat
+        files = corners[:, 0].searchsorted(flat[:, 0], "right") - 1
+        places, axes = flat[:, 0] - corners[files, 0], []
+        for lengths in np.array(shapes)[files].T[:0:-1]:
+            places, within = np.divmod(places, lengths)
+            axes.insert(0, within)
+        return np.column_stack([places + corners[files, 1], *axes, flat[:, 1:]])
 
     def _tensor_parts(self) -> Iterator[Part]:
-        if self.shift and any(shape[-1] < 2 for shape in self._streams[0].shapes):
+        if self.options.shift and any(shape[-1] < 2 for shape in self._streams[0].shapes):
             raise ValueError("shift needs sequences of at least 2 positions")
         tensors = [tensor for stream in self._streams for tensor in stream.tensors]
-        count = max(1, sum(self._streams[0].counts(self.shift)))
+        count = max(1, sum(self._streams[0].counts(self.options.shift)))
         total = max(1, sum(math.prod(tensor.shape) * tensor.dtype.itemsize for tensor in tensors))
         can_seek = not any(tensor.member for tensor in tensors)  # an archive is unpacked from its start
         size = -(-count * part_bytes(total) // total) if can_seek else count
         names = [stream.tensors[0].name for stream in self._streams]
-        for runs in zip(*(stream.pieces(self.shift, size) for stream in self._streams), strict=True):
+        for runs in zip(*(stream.pieces(self.options.shift, size) for stream in self._streams), strict=True):
             yield Part(names[0], partial(_paired, names, runs), size / count, size >= count)
 
     def _parts_of(self, each: Assignment, portable: bool = False) -> Iterator[Part]:

@@ -11,7 +11,8 @@ from logscore.bulk.summary.by import is_by
 from logscore.bulk.summary.options import Options
 
 READINGS: dict[str, Reading] = {
-    **dict.fromkeys(["pred", "pred_a", "pred_b", "sample_weight"], "number"),
+    **dict.fromkeys(["pred", "pred_a", "pred_b", "sample_weight", "lengths"], "number"),
+    "mask": "label",
     "by": "category",
     "usage": "category",
 }

@@ -89,13 +89,14 @@ def assign(
         if spec is None:
             # `label` names the truth's labels, and may name the predictions too.
             left = candidate_columns(source, claimed + label) or candidate_columns(source, claimed)
-            spec = (
-                only_column(source, left, "predictions", role) if isinstance(source, Tensors) or len(left) < 2 else left
-            )
+            is_one = isinstance(source, Tensors) or len(left) < 2 or options.kind == "loglik"
+            spec = only_column(source, left, "predictions", role) if is_one else left
             if isinstance(source, Tables):
                 source.allow_only(claimed + label)
         elif isinstance(spec, str) and "," in spec and spec not in source.names:
             spec = spec.split(",")
+        if isinstance(spec, list) and options.kind == "loglik":
+            raise BadInput(Option(role), " must be one column under ", Option("kind", "loglik"))
         holders[role].roles[role] = spec
     if len(preds) > len(models) and preds["pred_a"] != preds["pred_b"]:  # the very same name is no accident
         _check_two_models(models[0], [assignments[0].roles[role] for role in preds])
@@ -134,7 +135,7 @@ def _settle_classes(
     labelled = next(((each.source, each.roles["y"]) for each in asked if "y" in each.roles), None)
     for role, holder in holders.items():
         source, spec = holder.source, holder.roles[role]
-        if isinstance(source, Tensors):
+        if isinstance(source, Tensors) or options.kind == "loglik":
             continue
         if not isinstance(spec, list):
             taken = [name for each in holder.roles.values() for name in as_list(each)]

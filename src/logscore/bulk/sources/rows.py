@@ -8,6 +8,7 @@ from logscore._errors import BadInput, BadSample
 
 Reading = Literal["number", "label", "text", "category"]  # how to read a column; a category is text that repeats
 Locate = Callable[[int], str]  # from a row of a batch to its file and row, in words
+ROLES = ("y", "pred", "pred_a", "pred_b", "sample_weight", "mask", "lengths", "by", "cluster", "ids", "on")
 WITNESS = "witness "  # begins a role that only shows the order of the rows, and that a file may lack
 CONDITION = "condition "  # begins a role that only decides which rows are scored
 
@@ -61,7 +62,8 @@ class Rows:
         field = self.columns.get(argument or "") or self.columns.get("pred") or self.columns["pred_a"]
         if isinstance(error, BadSample):
             place = field.place(error.index[0] if error.index else 0, error.column)
-            return BadInput(f"{place}: {argument} ", *error.explanation())
+            token = f", token {error.index[1]} (from 0)" if len(error.index) == 2 and error.column is None else ""
+            return BadInput(f"{place}{token}: {argument} ", *error.explanation())
         place = f"in or after {field.place(0)}: "
         if isinstance(error, TypeError):
             return TypeError(place + str(error))

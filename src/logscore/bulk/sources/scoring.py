@@ -29,7 +29,8 @@ from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, 
 from logscore.bulk.sources.usage import add_usage
 from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.by import by_roles, is_by
-from logscore.bulk.summary.options import Options
+from logscore.bulk.summary.options import Options, refuse_under_loglik
+from logscore.bulk.summary.tokens import check_weight_name
 lazy from logscore.bulk.sources.series import with_keys
 lazy from logscore.bulk.sources.where import add_condition
 
@@ -102,7 +103,6 @@ def _plan(
     truth: Any,
     preds: dict[str, Any],
     others: dict[str, Any],
-    shift: bool,
     where: str | None,
     extra: str | None,
     files: FileOptions,
@@ -114,8 +114,12 @@ def _plan(
         raise BadInput(Option("extra"), f" can only be 'ignore', not {extra!r}")
     if extra and (truth is None or "on" not in others):
         raise BadInput(Option("extra", extra), " needs ", Option("truth"), " and ", Option("on"))
+    check_weight_name(others.get("sample_weight"))
     models = _models(data, preds, files)
-    if truth is None and "y" not in others and (len(preds) == 1 or shift or options.ignore_index is not None):
+    is_labelled, shift = truth is not None or "y" in others, options.shift
+    if options.kind == "loglik" and is_labelled:
+        refuse_under_loglik("y" if truth is None else "truth")
+    if not is_labelled and options.kind != "loglik" and (len(preds) == 1 or options.ignore_index is not None):
         unable = () if options.ignore_index is None else (" for ", Option("ignore_index"), " to act on")
         cure = (": name their column with ", Option("y"), ", or their file with ", Option("truth"))
         raise BadInput("there are no labels", *unable, *cure)
@@ -129,8 +133,6 @@ def _plan(
     if shift and not all(are_tensors):
         cause = " needs .npy, .npz or .safetensors files, whose shapes show where each sequence ends"
         raise BadInput(Option("shift", True), cause)
-    if shift and options.multilabel:
-        raise BadInput(Option("shift", True), " is for sequences of tokens, and not for ", Option("multilabel", True))
     if options.axis not in (1, -1) and not are_tensors[0]:
         raise BadInput("a table's rows are its samples, so ", Option("axis"), " does not apply")
     witnesses = add_witnesses(assignments, others, solution is not None)
@@ -144,9 +146,8 @@ def _plan(
     if options.names is None and len(models) == 2 and preds["pred_a"] == preds["pred_b"]:
         changed["names"] = names_of_paths(*data)
     by = list(filter(is_by, others))
-    return Plan(assignments, found | own, options.axis, shift, witnesses, bool(extra), steps, by), changed | {
-        "axis": -1
-    }
+    plan = Plan(assignments, found | own, options, witnesses, bool(extra), steps, by)
+    return plan, changed | {"axis": -1, "shift": False}
 
 
 def with_bar(stack: ExitStack, parts: Iterator[Part]) -> Iterator[Part]:
@@ -159,13 +160,13 @@ def with_bar(stack: ExitStack, parts: Iterator[Part]) -> Iterator[Part]:
         bar.update(min(part.share, 1 - bar.n))
 
 
-def _writer(path: Path, inputs: list[str], shape: tuple[int, ...] | None, stack: ExitStack) -> Keep:
+def _writer(path: Path, inputs: list[str], shape: tuple[int, ...] | None, options: Options, stack: ExitStack) -> Keep:
     suffix = suffix_of(path)
     write = stack.enter_context(per_sample_writer(path, suffix, inputs, shape))
     if suffix == ".npy":  # which holds no keys, and so needs no Polars
         return lambda batch, values: write(Samples(values, {}, str))
     require_polars()
-    return lambda batch, values: write(with_keys(batch, values))
+    return lambda batch, values: write(with_keys(batch, values, options.kind == "loglik"))
 
 
 def _on_worker[S: Summary](template: S, task: tuple[Part, Path | None]) -> Outcome[S] | None:
@@ -175,7 +176,7 @@ def _on_worker[S: Summary](template: S, task: tuple[Part, Path | None]) -> Outco
     with ExitStack() as stack:
 
         def write(batch: Rows, values: Values) -> None:
-            writers.extend([_writer(path, [], None, stack)] if path and not writers else [])
+            writers.extend([_writer(path, [], None, template.options, stack)] if path and not writers else [])
             writers[0](batch, values)
 
         return merged(summarised(template, part, path is not None), write)
@@ -196,7 +197,7 @@ def _here[S: Summary](
     summary: S, plan: Plan, path: Path | None, progress: bool | None, stack: ExitStack
 ) -> Outcome[S] | None:
     inputs = [file.path for each in plan.assignments for file in each.source.files if file.store is None]
-    write = None if path is None else _writer(path, inputs, plan.sample_shape, stack)
+    write = None if path is None else _writer(path, inputs, plan.sample_shape, summary.options, stack)
     has_bar = progress is not False and sys.stderr and sys.stderr.isatty() and find_spec("tqdm")
     parts = plan.parts(partial(with_bar, stack) if has_bar else iter, summary.options.threads or default_threads())
     if len(plan.assignments) > 1 and isinstance(plan.assignments[0].source, Tables):
@@ -213,6 +214,8 @@ def summarise[S: Summary](
     by: Any = None,
     cluster: Any = None,
     ids: Any = None,
+    mask: Any = None,
+    lengths: Any = None,
     data: Any = None,
     truth: Any = None,
     on: Any = None,
@@ -221,7 +224,6 @@ def summarise[S: Summary](
     format: str | None = None,
     encoding: str | None = None,
     header: bool = True,
-    shift: bool = False,
     per_sample: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
     progress: bool | None = True,
@@ -234,6 +236,8 @@ def summarise[S: Summary](
         **_by_specs(by, summary.options),
         "cluster": cluster,
         "ids": ids,
+        "mask": mask,
+        "lengths": lengths,
         "on": on,
     }
     others = {role: _spec(role, given) for role, given in named.items() if given is not None}
@@ -242,7 +246,7 @@ def summarise[S: Summary](
     with ExitStack() as stack:
         if names_standard_input(data) or names_standard_input(truth):
             stack.enter_context(all_or_nothing())  # which removes the copy of standard input
-        plan, changed = _plan(summary.options, data, truth, specs, others, shift, where, extra, files)
+        plan, changed = _plan(summary.options, data, truth, specs, others, where, extra, files)
         summary, lead = summary.empty_like(**changed), plan.assignments[0]
         outcome: Outcome[S] | None
         if isinstance(lead.source, DaskFrame):
@@ -255,4 +259,5 @@ def summarise[S: Summary](
             cause = () if where is None else (" that pass ", Option("where", where))
             raise BadInput(f"{lead.source.name}: there are no rows to score", *cause)
     outcome.summary._note_inputs(plan.inputs() | {"left_out": outcome.left_out})
+    outcome.summary._relocate(plan.positions)
     return outcome.summary

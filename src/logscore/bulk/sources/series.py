@@ -12,8 +12,10 @@ from logscore._inputs.keys import key_text, key_value
 from logscore.bulk.output.per_sample import Samples, Values
 from logscore.bulk.sources.rows import Field, Rows
 from logscore.bulk.summary.by import is_by
+from logscore.bulk.summary.documents import flattened
 from logscore.bulk.summary.multilabel import LABEL, label_names
 
+TOKEN = "token"
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 UUID_TEXT = r"(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$"
 ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
@@ -39,14 +41,24 @@ def to_polars(values: Any) -> Any:
     return pl.from_pandas(values)
 
 
-def with_keys(batch: Rows, values: Values) -> Samples:
+def with_keys(batch: Rows, values: Values, is_loglik: bool) -> Samples:
     """For a per-sample file: the ids, groups and clusters under their own names."""
     columns, shape = {}, next(iter(values.values())).shape
     taken = [*values, LABEL] if len(shape) > 1 else list(values)
+    pred = batch.columns.get("pred") or batch.columns["pred_a"]
+    lists = flattened(pred.values) if is_loglik else None
+    if lists:  # a row for each token of each document
+        rows = np.repeat(np.arange(batch.count), lists[0])
+        taken.append(TOKEN)
     for role in filter(batch.columns.__contains__, ("on", "ids", *filter(is_by, batch.columns), "cluster")):
         name, keys = str(next(iter(batch.columns[role].names), role)), to_polars(batch.columns[role].values)
+        if lists:
+            keys = own[1] if (own := flattened(keys)) else keys
+            keys = keys if own and len(keys) == len(rows) else keys[rows]
         is_text = isinstance(keys.dtype, TEXT) or keys.dtype in (pl.Int128, pl.UInt128)  # Parquet has no such integers
         columns[role if name in taken else name] = keys.cast(pl.String) if is_text else keys
+    if lists:
+        columns[TOKEN] = pl.Series(np.arange(len(rows)) - (np.cumsum(lists[0], dtype=np.int64) - lists[0])[rows])
     if len(shape) > 1:  # a row for each label of each row
         rows, places = np.indices(shape).reshape(2, -1)
         scored = [batch.columns[role].values for role in ("y", "pred", "pred_a", "pred_b") if role in batch.columns]

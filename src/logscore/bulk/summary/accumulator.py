@@ -39,11 +39,14 @@ class Form(NamedTuple):
     clustered: bool
     by_names: tuple[str, ...] = ()  # unless `by` is one bare column
     multilabel: bool = False
+    documents: bool = False  # the samples come as a list for each document
+    measured: bool = False  # with each token's bytes
 
     def __str__(self) -> str:
         given = zip(("y", f"by {list(self.by_names)}" if self.by_names else "by", "cluster"), self[1:4], strict=True)
         extras = ", ".join(f"{'with' if present else 'without'} {name}" for name, present in given)
-        return f"{f'{self.classes} classes' if self.classes else 'binary predictions'} {extras}"
+        single = "lists of tokens" if self.documents else "binary predictions" if self.labelled else "single values"
+        return f"{f'{self.classes} classes' if self.classes else single} {extras}" + ", with lengths" * self.measured
 
 
 class Layout(NamedTuple):
@@ -58,6 +61,7 @@ class Forecast(NamedTuple):
     predicted: Array
     observed: Array
     are_logits: bool
+    top: Array | None = None  # the class that they are about, unless it is always the same
 
 
 class Scores(NamedTuple):
@@ -76,6 +80,7 @@ class Scored:
     block: Block
     scores: Scores
     index: int  # of its first sample, as the caller counts
+    row: int | None  # of its batch's first sample, on the first axis; None if it is not known
     serial: int  # of its first sample, in the order of arrival
     group_count: int
     codes: Array | None  # sample i is in group `group_of_code[codes[i]]`
@@ -112,6 +117,7 @@ class Placement(NamedTuple):
     index_shift: int
     serial_shift: int
     threads: int
+    row_shift: int | None = 0  # None if it is not known
 
 
 class Accumulator(ABC):

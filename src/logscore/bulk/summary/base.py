@@ -4,7 +4,7 @@ import _signal as signal  # type: ignore[import-not-found]  # `signal` adds enum
 import math
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from operator import index as as_index
@@ -36,6 +36,7 @@ BLOCK_SAMPLES = 1 << 18  # so that per-sample values stay in the cache
 LARGEST_BLOCK = 1 << 20
 BLOCK_LABEL_VALUES = 1 << 22  # rows of labels are converted a block at a time
 SOUND_SAMPLE = np.array(0), np.array([1.0, 0.0])  # of every kind
+OF_READING = ("threads", "check", "axis", "shift")
 
 _scratch = threading.local()
 
@@ -84,6 +85,9 @@ class Summary:
         worst: int = 10,
         multilabel: bool = False,
         names: Iterable[str] | None = None,
+        shift: bool = False,
+        temperature: float | None = None,
+        classes: int | None = None,
     ) -> None:
         """Begins an empty summary.
 
@@ -91,18 +95,16 @@ class Summary:
         ----------
         {shared}
         """
-        measures.log_loss(*SOUND_SAMPLE, kind=kind, eps=eps, base=base, threads=threads)  # checks them
+        sample = (None, SOUND_SAMPLE[0]) if kind == "loglik" else SOUND_SAMPLE
+        measures.log_loss(*sample, kind=kind, eps=eps, base=base, threads=threads)  # checks them
         if not 0 <= as_index(worst) <= MOST_WORST:
             raise ValueError(f"worst must be from 0 to {MOST_WORST:,}, not {worst!r}")
-        if multilabel and axis != -1:
-            raise BadInput(
-                Option("multilabel", True), " has the labels along the last axis, so leave out ", Option("axis")
-            )
-        classes = None if labels is None else tuple(label_list(labels))
+        named = None if labels is None else tuple(label_list(labels))
         models = None if names is None else self._checked_names(names)
         self.options = Options(
-            kind, classes, ignore_index, eps, base, axis, check, threads, as_index(worst), bool(multilabel), models
-        )
+            kind, named, ignore_index, eps, base, axis, check, threads, as_index(worst), bool(multilabel), models,
+            bool(shift), temperature, classes,
+        )  # fmt: skip
         self._sharer: weakref.ref[Summary] | None = None  # which holds the same totals, for the margins of a result
         self._totals: Totals | None = None
         self._lock = threading.RLock()
@@ -139,6 +141,10 @@ class Summary:
     def _group_count(self) -> int:
         return 0 if self._totals is None else len(self._totals.groups)
 
+    @property
+    def _takes_documents(self) -> bool:
+        return self._totals is not None and self._totals.layout.form.documents
+
     def _note_inputs(self, inputs: dict[str, Any]) -> None:
         """For a source, which knows more about what was read than the batches show."""
         if self._totals is not None:
@@ -149,6 +155,11 @@ class Summary:
         if self._totals is not None:
             self._totals.moments.place_within(shape, corner, whole)
             self._totals.positioned = True
+
+    def _relocate(self, place: Callable[[Array], Array]) -> None:
+        """For a source whose batches were flat, and which knows the positions of their samples."""
+        if self._totals is not None:
+            self._totals.moments.notebook.relocate(place)
 
     def empty_like(self, **overrides: Any) -> Self:
         """A new summary with the same options, except those given."""
@@ -169,7 +180,7 @@ class Summary:
         if type(other) is not type(self):
             raise TypeError(f"only another {type(self).__name__} can be merged, not {type(other).__name__}")
         # Parts may be read differently and still be scored alike.
-        theirs = replace(other.options, threads=self.options.threads, check=self.options.check, axis=self.options.axis)
+        theirs = replace(other.options, **{name: getattr(self.options, name) for name in OF_READING})
         if theirs != self.options:
             name = next(name for name, value in vars(self.options).items() if value != getattr(theirs, name))
             values = f"{getattr(self.options, name)!r} and {getattr(theirs, name)!r}"
@@ -213,13 +224,14 @@ class Summary:
 
     def _add(self, batch: Batch, start: int | None, per_sample: bool) -> dict[str, Array]:
         given = batch.y is not None, batch.by is not None, batch.cluster is not None
-        totals = self._totals_for(Form(batch.classes, *given, batch.by_names, self.options.multilabel))
+        of_tokens = batch.documents is not None, batch.lengths is not None
+        totals = self._totals_for(Form(batch.classes, *given, batch.by_names, self.options.multilabel, *of_tokens))
         threads = 1 if batch.count < SERIAL_SAMPLES else self.options.threads or default_threads()
         outputs: dict[str, Array] = {}
         # One block is checked before any of it is added. Several are gathered apart, in case a later one fails.
         size = self._block_size(batch, per_sample)
         target = totals.empty_like() if self._totals and batch.count > size and not self._is_part else totals
-        first = target.seen if start is None else start
+        origin = target.origin_of(batch, start)
         may_be_too_many = batch.by is not None and batch.count > keys.MOST_GROUPS
         for block in batch.blocks(size):
             if may_be_too_many and len(target.groups) > keys.MOST_GROUPS // 16:
@@ -231,18 +243,22 @@ class Summary:
                 scores = self._score(batch, block, threads, per_sample)
             except BadSample as bad:
                 batch.refuse(bad)
+            if block.lengths is not None:
+                scores.values["length"] = block.lengths
             for name in filter(scores.values.__contains__, self.PER_SAMPLE) if per_sample else ():
                 values = scores.values[name]
                 if name not in outputs:
                     outputs[name] = np.empty(batch.count, values.dtype)
                 outputs[name][block.start : block.start + len(values)] = values
             with _uninterrupted(target is self._totals and not self._is_part):
-                target.add(batch, block, scores, first, threads, not self._is_part)
+                target.add(batch, block, scores, origin, threads, not self._is_part)
                 target.positioned |= start is not None
         if target is not totals:
             with _uninterrupted(True):
                 totals.merge(target, threads)
-        if batch.count:
+        if not batch.count and batch.rows:  # empty sequences
+            totals.count_rows(batch.rows)
+        if batch.rows:
             self._totals = totals
         return outputs
 
@@ -283,9 +299,8 @@ class Summary:
     def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
         losses = scratch(name, math.prod(block.shape))
         measure = measures.LOG_LOSS if batch.classes else measures.BINARY_LOG_LOSS
-        measure.score(
-            block.y, pred, reduction="none", out=losses.reshape(block.shape), **self.options.scoring(block.mask)
-        )
+        score: Any = measures.log_loss if self.options.kind == "loglik" else measure.score
+        score(block.y, pred, reduction="none", out=losses.reshape(block.shape), **batch.options.scoring(block.mask))
         return losses
 
     @staticmethod

@@ -28,11 +28,11 @@ class Calibration(Accumulator):
 
     @classmethod
     def applies(cls, layout: Layout) -> bool:
-        return "log_loss" in layout.roles
+        return layout.form.labelled and "log_loss" in layout.roles
 
     def add(self, scored: Scored) -> None:
         assert scored.scores.forecast is not None
-        (predicted, observed, are_logits), runs = scored.scores.forecast, scored.runs
+        (predicted, observed, are_logits, _), runs = scored.scores.forecast, scored.runs
         predicted, observed, weights = map(runs.arranged, (predicted, observed, scored.block.weights))
         self.bins.grow(scored.group_count)
         self.bins.add(predicted, observed, are_logits, weights, runs, scored.is_shared, scored.threads)

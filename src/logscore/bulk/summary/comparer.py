@@ -18,20 +18,23 @@ from logscore.bulk.summary.by import split_by
 from logscore.bulk.summary.gates import Evidence
 from logscore.bulk.summary.moments import LEVELS
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.statistics import Reading, result_from
+from logscore.bulk.summary.statistics import Reading, bits_per_byte, result_from
 from logscore.bulk.summary.tally import Role, compare_losses
 from logscore.measures import binary_kl_divergence
 
 Array = NDArray[Any]
 
 UNLABELLED: dict[str, int] = {"kl": Role.SPREAD | Role.SKETCHED | Role.RANKED, "same_top": Role.ZERO_OR_ONE}
-LABELLED: dict[str, int] = UNLABELLED | {
+LOSSES: dict[str, int] = {
     "log_loss_a": Role.SUMMED,
     "log_loss_b": Role.SUMMED,
     "difference": Role.SPREAD,
     "delta_p": Role.SPREAD | Role.SKETCHED,
     "delta_p_squared": Role.SQUARED,
 }
+LABELLED = UNLABELLED | LOSSES
+# The tests need a divergence. Log-likelihoods still give that of two outcomes: what happened, and anything else.
+LOGLIK = {"outcome_kl": Role.SPREAD} | LOSSES | {"difference": Role.SPREAD | Role.RANKED}
 SIGNED_LEVELS = (0.0, 0.001, *LEVELS[1:])
 
 
@@ -59,6 +62,8 @@ class Comparer(Summary):
         by: Any = None,
         cluster: Any = None,
         ids: Any = None,
+        mask: Any = None,
+        lengths: Any = None,
         start: int | None = None,
         out: dict[str, Array] | None = None,
     ) -> Self:
@@ -80,6 +85,7 @@ class Comparer(Summary):
         self
         """
         arguments = {"y": y, "pred_a": pred_a, "pred_b": pred_b, "sample_weight": sample_weight}
+        arguments |= {"mask": mask, "lengths": lengths}
         self._update(arguments | split_by(by) | {"cluster": cluster, "ids": ids}, start, out)
         return self
 
@@ -96,25 +102,34 @@ class Comparer(Summary):
 
     @staticmethod
     def _roles(kind: str, form: Form) -> dict[str, int]:
-        return LABELLED if form.labelled else UNLABELLED
+        return LOGLIK if kind == "loglik" else LABELLED if form.labelled else UNLABELLED
 
     def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
-        kl, same_top, *losses = self._score_rows(batch, block) if batch.classes else self._score_binary(block)
-        values = {"kl": kl, "same_top": same_top}
-        if block.y is None:
-            return Scores(values)
+        values, losses = dict[str, Array](), list[Array]()
+        if self.options.kind != "loglik":
+            kl, same_top, *losses = self._score_rows(batch, block) if batch.classes else self._score_binary(block)
+            values = {"kl": kl, "same_top": same_top}
+            if block.y is None:
+                return Scores(values)
         a, b = losses or [self._losses(name, batch, block, pred) for name, pred in zip("ab", block.preds, strict=True)]
+        values = values or {"outcome_kl": self._outcome_kl(a, b)}
         difference, delta_p = scratch("difference", len(a)), scratch("delta_p", len(a))
         compare_losses(a, b, self.options.nats, difference, delta_p, threads)
         values |= {"log_loss_a": a, "log_loss_b": b, "difference": difference}
         return Scores(values | {"delta_p": delta_p, "delta_p_squared": delta_p})
 
+    def _outcome_kl(self, a: Array, b: Array) -> Array:
+        options, kl = self.options, scratch("kl", len(a))
+        p, q = (np.multiply(each, -options.nats, out=scratch(name, len(a))) for name, each in (("p", a), ("q", b)))
+        for each in (p, q):
+            np.exp(np.fmin(each, 0, out=each), out=each)  # they may be unchecked
+        return binary_kl_divergence(p, q, reduction="none", out=kl, base=options.base, threads=options.threads)
+
     def _score_binary(self, block: Block) -> list[Array]:
         options, (a, b) = self.options, block.preds
         kl = scratch("kl", math.prod(block.shape))
         binary_kl_divergence(a, b, reduction="none", out=kl.reshape(block.shape), **options.scoring(block.mask))
-        even = 0.5 if options.kind == "probs" else 0
-        same_top = ((computable(a) > even) == (computable(b) > even)).ravel()
+        same_top = ((computable(a) > options.even) == (computable(b) > options.even)).ravel()
         return [kl, same_top if block.kept is None else same_top & block.kept]
 
     def _score_rows(self, batch: Batch, block: Block) -> list[Array]:
@@ -135,13 +150,14 @@ class Comparer(Summary):
 
 def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:
     estimates = figures["estimates"]
-    kl = estimates["kl"]
-    found = {
-        "kl": kl.mean,
-        "kl_stderr": figures.get("kl.stderr", kl.stderr),
-        "kl_infinite": np.int64(kl.infinite),
-        "same_top": estimates["same_top"].mean,
-    }
+    kl, found = estimates.get("kl"), {}
+    if kl is not None:
+        found = {
+            "kl": kl.mean,
+            "kl_stderr": figures.get("kl.stderr", kl.stderr),
+            "kl_infinite": np.int64(kl.infinite),
+            "same_top": estimates["same_top"].mean,
+        }
     if "difference" not in estimates:
         return found
     a, b = estimates["log_loss_a"], estimates["log_loss_b"]
@@ -155,6 +171,8 @@ def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:
         "perplexity_a": np.exp(a.mean * options.nats),
         "perplexity_b": np.exp(b.mean * options.nats),
         "perplexity_ratio": np.exp(evidence.mean * options.nats),
+        "bits_per_byte_a": bits_per_byte(a.mean * options.nats, figures),
+        "bits_per_byte_b": bits_per_byte(b.mean * options.nats, figures),
         "impossible_a": np.int64(a.infinite),
         "impossible_b": np.int64(b.infinite),
         "_evidence": evidence,
@@ -169,7 +187,9 @@ def _names_of_columns(columns: dict[str, Any]) -> tuple[str, str]:
 def _comparison(options: Options, figures: dict[str, Any]) -> Comparison:
     estimates = figures["estimates"]
     names = options.names or _names_of_columns(figures["columns"])
-    derived = {"names": names, "kl_quantiles": estimates["kl"].quantiles(), "base": options.base}
+    derived: dict[str, Any] = {"names": names, "base": options.base}
+    if "kl" in estimates:
+        derived["kl_quantiles"] = estimates["kl"].quantiles()
     if "difference" in estimates:
         derived["interval"] = tuple(map(float, figures["interval"]))
         derived["delta_p"] = {

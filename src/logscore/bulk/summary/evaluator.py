@@ -17,7 +17,7 @@ from logscore.bulk.summary.batch import Batch, Block, computable
 from logscore.bulk.summary.by import split_by
 from logscore.bulk.summary.forecasts import of_top_class, of_two_classes
 from logscore.bulk.summary.options import Options
-from logscore.bulk.summary.statistics import Reading, result_from
+from logscore.bulk.summary.statistics import Reading, bits_per_byte, result_from
 from logscore.bulk.summary.tally import Role
 from logscore.measures import binary_log_loss
 
@@ -47,6 +47,8 @@ class Evaluator(Summary):
         by: Any = None,
         cluster: Any = None,
         ids: Any = None,
+        mask: Any = None,
+        lengths: Any = None,
         start: int | None = None,
         out: dict[str, NDArray[Any]] | None = None,
     ) -> Self:
@@ -64,9 +66,7 @@ class Evaluator(Summary):
         -------
         self
         """
-        if y is None:
-            raise TypeError("y is None, but a log loss needs labels")
-        arguments = {"y": y, "pred": pred, "sample_weight": sample_weight}
+        arguments = {"y": y, "pred": pred, "sample_weight": sample_weight, "mask": mask, "lengths": lengths}
         self._update(arguments | split_by(by) | {"cluster": cluster, "ids": ids}, start, out)
         return self
 
@@ -76,18 +76,19 @@ class Evaluator(Summary):
 
     @staticmethod
     def _roles(kind: str, form: Form) -> dict[str, int]:
-        if form.classes:
+        if form.classes or kind == "loglik":
             return {"log_loss": LOSS}
         predicted = Role.LOG_ODDS if kind == "logits" else Role.SUMMED
         return {"log_loss": LOSS, "observed": Role.ZERO_OR_ONE, "predicted": predicted}
 
     def _scores_in_tally(self, batch: Batch, per_sample: bool) -> bool:
         """A binary loss costs less than storing it, unless something besides the tally will read it."""
-        is_wanted = per_sample or batch.cluster or self.options.multilabel
-        return batch.count >= SERIAL_SAMPLES and not (batch.classes or is_wanted or self.options.kind == "counts")
+        is_wanted = per_sample or batch.cluster or self.options.multilabel or batch.lengths is not None
+        is_binary = not batch.classes and self.options.kind in ("probs", "logits")
+        return batch.count >= SERIAL_SAMPLES and is_binary and not is_wanted
 
     def _block_size(self, batch: Batch, per_sample: bool) -> int:
-        keeps_all = batch.weights is None and batch.ignored is None
+        keeps_all = batch.weights is None and batch.ignored is None and not batch.masks
         if self._scores_in_tally(batch, per_sample):  # a sample then takes memory only for its group, or to be left out
             return LARGEST_BLOCK // 2 if batch.by else LARGEST_BLOCK * (4 if keeps_all else 1)
         return super()._block_size(batch, per_sample)
@@ -101,7 +102,8 @@ class Evaluator(Summary):
             return Scores({"log_loss": losses}, None, forecast)
         if batch.classes:
             return Scores({"log_loss": self._losses("a", batch, block, pred)}, None, of_two_classes(batch, block))
-        assert block.y is not None
+        if block.y is None:
+            return Scores({"log_loss": self._losses("a", batch, block, pred)})
         forecast = Forecast(computable(pred), block.y, options.kind == "logits")
         values = {"observed": forecast.observed, "predicted": forecast.predicted}
         if block.kept is not None or not self._scores_in_tally(batch, per_sample):
@@ -140,6 +142,7 @@ def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:
         "log_loss": loss.mean,
         "stderr": figures.get("log_loss.stderr", loss.stderr),
         "perplexity": np.exp(nats),
+        "bits_per_byte": bits_per_byte(nats, figures),
         "normalized_entropy": None if entropy is None else _ratio(nats, entropy),
         "calibration": calibration,
         "impossible": np.int64(loss.infinite),

@@ -46,4 +46,4 @@ def of_top_class(batch: Batch, block: Block, losses: Array) -> Forecast:
         own = LOG_LOSS.score(odd.argmax(-1), odd, options["kind"], "none", check=False, threads=options["threads"])
         confidence[unknown] = np.exp(-own)
     observed = _share_of(y, top.astype(np.intp).clip(0)) if batch.y_is_rows else top == y
-    return Forecast(confidence, observed, False)
+    return Forecast(confidence, observed, False, top)

@@ -43,7 +43,8 @@ def _event_rate(figures: dict[str, Any], divergence: Any, is_implied: Any, nats:
     rate = np.where(is_implied, estimates["delta_p_squared"].mean / (2 * divergence), 0)
     loss = np.fmin(estimates["log_loss_a"].mean, estimates["log_loss_b"].mean) * nats
     by_loss = np.interp(loss, ENTROPIES, RATES * (1 - RATES))
-    return np.fmin(np.where(is_implied & (figures["classes"] <= 2), rate, np.fmax(rate, by_loss)), 0.25)
+    is_binary = figures["classes"] <= 2 and "kl" in estimates  # log-likelihoods do not say
+    return np.fmin(np.where(is_implied & is_binary, rate, np.fmax(rate, by_loss)), 0.25)
 
 
 class Evidence:
@@ -51,7 +52,8 @@ class Evidence:
 
     @np.errstate(all="ignore")
     def __init__(self, figures: dict[str, Any], nats: float) -> None:
-        difference, kl = figures["estimates"]["difference"], figures["estimates"]["kl"]
+        difference, is_loglik = figures["estimates"]["difference"], "outcome_kl" in figures["estimates"]
+        kl = figures["estimates"]["outcome_kl" if is_loglik else "kl"]
         count, concentration = np.float64(figures["count"]), figures["concentration"]
         self.mean: Any = np.float64(difference.mean)
         self.stderr = np.float64(figures.get("difference.stderr", difference.stderr))
@@ -60,7 +62,7 @@ class Evidence:
         self._critical = critical_values(self._freedom)
 
         divergence = np.float64(kl.mean) * nats
-        is_implied = (divergence > 0) & (divergence < np.inf) & figures.get("has_hard_labels", False)
+        is_implied = (divergence > 0) & (divergence < np.inf) & figures.get("has_hard_labels", is_loglik)
         rate = _event_rate(figures, divergence, is_implied, nats)
         rarity = 1 - 4 * rate
 

@@ -19,6 +19,7 @@ from logscore.bulk.summary.accumulator import (
     stored_records,
 )
 from logscore.bulk.summary.tally import ENTRY, MOST_SORTED_GROUPS, SAMPLE, Role, Tally
+from logscore.bulk.summary.worst import Notebook, Notes, notes_on
 
 LEVELS = (0.0, 0.01, 0.05, 0.1, 0.5, 0.9, 0.95, 0.99, 0.999, 1.0)
 # A row of the tally, as tally_parts/moments.pxi lays it out: the head, and then the sums of each per-sample value.
@@ -69,7 +70,8 @@ class MomentFigures:
     """The figures of each slice."""
 
     def __init__(self, moments: Moments, whole: Contents, groups: Contents | None) -> None:
-        self._whole, self._groups, self._ids, self._weighted = whole, groups, dict(moments.ids), moments.weighted
+        self._whole, self._groups, self._weighted = whole, groups, moments.weighted
+        self._notebook = Notebook(moments.notebook.notes)
         self.names, self._sketched, self._roles = list(moments.roles), moments.sketched, moments.tally.roles
         self._rows = whole.rows if groups is None else np.concatenate([whole.rows, groups.rows])
         self.counts = self._rows[:, HEAD.index("count")]
@@ -98,9 +100,7 @@ class MomentFigures:
         sketches, records = self._details(number)
         named = dict(zip(self._sketched, sketches, strict=False))
         worst = [
-            {"index": index, "id": self._ids[serial], "value": value}
-            if serial in self._ids
-            else {"index": index, "value": value}
+            {"index": index, **self._notebook.on(serial), "value": value}
             for _, value, index, serial in sorted(records, key=lambda sample: (-sample[1], sample[2]))
         ]
         (found,) = tally.estimates(self._roles, self._rows[number : number + 1]).tolist()
@@ -120,7 +120,7 @@ class Moments(Accumulator):
         self.new_tally = partial(Tally, tuple(self.roles.values()), self.worst)
         self.sketched = _sketched(self.roles)
         self.tally = self.new_tally()
-        self.ids: dict[int, Any] = {}  # of the worst samples, by serial
+        self.notebook = Notebook()
         self.weighted = False
 
     @classmethod
@@ -137,20 +137,18 @@ class Moments(Accumulator):
         if not sound:
             scored.batch.refuse(ValueError("a sample could not be scored; was an input changed during the call?"))
         self.weighted |= block.weights is not None
-        if scored.batch.ids is not None and (serials := self.tally.worst_serials(scored.serial)):
-            places = [serial - scored.serial + block.start for serial in serials]
-            self._keep_ids(dict(zip(serials, scored.batch.ids.at(places), strict=True)), scored.group_count)
+        if self.worst and (serials := self.tally.worst_serials(scored.serial)):
+            self._keep([notes_on(scored, serials)], scored.group_count)
 
-    def _keep_ids(self, ids: dict[int, Any], group_count: int) -> None:
-        self.ids.update(ids)
-        if len(self.ids) > 2 * self.worst * min(group_count + 1, MOST_SORTED_GROUPS):
-            self.ids = {serial: self.ids[serial] for serial in self.tally.worst_serials(0) if serial in self.ids}
+    def _keep(self, notes: list[Notes], group_count: int) -> None:
+        room = self.worst * min(group_count + 1, MOST_SORTED_GROUPS)
+        self.notebook.extend(notes, room, partial(self.tally.worst_serials, 0))
 
     def merge(self, other: Self, placement: Placement) -> None:
         self.tally.grow(placement.group_count)
         self.tally.merge(other.tally, placement.groups, placement.index_shift, placement.serial_shift)
-        ids = {serial + placement.serial_shift: name for serial, name in other.ids.items()}
-        self._keep_ids(ids, placement.group_count)
+        notes = [each.moved(placement.serial_shift, placement.row_shift) for each in other.notebook.notes]
+        self._keep(notes, placement.group_count)
         self.weighted |= other.weighted
 
     def place_within(self, shape: tuple[int, ...], corner: tuple[int, ...], whole: tuple[int, ...]) -> None:
@@ -160,15 +158,17 @@ class Moments(Accumulator):
         contents.worst["index"] = np.ravel_multi_index([a + b for a, b in zip(places, corner, strict=True)], whole)
         self.tally = self.new_tally()
         self.tally.absorb(*contents)
+        self.notebook.relocate(lambda positions: positions + corner)
 
     def state(self) -> dict[str, Any]:
-        return state_of(self.roles, Contents(*self.tally.state())) | {"ids": dict(self.ids), "weighted": self.weighted}
+        notes = [each._asdict() for each in self.notebook.notes]
+        return state_of(self.roles, Contents(*self.tally.state())) | {"notes": notes, "weighted": self.weighted}
 
     def restore(self, state: dict[str, Any], group_count: int) -> None:
         columns = [stored_column(state["columns"][name], max(group_count, 1)) for name in column_names(self.roles)]
         sketches, worst = stored_records(state["sketches"], ENTRY), stored_records(state["worst"], SAMPLE)
         self.tally.absorb(np.stack(columns, axis=1), sketches, worst, [state["pooled"][name] for name in POOLED])
-        self.ids, self.weighted = dict(state["ids"]), bool(state["weighted"])
+        self.notebook, self.weighted = Notebook(map(Notes.restored, state["notes"])), bool(state["weighted"])
 
     def figures(self, group_count: int) -> MomentFigures:
         whole = self.tally

@@ -68,7 +68,7 @@ class Multilabel:
             name: each if name == "y" else np.atleast_2d(each)[..., None] for name, each in arrays.items()
         }
         for name, values in given.items():
-            if name == "sample_weight":
+            if name in ("sample_weight", "mask"):
                 with concerning(name):
                     self.arguments[name] = for_each_label(as_array(values, name))
             elif name == "by":

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logscore._driver.driver import class_axis, log_loss_axes
+from logscore.bulk.summary.options import Options
 
 
-def class_axes(y: tuple[int, ...] | None, preds: dict[str, tuple[int, ...]], axis: int) -> list[int | None]:
+def class_axes(y: tuple[int, ...] | None, preds: dict[str, tuple[int, ...]], options: Options) -> list[int | None]:
     """The class axis of each shape, or None. The predictions with the most axes decide whether all are binary."""
-    lead = max(preds.values(), key=len)
+    if options.kind == "loglik":
+        return [None] * (1 + len(preds))
+    lead, axis = max(preds.values(), key=len), options.axis
     y_axis, lead_axis = log_loss_axes((lead if len(lead) == 1 else ()) if y is None else y, lead, axis)
     is_binary, most = lead_axis is None or (len(lead) > 1 and lead[lead_axis] == 1), max(len(lead), len(y or ()))
     axes = [None if is_binary and len(pred) < 2 else class_axis(pred, axis, most, name) for name, pred in preds.items()]

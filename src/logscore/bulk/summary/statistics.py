@@ -35,6 +35,12 @@ def result_from[R: Result](kind: type[R], figures: Figures) -> R:
     return kind(**{name: _plain(figures[name]) for name in kind.__dataclass_fields__ if name in figures})
 
 
+def bits_per_byte(nats: Any, figures: Figures) -> Any:
+    """From the mean loss. NaN if there are no bytes."""
+    length = figures.get("length")
+    return None if length is None else nats / np.where(length, length * np.log(2), np.nan)
+
+
 def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
@@ -62,7 +68,7 @@ class Statistics[R: Result]:
         self._evidences: dict[int, Evidence] = {}
         self.inputs = None
         if totals.inputs:
-            classes = options.labels or (None if form.classes else (0, 1))
+            classes = options.labels or (None if form.classes or options.kind == "loglik" else (0, 1))
             self.inputs = {"files": 0, "columns": None, "classes": classes and list(classes), "encoding": None}
             self.inputs |= totals.inputs | {
                 "left_out": totals.inputs.get("left_out", 0) + totals.seen - int(moments.counts[0])

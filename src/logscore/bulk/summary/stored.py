@@ -18,6 +18,7 @@ def state_of(options: Options, totals: Totals | None) -> dict[str, Any]:
         state["totals"] = {
             "form": totals.layout.form._asdict(),
             "seen": totals.seen,
+            "rows": totals.rows,
             "positioned": totals.positioned,
             "groups": list(totals.groups.keys),
             "classes": totals.classes and totals.classes._asdict(),
@@ -30,6 +31,7 @@ def state_of(options: Options, totals: Totals | None) -> dict[str, Any]:
 def totals_from(state: dict[str, Any], layout: Layout) -> Totals:
     stored, keys = Totals(layout), list(state["groups"])
     stored.seen, stored.positioned, stored.inputs = int(state["seen"]), state["positioned"], dict(state["inputs"])
+    stored.rows = None if state["rows"] is None else int(state["rows"])
     stored.classes = state["classes"] and NamedClasses(**state["classes"])
     if stored.classes and sorted(stored.classes.slots) != list(range(layout.form.classes)):
         raise ValueError(f"its classes are not {layout.form.classes}")

@@ -1,7 +1,7 @@
 """Everything that a summary remembers: its groups, the names that it has read, and its accumulators."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from logscore.bulk.summary.keys import Groups
 from logscore.bulk.summary.label_counts import LabelCounts
 from logscore.bulk.summary.moments import Moments
 from logscore.bulk.summary.named_classes import NamedClasses
-from logscore.bulk.summary.side_tallies import HardLabels, RowErrors, WeightedSquares
+from logscore.bulk.summary.side_tallies import Averages, DocumentErrors, HardLabels, RowErrors, WeightedSquares
 
 # Those that can refuse a block come first. Clusters and a fused loss, which are the two, never meet.
 ACCUMULATORS: list[type[Accumulator]] = [
@@ -23,15 +23,25 @@ ACCUMULATORS: list[type[Accumulator]] = [
     Calibration,
     LabelCounts,
     RowErrors,
+    DocumentErrors,
+    Averages,
     WeightedSquares,
     HardLabels,
 ]
+
+
+class Origin(NamedTuple):
+    """Where a batch's first sample is, among all of them."""
+
+    index: int
+    row: int | None  # on the first axis; None if it is not known
 
 
 class Totals:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.seen = 0  # samples, with those left out
+        self.rows: int | None = 0  # the batches' first axes together, which a version 0 state does not know
         self.positioned = False  # a caller has said where samples are, so merging must not move them
         self.groups = Groups()
         self._tuples: TupleCache | None = None
@@ -52,8 +62,17 @@ class Totals:
         assert isinstance(moments, Moments)
         return moments
 
-    def add(self, batch: Batch, block: Block, scores: Scores, start: int, threads: int, is_shared: bool) -> None:
-        """`start` is the index of the batch's first sample."""
+    def origin_of(self, batch: Batch, start: int | None) -> Origin:
+        """With `start`, the earlier sequences are taken to be as long as the batch's own, if they can be."""
+        if start is None:
+            return Origin(self.seen, self.rows)
+        row, rest = divmod(start, math.prod(batch.shape[1:]) or 1)
+        return Origin(start, None if start and (rest or batch.documents) else row)
+
+    def count_rows(self, rows: int | None) -> None:
+        self.rows = None if self.rows is None or rows is None else self.rows + rows
+
+    def add(self, batch: Batch, block: Block, scores: Scores, origin: Origin, threads: int, is_shared: bool) -> None:
         groups_before, codes, numbers = len(self.groups), None, None
         try:
             if block.kept is None or block.kept.any():
@@ -64,8 +83,8 @@ class Totals:
                     if isinstance(cache, TupleCache):
                         cache = self._tuples = cache.or_earlier(self._tuples)
                     codes, numbers = self.groups.look_up(codes, cache, threads)
-                index, groups = start + block.start, len(self.groups)
-                scored = Scored(batch, block, scores, index, self.seen, groups, codes, numbers, threads, is_shared)
+                place = origin.index + block.start, origin.row, self.seen
+                scored = Scored(batch, block, scores, *place, len(self.groups), codes, numbers, threads, is_shared)
                 for accumulator in self.accumulators.values():
                     accumulator.add(scored)
         except Exception:
@@ -76,14 +95,15 @@ class Totals:
             self.inputs = {"columns": columns} if (columns := batch.column_names()) else {}
         self.classes = self.classes or batch.named_classes
         self.seen += math.prod(block.shape)
+        self.count_rows(0 if block.start else batch.rows)
 
     def merge(self, other: Totals, threads: int) -> None:
         slots = self.classes.slots_of(other.classes) if self.classes and other.classes else None
         if len(other.groups) or not self.layout.form.grouped:  # else no sample of it was kept
             groups_before = len(self.groups)
             groups = self.groups.number(other.groups.keys) if len(other.groups) else np.zeros(1, np.int32)
-            shift = 0 if other.positioned else self.seen
-            placement = Placement(groups, len(self.groups), slots, shift, self.seen, threads)
+            shift, rows = (0, 0) if other.positioned else (self.seen, self.rows)
+            placement = Placement(groups, len(self.groups), slots, shift, self.seen, threads, rows)
             # A figure that an older summary never gathered is not known for the two together.
             shared = {name: each for name, each in self.accumulators.items() if name in other.accumulators}
             try:
@@ -95,4 +115,5 @@ class Totals:
             self.accumulators = shared
         self.inputs, self.classes = self.inputs or dict(other.inputs), self.classes or other.classes
         self.seen += other.seen
+        self.count_rows(other.rows)
         self.positioned |= other.positioned

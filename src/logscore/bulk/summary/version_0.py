@@ -12,6 +12,7 @@ from logscore.bulk.summary.accumulator import Form
 from logscore.bulk.summary.clusters import CLUSTERED
 from logscore.bulk.summary.keys import SUM_SCALE, unpaired
 from logscore.bulk.summary.tally import ENTRY, SAMPLE, cells_of
+from logscore.bulk.summary.worst import Notes
 
 
 class _Record:
@@ -73,8 +74,11 @@ def _totals(record: _Record, roles: dict[str, int]) -> dict[str, Any]:
     *_, rows, details = old["tally"]
     keys, counts = _keyed_sums(old["classes"], [])
     label_counts = dict(zip(("group", "slot"), unpaired(keys), strict=True)) | counts
+    serials = sorted(old["ids"])
+    ids = np.fromiter(map(old["ids"].get, serials), object, len(serials))
+    notes = [Notes(np.array(serials), None, {"id": ids}, {}, None)._asdict()] if serials else []
     accumulators = {
-        "moments": moments.state_of(roles, _contents(rows, details)) | {"ids": old["ids"], "weighted": old["weighted"]},
+        "moments": moments.state_of(roles, _contents(rows, details)) | {"notes": notes, "weighted": old["weighted"]},
         "label_counts": label_counts,
         "hard_labels": {"are_hard": True},  # not recorded; if they were soft, an interval errs on the wide side
     }
@@ -89,5 +93,5 @@ def _totals(record: _Record, roles: dict[str, int]) -> dict[str, Any]:
             "has_repr_digests": True,
             "has_value_digests": False,
         }
-    plain = {"form": old["form"]._asdict(), "seen": old["seen"], "positioned": old["positioned"]}
+    plain = {"form": old["form"]._asdict(), "seen": old["seen"], "rows": None, "positioned": old["positioned"]}
     return plain | {"groups": old["groups"].state[0], "classes": None, "inputs": {}, "accumulators": accumulators}

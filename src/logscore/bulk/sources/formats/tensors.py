@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from tokenize import TokenError
 from typing import Any, Literal
 
@@ -22,6 +23,7 @@ from logscore.bulk.sources.rows import Field, Rows
 
 BATCH_BYTES = 1 << 23
 BATCH_ROWS = 1 << 18
+LONG_SEQUENCE = 1 << 21  # bytes
 SAFETENSORS_TYPES = {"BOOL": "?"} | {
     f"{letter}{8 * size}": f"<{letter.lower()}{size}" for letter in "FIU" for size in (1, 2, 4, 8)
 }
@@ -59,9 +61,10 @@ class Tensor:
     offset: int
     order: Literal["C", "F"] = "C"
     member: str | None = None  # of a zip archive
+    spread: tuple[int, ...] | None = None  # the shape that it is broadcast to
 
     def sample_shape(self, class_axis: int | None) -> tuple[int, ...]:
-        return self.shape if class_axis is None else tuple(np.delete(self.shape, class_axis).tolist())
+        return self.spread or self.shape if class_axis is None else tuple(np.delete(self.shape, class_axis).tolist())
 
     def _slab(self, stream: Any, shape: tuple[int, ...], axis: int, start: int, stop: int) -> NDArray[Any]:
         """From `start` to `stop` along one axis of an array in C order."""
@@ -73,9 +76,10 @@ class Tensor:
                 raise EOFError("it ends early")
         return lines.view(self.dtype).reshape(*shape[:axis], stop - start, *shape[axis + 1 :])
 
-    def _runs(self, class_axis: int | None, span: range) -> Iterator[tuple[int, NDArray[Any]]]:
+    def _runs(
+        self, class_axis: int | None, span: range, samples: tuple[int, ...]
+    ) -> Iterator[tuple[int, NDArray[Any]]]:
         """Consecutive samples in C order, each run with the index of its first."""
-        samples = self.sample_shape(class_axis)
         row = () if class_axis is None else (self.shape[class_axis],)
         step = min(BATCH_ROWS, max(1, BATCH_BYTES // (math.prod(row) * self.dtype.itemsize)))
         with _opened(self.file, self.member) as stream:
@@ -96,8 +100,22 @@ class Tensor:
                 first = max(span.start, start * inner)
                 yield first, flat[first - start * inner : span.stop - start * inner]
 
+    def _spread_runs(self, span: range) -> Iterator[tuple[int, NDArray[Any]]]:
+        """Reads the values for these samples at once, since they are far fewer."""
+        assert self.spread is not None
+        inner, own = math.prod(self.spread[1:]), (1,) * (len(self.spread) - len(self.shape)) + self.shape
+        own = own[: len(self.spread)]  # without a last axis of length 1
+        first, stop, width = span.start // inner, -(-span.stop // inner), math.prod(own[1:])
+        stored = range(first * width, stop * width) if own[0] > 1 else range(width)
+        values = np.concatenate([run for _, run in self._runs(None, stored, self.shape)]).reshape(-1, *own[1:])
+        flat = np.broadcast_to(values, (stop - first, *self.spread[1:])).flat
+        for start in span[::BATCH_ROWS]:
+            yield start, flat[start - first * inner : min(start + BATCH_ROWS, span.stop) - first * inner]
+
     def _locate(self, rows: Any, samples: tuple[int, ...], row: int) -> str:
         index = tuple(map(int, np.unravel_index(rows[row], samples)))
+        if self.spread:
+            index = tuple(at % length for at, length in zip(index[-len(self.shape) :], self.shape, strict=False))
         return f"{self.name}, row {index[0] if len(index) == 1 else index} (from 0)"
 
     def batches(
@@ -111,12 +129,20 @@ class Tensor:
         if drop is not None:
             first, last = (at + at // (length - 1) + skip for at in (span[0], span[-1]))
             span = range(first, last + 1)
-        for start, values in self._runs(class_axis, span):
-            rows: Any = range(start, start + len(values))
-            if drop is not None and not (kept := np.asarray(rows) % length != (0 if skip else length - 1)).all():
-                rows, values = np.asarray(rows)[kept], values[kept]
-            if len(rows):
-                yield Rows({role: Field(values, [], partial(self._locate, rows, samples))}, len(rows))
+        for start, values in self._spread_runs(span) if self.spread else self._runs(class_axis, span, samples):
+            whole = range(start, start + len(values))
+            for rows, kept in _without((0 if skip else length - 1), length, whole, values) if drop else [(whole, values)]:
+                if len(rows):
+                    yield Rows({role: Field(kept, [], partial(self._locate, rows, samples))}, len(rows))
+
+
+def _without(position: int, length: int, rows: range, values: NDArray[Any]) -> list[tuple[Any, NDArray[Any]]]:
+    """Leaves one position of each sequence out: by a copy only where that is cheaper than a batch for each sequence."""
+    dropped = range((position - rows.start) % length, len(rows), length)
+    if dropped and length * values[:1].nbytes < LONG_SEQUENCE:
+        cut = slice(dropped.start, None, length)
+        return [(np.delete(np.arange(rows.start, rows.stop), cut), np.delete(values, cut, 0))]
+    return [(rows[a + 1 : b], values[a + 1 : b]) for a, b in pairwise([-1, *dropped, len(rows)])]
 
 
 def open_npy(file: File, member: zipfile.ZipInfo | None = None) -> Tensor:
