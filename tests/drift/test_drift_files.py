@@ -154,6 +154,15 @@ def test_nulls_in_a_file_of_one_column():
     assert (nulls["kind"], nulls["count_a"], nulls["count_b"]) == ("null", 2, 2)
 
 
+@pytest.mark.parametrize("footer", ["Total,0.75", "```"])
+def test_a_footer_is_no_sample(footer):
+    Path("a").mkdir()
+    for at in range(4):
+        Path(f"a/{at}.csv").write_text("id,p\n1,0.5\n2,0.25\n" + f"{footer}\n" * (at == 2))
+    with pytest.raises(ValueError, match=r"2\.csv, row 4: looks like a footer"):
+        ls.drift("a", "a/0.csv", column="p")
+
+
 def test_standard_input_and_no_header(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"0.5\n1.5\n2.5\n")))
     assert ls.drift("-", pd.Series([1]), header=False) == ls.drift([0.5, 1.5, 2.5], [1])

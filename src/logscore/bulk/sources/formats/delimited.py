@@ -24,6 +24,7 @@ from logscore.bulk.sources.rows import Reading
 FRACTION = r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?"
 GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
 SUMMARY_ROW = re.compile(rb"(?i)\b(average|mean|avg|total|overall|all)\b")
+FOOTER = re.compile(rb'(?i)[\s",;|]*((?:grand )?totals?(?=[":]*[,;|\t])|average(?=[":]*[,;|\t])|```)')
 WIDEST_BLOCK = 1 << 24
 TEXTS = {"text": pa.string(), "category": CODED_TEXT}
 TRUTH_VALUES = {
@@ -113,9 +114,20 @@ class Delimited(Table):
         if not is_null_row and all(each.null_count for each in found.values()):  # there may be empty rows
             places = np.flatnonzero(~block.blank_rows())
             found = {at: each.take(places) for at, each in found.items()}
+        if piece.is_last and self.may_be_null:
+            self._refuse_footer(block.data, len(next(iter(found.values()))), places)
         if piece.is_last:
             self._refuse_averages(block.data, [found[at] for at, how in readings.items() if how == "label"], places)
         return {name: found[self.positions[name]] for name in columns}, places
+
+    @staticmethod
+    def _refuse_footer(data: bytes, rows: int, places: Any) -> None:
+        """Where there are no labels to give it away, it would pass for a sample."""
+        above, _, last = data.rstrip(b" \t\r\n,;|").rpartition(b"\n")
+        if rows and (word := FOOTER.match(last)) and word[1] not in above:
+            raise BadCell(
+                rows - 1 if places is None else places[-1], ": looks like a footer or a row of totals; remove it"
+            )
 
     @staticmethod
     def _refuse_averages(data: bytes, labels: list[Any], places: Any) -> None:
@@ -144,7 +156,10 @@ class Delimited(Table):
         found = self._converted(block, readings)
         labels = (found[at] for at, how in readings.items() if how == "label")
         may_hold_averages = any(each.type == pa.float64() and (np.asarray(each) % 1).any() for each in labels)
-        if block.was_uneven or may_hold_averages or all(each.null_count for each in found.values()):
+        may_hold_footers = self.may_be_null and any(
+            FOOTER.match(bytes(each[-4096:-1]).rpartition(b"\n")[2]) for each in bodies
+        )
+        if block.was_uneven or may_hold_averages or may_hold_footers or all(each.null_count for each in found.values()):
             raise Unlike
         return {name: found[self.positions[name]] for name in columns}, len(next(iter(found.values())))
 
