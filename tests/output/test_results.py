@@ -19,7 +19,7 @@ def test_strict_json():
     plain = json.loads(json.dumps(report.to_dict(), allow_nan=False))
     assert plain == report.to_dict()
     assert (plain["count"], plain["log_loss"], plain["stderr"], plain["quantiles"]["1"]) == (3, "inf", None, "inf")
-    assert plain["worst"][0] == {"index": 0, "id": "1970-01-02", "value": "inf"}
+    assert plain["worst"][0] == {"index": 0, "position": [0], "id": "1970-01-02", "label": 1, "top": 0, "value": "inf"}
     assert list(plain["groups"]) == ["null", "7", "null (NoneType)"] and plain["groups"]["7"]["calibration"] is None
     plain = json.loads(json.dumps(ls.compare([1, 1], [0, 0.5], [0.5, 0.5]).to_dict(), allow_nan=False))
     assert (plain["difference"], plain["interval"]) == ("-inf", [None, None])

@@ -59,7 +59,7 @@ def test_a_frame_with_a_column_for_each_class():
     frame = pd.DataFrame(a, columns=["oak", "ash", "elm"]).assign(tree=np.array(["oak", "ash", "elm"])[y])
     for pred in (None, ["elm", "oak", "ash"]):
         found = ls.evaluate("tree", pred, data=dd.from_pandas(frame, npartitions=3), kind="logits")
-        assert_same(found, ls.evaluate(y, a, kind="logits"))
+        assert_same(found, ls.evaluate(frame.tree, a, kind="logits", labels=["oak", "ash", "elm"]))
 
 
 def test_errors_name_the_place():

@@ -142,7 +142,7 @@ print(refused)
 def test_a_file_that_changes_while_it_is_read(monkeypatch, name, change):
     for module, limit in ((parts, "LEAST_BYTES"), (text, "BLOCK_BYTES"), (parquet, "SMALL_BYTES")):
         monkeypatch.setattr(module, limit, 2000)
-    frame, update = clicks(3000).rename({"click": "y"}), ls.Evaluator.update
+    frame, update = clicks(3000).rename({"click": "y"}), ls.Evaluator._update
     frame.write_csv(name) if "csv" in name else frame.write_parquet(name, row_group_size=300)
     other = put("other", Path(name).read_bytes())
 
@@ -153,7 +153,7 @@ def test_a_file_that_changes_while_it_is_read(monkeypatch, name, change):
             os.replace(other, name)
         return update(*arguments, **options)
 
-    monkeypatch.setattr(ls.Evaluator, "update", update_and_change)
+    monkeypatch.setattr(ls.Evaluator, "_update", update_and_change)
     with pytest.raises(ValueError, match=f"{name}: changed while it was being read"):
         score(name, threads=1)
 

@@ -71,7 +71,11 @@ def test_batch_by_batch():
     assert_same(running.result().by("group"), ls.evaluate(Y, P, by=SIDE, ids=ROW[:, 0], multilabel=True).by("group"))
     assert running.result().worst[0] == {
         "index": LOSSES.argmax(),
+        "position": divmod(LOSSES.argmax(), 3),
         "id": LOSSES.argmax() // 3,
+        "label": LOSSES.argmax() % 3,
+        "observed": Y.flat[LOSSES.argmax()],
+        "top": P.flat[LOSSES.argmax()] > 0.5,
         "value": close(LOSSES.max()),
     }
     np.testing.assert_allclose(out["log_loss"], LOSSES[3:])

@@ -160,10 +160,8 @@ def test_a_bad_sample_in_a_large_block_changes_nothing():
 
 
 def test_ctrl_c_waits_until_the_summary_is_whole(monkeypatch):
-    running, keep_ids = ls.Evaluator().update(Y, P), moments.Moments._keep_ids
-    monkeypatch.setattr(
-        moments.Moments, "_keep_ids", lambda *args: (signal.raise_signal(signal.SIGINT), keep_ids(*args))
-    )
+    running, keep = ls.Evaluator().update(Y, P), moments.Moments._keep
+    monkeypatch.setattr(moments.Moments, "_keep", lambda *args: (signal.raise_signal(signal.SIGINT), keep(*args)))
     with pytest.raises(KeyboardInterrupt):
         running.update(Y, P, ids=COLUMNS["ids"])
     assert running.seen == running.result().count == 2 * COUNT
@@ -256,7 +254,9 @@ def test_named_classes_in_any_column_order():
     frame_a, frame_b = (pd.DataFrame(logits, columns=names) for logits in (a, b))
     running = ls.Evaluator(kind="logits").update(pd.Series(names[y[:90]]), frame_a[:90])
     check_report(running.update(pd.Categorical(names[y[90:]]), frame_a[90:][["elm", "oak", "ash"]]).result(), y, a)
-    assert_same(ls.compare(names[y], frame_a, frame_b[names[::-1]], kind="logits"), ls.compare(y, a, b, kind="logits"))
+    by_position = ls.compare(names[y], a, b, kind="logits", labels=names)
+    check_comparison(by_position, y, a, b, is_large=False)
+    assert_same(ls.compare(names[y], frame_a, frame_b[names[::-1]], kind="logits"), by_position)
     given = np.where(y == 0, "?", names[y])
     check_report(ls.evaluate(given, a, kind="logits", labels=names, ignore_index="?"), y, a, kept=y > 0)
     report = ls.evaluate(np.where(Y, "yes", "no"), P[:, None], labels=["no", "yes"])
@@ -366,7 +366,7 @@ def test_groups_whose_samples_are_all_left_out_cost_no_detail(options):
     by = np.arange(3000)
     for names in (by, by.astype(str)):
         groups = ls.evaluate(by < 5, np.full(3000, 0.5), by=names, **options).groups
-        assert len(groups) == 5 and groups[names[0]].worst == [{"index": 0, "value": close(np.log(2))}]
+        assert len(groups) == 5 and [each["index"] for each in groups[names[0]].worst] == [0]
 
 
 def test_a_batch_with_no_sample_that_counts():

@@ -132,8 +132,9 @@ def test_divergence_alone():
     y, a, b = tokens((300,), 5)
     options = {"kind": "logits", "cluster": np.arange(300) // 7}
     alone, full = ls.compare(None, a, b, **options), ls.compare(y, a, b, **options)
-    for name in ("kl", "kl_stderr", "kl_quantiles", "same_top", "worst"):
+    for name in ("kl", "kl_stderr", "kl_quantiles", "same_top"):
         assert getattr(alone, name) == getattr(full, name)
+    assert [each | {"label": y[each["index"]]} for each in alone.worst] == full.worst
     assert alone.difference is alone.interval is alone.delta_p is None
     assert ls.compare(None, [0.5, 0.5], [0.25, 0.75]).kl == close(math.log(4 / 3) / 2)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from stored_cases import CASES, FIRST, LATER, binary, empty, feed
-from summaries import assert_same
+import summaries
 
 import logscore as ls
 from logscore.bulk.summary import base
@@ -19,6 +19,15 @@ cases = pytest.mark.parametrize("name", CASES)
 
 def from_0_1_0(name):
     return pickle.loads(lzma.decompress((STORED / "more-0.1.0.pickle.xz").read_bytes()))[name]
+
+
+def assert_same(*results):
+    """Apart from what 0.1.0 never knew of its worst samples."""
+    plain = [each.to_dict() | {"inputs": None} for each in results]
+    for record in (record for each in plain for part in (each, *each["groups"].values()) for record in part["worst"]):
+        for name in ("position", "label", "top", "top_a", "top_b"):
+            record.pop(name, None)
+    summaries.assert_same(*plain)
 
 
 def without_calibration(summary):
@@ -35,14 +44,14 @@ def as_in_0_1_0(name):
     return without_calibration(loaded(name, lambda _, gathered: gathered["moments"].update(pooled=pooled)))
 
 
-def feed_three(summaries, rows):
+def feed_three(three, rows):
     logits = np.sin(rows[:, None] * [1.0, 2.3, 4.1])
     options = {"by": np.array(["fr", "jp", None])[rows % 3], "ids": rows * 7, "sample_weight": 1 + rows % 4}
-    binary, categorical, comparer = summaries
+    binary, categorical, comparer = three
     binary.update(rows % 2, 0.5 + logits[:, 0] / 3, **options)
     categorical.update(rows // 2 % 3, logits, **options)
     comparer.update(rows // 2 % 3, logits, logits**3, cluster=(rows // 5).astype(str), **options)
-    return summaries
+    return three
 
 
 def test_three_summaries_of_0_1_0_go_on_where_they_stopped():
@@ -75,6 +84,15 @@ def test_a_summary_of_0_1_0_merges_with_a_new_one(name):
         assert from_0_1_0(name).merge(from_0_1_0(name)).result().clusters == from_0_1_0(name).result().clusters
     else:
         assert_same(from_0_1_0(name).merge(later).result(), as_in_0_1_0(name).merge(later).result())
+
+
+def test_no_position_is_made_up_after_0_1_0():
+    def old():
+        return from_0_1_0("text columns")
+
+    assert set(old().result().worst[0]) <= {"index", "id", "value"}
+    for summary in (feed(old(), "text columns", LATER), old().merge(feed(empty("text columns"), "text columns", LATER))):
+        assert not any("position" in record for record in summary.result().worst)
 
 
 def test_an_empty_summary_of_0_1_0():
@@ -112,6 +130,7 @@ def test_a_newer_format_is_refused():
         ("placed", lambda _, gathered: gathered["calibration"]["bins"]["group"].fill(-1)),
         ("placed", lambda _, gathered: gathered["calibration"].update(hits={"wrong": [1, 2], "right": [1, 2]})),
         ("placed", lambda _, gathered: gathered.pop("moments")),
+        ("placed", lambda _, gathered: gathered["moments"]["notes"][0]["classes"].update(label=np.ones(99))),
         ("labels", lambda state, _: state["totals"]["groups"].pop()),
         ("labels", lambda _, gathered: gathered["label_counts"]["slot"].fill(3)),
         ("no labels", lambda _, gathered: gathered["clusters"]["in_groups"]["cluster"].fill(10**6)),

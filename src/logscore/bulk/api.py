@@ -160,8 +160,8 @@ def compare(
         The two models' predictions. With two paths as `data` and one name for both, each model has its own files.
     {shared}
     **options
-        `kind`, `labels`, `ignore_index`, `eps`, `base`, `axis`, `check`, `threads`, `worst`, `temperature` and `classes`,
-        as for `evaluate`.
+        `kind`, `labels`, `ignore_index`, `eps`, `base`, `axis`, `check`, `threads`, `worst`, `temperature` and
+        `classes`, as for `evaluate`.
 
     Returns
     -------

@@ -45,7 +45,7 @@ def _update[S: Summary](template: S, arguments: dict[str, Any]) -> S:
 def _summarise_chunk[S: Summary](template: S, names: list[str], place: tuple[Any, ...], *chunks: Any) -> S:
     shape, corner, whole, is_shifted = place
     try:
-        summary = _update(template, dict(zip(names, chunks, strict=True)))
+        summary = _update(template, {"y": None} | dict(zip(names, chunks, strict=True)))
     except BadSample as bad:
         index = tuple(own + at for own, at in zip(bad.index, corner, strict=True))
         raise unshifted(bad.replace(index=index)) if is_shifted else bad.replace(index=index) from None
@@ -55,7 +55,7 @@ def _summarise_chunk[S: Summary](template: S, names: list[str], place: tuple[Any
 
 def _summarise_partition[S: Summary](template: S, names: list[str], number: int, *columns: Any) -> S:
     try:
-        return _update(template, dict(zip(names, columns, strict=True)))
+        return _update(template, {"y": None} | dict(zip(names, columns, strict=True)))
     except BadSample as bad:
         raise bad.replace(argument=f"partition {number}: {bad.argument}") from None
 

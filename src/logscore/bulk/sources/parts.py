@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from threading import Event
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from logscore._driver.team import default_threads
 from logscore._errors import located

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.exceptions import AxisError
 from numpy.typing import NDArray
 
-from logscore._errors import BadInput, Option, located
 from logscore._driver.driver import whole_shape
+from logscore._errors import BadInput, Option, located
 from logscore.bulk.forks import require_polars
 from logscore.bulk.sources.formats.tensors import Tensor
 from logscore.bulk.sources.parts import Part, in_order, part_bytes
@@ -19,7 +19,6 @@ from logscore.bulk.sources.roles import Assignment, Witness
 from logscore.bulk.sources.rows import ROLES, Reading, Rows, side_by_side
 from logscore.bulk.sources.sources import Frame, Tables, Tensors
 from logscore.bulk.summary.by import is_by
-from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.tokens import PRECEDING, check_shape, lies_at_prediction
 lazy from logscore.bulk.sources.join import Spare, joined
 lazy from logscore.bulk.sources.order import in_checked_order
@@ -110,7 +109,8 @@ def _spread_like(lead: _Stream, other: _Stream) -> _Stream:
 class Plan:
     assignments: list[Assignment]
     readings: dict[str, Reading]
-    options: Options
+    axis: int | None  # of the predictions' classes; None if they have none
+    shift: bool
     witnesses: list[Witness]
     ignores_extra: bool
     steps: list[Step] = field(default_factory=list)  # which check or leave out rows, once they are paired
@@ -120,12 +120,12 @@ class Plan:
         ndim = len(tensor.shape)
         if not ndim:
             raise ValueError(f"{tensor.name}: holds a single value, and not one for each sample")
-        if self.options.kind == "loglik" and role.startswith("pred"):
-            return None
         if role.startswith("pred") and ndim > 1 or role == "y" and ndim > sample_axes and tensor.shape[-1] > 1:
-            if not -ndim <= self.options.axis < ndim:
-                raise AxisError(self.options.axis, ndim, tensor.name)
-            return self.options.axis % ndim
+            if self.axis is None:
+                return None
+            if not -ndim <= self.axis < ndim:
+                raise AxisError(self.axis, ndim, tensor.name)
+            return self.axis % ndim
         return ndim - 1 if ndim > sample_axes and tensor.shape[-1] == 1 else None
 
     @cached_property
@@ -143,7 +143,7 @@ class Plan:
                 if leads and role != "y" and not role.startswith("pred"):
                     streams[-1] = _spread_like(streams[0], streams[-1])
                 self._check_shapes(streams[0], streams[-1])
-                if role == "mask" and self.options.shift:
+                if role == "mask" and self.shift:
                     streams.append(replace(streams[-1], role=PRECEDING))
         return streams
 
@@ -151,7 +151,7 @@ class Plan:
         if _squeezed(lead.shapes) == _squeezed(other.shapes):
             return
         whole = _stacked(lead.shapes)
-        if whole and whole == _stacked(other.shapes) and not (self.options.shift and len(whole) == 1):
+        if whole and whole == _stacked(other.shapes) and not (self.shift and len(whole) == 1):
             return
         pairs = enumerate(zip(lead.shapes, other.shapes, strict=False))
         at = next((at for at, (a, b) in pairs if a != b), -1)
@@ -164,7 +164,7 @@ class Plan:
         """Of each file's scored samples, where the predictions are tensors that give them one."""
         if self.steps or not isinstance(self.assignments[0].source, Tensors):
             return []
-        return [(*shape[:-1], shape[-1] - self.options.shift) for shape in self._streams[0].shapes]
+        return [(*shape[:-1], shape[-1] - self.shift) for shape in self._streams[0].shapes]
 
     @property
     def sample_shape(self) -> Shape | None:
@@ -188,15 +188,15 @@ class Plan:
         return np.column_stack([places + corners[files, 1], *axes, flat[:, 1:]])
 
     def _tensor_parts(self) -> Iterator[Part]:
-        if self.options.shift and any(shape[-1] < 2 for shape in self._streams[0].shapes):
+        if self.shift and any(shape[-1] < 2 for shape in self._streams[0].shapes):
             raise ValueError("shift needs sequences of at least 2 positions")
         tensors = [tensor for stream in self._streams for tensor in stream.tensors]
-        count = max(1, sum(self._streams[0].counts(self.options.shift)))
+        count = max(1, sum(self._streams[0].counts(self.shift)))
         total = max(1, sum(math.prod(tensor.shape) * tensor.dtype.itemsize for tensor in tensors))
         can_seek = not any(tensor.member for tensor in tensors)  # an archive is unpacked from its start
         size = -(-count * part_bytes(total) // total) if can_seek else count
         names = [stream.tensors[0].name for stream in self._streams]
-        for runs in zip(*(stream.pieces(self.options.shift, size) for stream in self._streams), strict=True):
+        for runs in zip(*(stream.pieces(self.shift, size) for stream in self._streams), strict=True):
             yield Part(names[0], partial(_paired, names, runs), size / count, size >= count)
 
     def _parts_of(self, each: Assignment, portable: bool = False) -> Iterator[Part]:

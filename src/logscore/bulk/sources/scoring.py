@@ -146,7 +146,8 @@ def _plan(
     if options.names is None and len(models) == 2 and preds["pred_a"] == preds["pred_b"]:
         changed["names"] = names_of_paths(*data)
     by = list(filter(is_by, others))
-    plan = Plan(assignments, found | own, options, witnesses, bool(extra), steps, by)
+    axis = None if options.kind == "loglik" else options.axis
+    plan = Plan(assignments, found | own, axis, shift, witnesses, bool(extra), steps, by)
     return plan, changed | {"axis": -1, "shift": False}
 
 

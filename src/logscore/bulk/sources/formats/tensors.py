@@ -131,7 +131,7 @@ class Tensor:
             span = range(first, last + 1)
         for start, values in self._spread_runs(span) if self.spread else self._runs(class_axis, span, samples):
             whole = range(start, start + len(values))
-            for rows, kept in _without((0 if skip else length - 1), length, whole, values) if drop else [(whole, values)]:
+            for rows, kept in _without(0 if skip else -1, length, whole, values) if drop else [(whole, values)]:
                 if len(rows):
                     yield Rows({role: Field(kept, [], partial(self._locate, rows, samples))}, len(rows))
 
