@@ -12,6 +12,7 @@ from logscore.measures import (
     log_loss,
     perplexity,
 )
+from logscore.topk import TopK, top_k
 lazy from logscore.bulk import Comparer, Comparison, Drift, Evaluator, Report, compare, evaluate
 lazy from logscore.bulk.drift.api import drift
 
@@ -21,6 +22,7 @@ __all__ = [
     "Drift",
     "Evaluator",
     "Report",
+    "TopK",
     "__version__",
     "binary_kl_divergence",
     "binary_log_loss",
@@ -34,4 +36,5 @@ __all__ = [
     "log_loss",
     "perplexity",
     "show_config",
+    "top_k",
 ]

@@ -5,9 +5,10 @@ from typing import Any
 
 # For each name, its type on the first line and then its meaning.
 SHARED = {
-    "kind": """{"probs", "logits", "counts"}, default "probs"
+    "kind": """{"probs", "logits", "counts", "loglik"}, default "probs"
         What the predictions hold. Logits include log-probabilities, and are log-odds if binary. Counts are rows of
-        non-negative weights. Where there are a p and a q, a pair gives each its own.""",
+        non-negative weights. Where there are a p and a q, a pair gives each its own. For a log loss, "loglik"
+        means that each element is the log-probability of what happened, and y is None.""",
     "reduction": """{"mean", "sum", "none"}, default "mean"
         "none" gives one value for each sample.""",
     "sample_weight": """array_like, optional
@@ -23,6 +24,10 @@ SHARED = {
         Samples with this label are left out.""",
     "eps": """float, optional
         Raises each predicted probability to at least this. By default nothing is clipped, and 0 costs inf.""",
+    "temperature": """float, optional
+        Divides every side's logits. The result is not multiplied by its square.""",
+    "classes": """int, optional
+        Read only the first so many classes of each side, for vocabularies that differ by padding.""",
     "check": """bool, default True
         False trusts the values, and takes rows of probabilities to sum to exactly 1.""",
     "out": """ndarray, optional
@@ -63,7 +68,12 @@ SHARED = {
     "header": """bool, default True
         With False, a CSV file's first row is data, and its columns are named 0, 1 and so on.""",
     "shift": """bool, default False
-        For tensor files: score position t against label t + 1 of the same sequence.""",
+        Score position t against label t + 1 of the same sequence. Arguments for each token line up with the labels,
+        before the shift.""",
+    "mask": """array_like, optional
+        0 marks padding. Under `shift` a token counts only if it and the position that predicts it are both real.""",
+    "lengths": """array_like or column name, optional
+        Each token's bytes, which give the bits per byte.""",
     "per_sample": """path, optional
         A .parquet, .csv or .npy file to write each sample's values to. Needs `data`.""",
     "scheduler": """str, optional

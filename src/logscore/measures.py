@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from logscore._docstrings import with_shared_parameters
 from logscore._driver.driver import Measure
+from logscore.topk import TopK, kl_from_top_k
 
 Kind = Literal["probs", "logits", "counts"]
 Kinds = Kind | tuple[Kind, Kind]
+LossKind = Kind | Literal["loglik"]
 BinaryKind = Literal["probs", "logits"]
 BinaryKinds = BinaryKind | tuple[BinaryKind, BinaryKind]
 Total = Literal["mean", "sum"]
@@ -33,40 +35,47 @@ class CommonOptions(TypedDict, total=False):
     threads: int | None
 
 
-class _Labelled(CommonOptions, total=False):
+class _Scaled(CommonOptions, total=False):
+    temperature: float | None
+
+
+class _Labelled(_Scaled, total=False):
     labels: Iterable[Any] | None
     ignore_index: object
     eps: float | None
 
 
 class _LogLoss(_Labelled, total=False):
-    kind: Kind
+    kind: LossKind
     axis: int
+    classes: int | None
 
 
 class _BinaryLogLoss(_Labelled, total=False):
     kind: BinaryKind
 
 
-class _OneRow(CommonOptions, total=False):
+class _OneRow(_Scaled, total=False):
     kind: Kind
     axis: int
+    classes: int | None
 
 
-class _TwoRows(CommonOptions, total=False):
+class _TwoRows(_Scaled, total=False):
     kind: Kinds
     axis: int
+    classes: int | None
     eps: float | None
 
 
-class _TwoElements(CommonOptions, total=False):
+class _TwoElements(_Scaled, total=False):
     kind: BinaryKinds
     eps: float | None
 
 
 @overload
 def log_loss(
-    y: ArrayLike,
+    y: ArrayLike | None,
     pred: ArrayLike,
     *,
     reduction: Literal["none"],
@@ -74,13 +83,13 @@ def log_loss(
     **options: Unpack[_LogLoss],
 ) -> NDArray[Any]: ...
 @overload
-def log_loss(y: ArrayLike, pred: ArrayLike, *, reduction: Total = ..., **options: Unpack[_LogLoss]) -> float: ...
+def log_loss(y: ArrayLike | None, pred: ArrayLike, *, reduction: Total = ..., **options: Unpack[_LogLoss]) -> float: ...
 @with_shared_parameters
 def log_loss(
-    y: ArrayLike,
+    y: ArrayLike | None,
     pred: ArrayLike,
     *,
-    kind: Kind = "probs",
+    kind: LossKind = "probs",
     reduction: Reduction = "mean",
     sample_weight: ArrayLike | None = None,
     base: float | None = None,
@@ -88,6 +97,8 @@ def log_loss(
     labels: Iterable[Any] | None = None,
     ignore_index: object = None,
     eps: float | None = None,
+    temperature: float | None = None,
+    classes: int | None = None,
     check: bool = True,
     out: NDArray[Any] | None = None,
     threads: int | None = None,
@@ -98,6 +109,7 @@ def log_loss(
     ----------
     y : array_like
         A label for each sample, or one-hot or soft rows. A binary label is 0, 1 or a probability between them.
+        None with kind="loglik".
     pred : array_like
         Of shape (n,) or (n, 1), the probability or logit of label 1. Of shape (..., K), one entry for each class.
         A frame's columns are matched with the labels by name, as in `.pred_yes` or `p3`.
@@ -116,22 +128,38 @@ def log_loss(
     array([2.])
     """
     return LOG_LOSS.score(
-        y, pred, kind, reduction, sample_weight, base, axis, labels, ignore_index, eps, check, out, threads
+        y,
+        pred,
+        kind,
+        reduction,
+        sample_weight,
+        base,
+        axis,
+        labels,
+        ignore_index,
+        eps,
+        check,
+        out,
+        threads,
+        temperature,
+        classes,
     )
 
 
 @with_shared_parameters
 def perplexity(
-    y: ArrayLike,
+    y: ArrayLike | None,
     pred: ArrayLike,
     *,
-    kind: Kind = "probs",
+    kind: LossKind = "probs",
     sample_weight: ArrayLike | None = None,
     base: float | None = None,
     axis: int = -1,
     labels: Iterable[Any] | None = None,
     ignore_index: object = None,
     eps: float | None = None,
+    temperature: float | None = None,
+    classes: int | None = None,
     check: bool = True,
     threads: int | None = None,
 ) -> float:
@@ -153,7 +181,21 @@ def perplexity(
     3.0
     """
     mean = LOG_LOSS.score(
-        y, pred, kind, "mean", sample_weight, base, axis, labels, ignore_index, eps, check, None, threads
+        y,
+        pred,
+        kind,
+        "mean",
+        sample_weight,
+        base,
+        axis,
+        labels,
+        ignore_index,
+        eps,
+        check,
+        None,
+        threads,
+        temperature,
+        classes,
     )
     return exp_or_inf(mean if base is None else mean * math.log(base))
 
@@ -187,6 +229,7 @@ def binary_log_loss(
     labels: Iterable[Any] | None = None,
     ignore_index: object = None,
     eps: float | None = None,
+    temperature: float | None = None,
     check: bool = True,
     out: NDArray[Any] | None = None,
     threads: int | None = None,
@@ -212,7 +255,7 @@ def binary_log_loss(
     array([[1., 2.]])
     """
     return BINARY_LOG_LOSS.score(
-        y, pred, kind, reduction, sample_weight, base, -1, labels, ignore_index, eps, check, out, threads
+        y, pred, kind, reduction, sample_weight, base, -1, labels, ignore_index, eps, check, out, threads, temperature
     )
 
 
@@ -231,6 +274,8 @@ def entropy(
     sample_weight: ArrayLike | None = None,
     base: float | None = None,
     axis: int = -1,
+    temperature: float | None = None,
+    classes: int | None = None,
     check: bool = True,
     out: NDArray[Any] | None = None,
     threads: int | None = None,
@@ -253,7 +298,9 @@ def entropy(
     >>> round(entropy([5, 5, 10], kind="counts", base=2), 4)
     1.5
     """
-    return ENTROPY.score(None, p, kind, reduction, sample_weight, base, axis, None, None, None, check, out, threads)
+    return ENTROPY.score(
+        None, p, kind, reduction, sample_weight, base, axis, None, None, None, check, out, threads, temperature, classes
+    )
 
 
 @overload
@@ -278,6 +325,8 @@ def cross_entropy(
     base: float | None = None,
     axis: int = -1,
     eps: float | None = None,
+    temperature: float | None = None,
+    classes: int | None = None,
     check: bool = True,
     out: NDArray[Any] | None = None,
     threads: int | None = None,
@@ -307,12 +356,14 @@ def cross_entropy(
             'kind="logits" is ambiguous in cross_entropy: pass the pair kind=("probs", "logits") '
             'if only q holds logits, or kind=("logits", "logits") if both do'
         )
-    return CROSS_ENTROPY.score(p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads)
+    return CROSS_ENTROPY.score(
+        p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads, temperature, classes
+    )
 
 
 @overload
 def kl_divergence(
-    p: ArrayLike,
+    p: ArrayLike | TopK,
     q: ArrayLike,
     *,
     reduction: Literal["none"],
@@ -320,10 +371,12 @@ def kl_divergence(
     **options: Unpack[_TwoRows],
 ) -> NDArray[Any]: ...
 @overload
-def kl_divergence(p: ArrayLike, q: ArrayLike, *, reduction: Total = ..., **options: Unpack[_TwoRows]) -> float: ...
+def kl_divergence(
+    p: ArrayLike | TopK, q: ArrayLike, *, reduction: Total = ..., **options: Unpack[_TwoRows]
+) -> float: ...
 @with_shared_parameters
 def kl_divergence(
-    p: ArrayLike,
+    p: ArrayLike | TopK,
     q: ArrayLike,
     *,
     kind: Kinds = "probs",
@@ -332,6 +385,8 @@ def kl_divergence(
     base: float | None = None,
     axis: int = -1,
     eps: float | None = None,
+    temperature: float | None = None,
+    classes: int | None = None,
     check: bool = True,
     out: NDArray[Any] | None = None,
     threads: int | None = None,
@@ -342,6 +397,8 @@ def kl_divergence(
     ----------
     p, q : array_like
         Distributions along `axis`. Their other axes broadcast. Frames and pandas Series are matched by name.
+        Where p is a `TopK`, its unlisted classes count as one on both sides, which gives a lower bound, and q is
+        read with the settings that p has stored.
     {shared}
 
     Returns
@@ -354,7 +411,13 @@ def kl_divergence(
     >>> kl_divergence([[1.0, 0.0], [0.5, 0.5]], [0.5, 0.5], base=2, reduction="none")
     array([1., 0.])
     """
-    return KL_DIVERGENCE.score(p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads)
+    if type(p) is TopK:
+        return kl_from_top_k(
+            p, q, kind, reduction, sample_weight, base, axis, eps, check, out, threads, temperature, classes
+        )
+    return KL_DIVERGENCE.score(
+        p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads, temperature, classes
+    )
 
 
 @overload
@@ -379,6 +442,8 @@ def js_divergence(
     base: float | None = None,
     axis: int = -1,
     eps: float | None = None,
+    temperature: float | None = None,
+    classes: int | None = None,
     check: bool = True,
     out: NDArray[Any] | None = None,
     threads: int | None = None,
@@ -401,7 +466,9 @@ def js_divergence(
     >>> round(js_divergence([1.0, 0.0], [0.0, 1.0], base=2), 4)
     1.0
     """
-    return JS_DIVERGENCE.score(p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads)
+    return JS_DIVERGENCE.score(
+        p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads, temperature, classes
+    )
 
 
 @overload
@@ -427,6 +494,7 @@ def binary_kl_divergence(
     sample_weight: ArrayLike | None = None,
     base: float | None = None,
     eps: float | None = None,
+    temperature: float | None = None,
     check: bool = True,
     out: NDArray[Any] | None = None,
     threads: int | None = None,
@@ -450,5 +518,5 @@ def binary_kl_divergence(
     0.3681
     """
     return BINARY_KL_DIVERGENCE.score(
-        p, q, kind, reduction, sample_weight, base, -1, None, None, eps, check, out, threads
+        p, q, kind, reduction, sample_weight, base, -1, None, None, eps, check, out, threads, temperature
     )

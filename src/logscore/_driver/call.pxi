@@ -6,6 +6,7 @@ cdef Formula LOG_LOSS = formula_named("log_loss")
 cdef Formula BINARY_LOG_LOSS = formula_named("binary_log_loss")
 cdef Formula CROSS_ENTROPY = formula_named("cross_entropy")
 cdef Formula EVALUATION = formula_named("evaluation")  # reads labels as log_loss does
+cdef Formula LOGLIK_LOSS = formula_named("loglik")
 
 
 cdef Call new_call(Job* job):
@@ -16,7 +17,7 @@ cdef Call new_call(Job* job):
     for operand in operands:
         memset(operand, 0, <char*>operand.shape - <char*>operand)
     memset(job.by_products, 0, <char*>(job + 1) - <char*>job.by_products)
-    call.job = job
+    call.job, job.temperature = job, 1
     return call
 
 
@@ -31,7 +32,7 @@ cdef class Call:
     cdef Shape samples
     cdef int order[MAX_DIMS]
     cdef bint labelled  # `first` holds a label per sample
-    cdef object labels, ignore_index
+    cdef object labels, ignore_index, classes
     cdef object first_columns, columns  # the ClassColumns of `first` and `second`, if they are frames
     cdef bint by_name  # the labels are found in `columns`
     cdef LabelCoding coding
@@ -43,7 +44,7 @@ cdef class Call:
             arrays = (self.first, self.second, self.first_std, self.second_std)
             roles = ("location", "location", "std", "std")
             return [cures.Argument(*parts, -1) for parts in zip(self.names, roles, arrays) if parts[0]]
-        if self.first is not None:
+        if self.first is not None and self.job.p.kind != LISTED:
             role = "labels" if self.labelled else KIND_NAMES[<int>self.job.p.kind]
             names = self.first_columns and self.first_columns.names
             found.append(cures.Argument(self.names[0], role, self.first, self.first_view.class_axis, names))
@@ -66,9 +67,11 @@ cdef class Call:
         if self.first is not None:
             first_axis = class_axis_of(self.first.ndim, self.first.shape, axis, ndim, self.names[0])
         cdef int second_axis = class_axis_of(self.second.ndim, self.second.shape, axis, ndim, self.names[1])
-        self.job.classes = self.second.shape[second_axis]
+        self.job.classes = classes_of(self.classes, self.second.shape[second_axis], self.names[1])
         self.set_axes(first_axis, second_axis)
-        if self.first is not None and self.first.shape[first_axis] != self.job.classes:
+        if self.first is None:
+            return 0
+        if classes_of(self.classes, self.first.shape[first_axis], self.names[0]) != self.job.classes:
             raise faults.shape_mismatch(self.arguments(), f"they need the same number of classes along axis {axis}")
         return 0
 
@@ -82,8 +85,24 @@ cdef class Call:
         if axes.pred < 0 or pred.shape[axes.pred] == 1:
             self.job.formula = BINARY_LOG_LOSS
         else:
-            self.job.classes = pred.shape[axes.pred]
+            self.job.classes = classes_of(self.classes, pred.shape[axes.pred], self.names[1])
         return self.set_axes(axes.y, axes.pred)
+
+    cdef int read_loglik(self, y, axis) except -1:
+        if y is not None:
+            raise BadInput(Option("kind", "loglik"), " holds the log-probabilities of what happened, so y must be None")
+        if self.labels is not None or self.ignore_index is not None or axis != -1:
+            unused = "axis" if axis != -1 else "labels" if self.labels is not None else "ignore_index"
+            raise BadInput(Option(unused), " cannot act on ", Option("kind", "loglik"), ", which has no classes")
+        self.job.formula, self.job.q.kind, self.labelled = LOGLIK_LOSS, LOGLIK, False
+        return self.set_axes(-1, -1)
+
+    cdef int check_classes(self, bint are_named) except -1:
+        if not self.job.formula.reads_rows:
+            raise BadInput(Option("classes"), f" is for rows of classes, and {self.names[1]} is read element by element")
+        if are_named or self.columns is not None or (self.first_columns is not None and not self.labelled):
+            raise BadInput(Option("classes"), " goes by position, and frames and Series by name; select the classes")
+        return 0
 
     cdef int read_normals(self) except -1:
         cdef View* views[MOST_ARGUMENTS]
@@ -185,6 +204,8 @@ cdef class Call:
 
     cdef bad_sample(self, Py_ssize_t sample):
         arguments = self.arguments()
+        if self.classes is not None:
+            arguments = [each.first_classes(self.classes) for each in arguments]
         if self.weights is not None:
             weights = cures.Argument("sample_weight", "weights", self.weights, self.weights_view.class_axis)
             arguments.insert(0, weights)

@@ -34,9 +34,12 @@ def compare_rows(
     eps: float | None = None,
     check: bool = True,
     threads: int | None = None,
+    temperature: float | None = None,
+    classes: int | None = None,
 ) -> RowComparison:
     """Per-sample values in nats. Where the boolean `wanted` is False, a sample is not read and its values are 0."""
     options: dict[str, Any] = {"kind": kind, "axis": axis, "eps": eps, "check": check, "threads": threads}
+    options |= {"temperature": temperature, "classes": classes}
     kl, same_top, *log_totals = COMPARISON.score(pred_a, pred_b, reduction="none", sample_weight=wanted, **options)
     same_top = same_top > 0 if wanted is None else (same_top > 0) & wanted
     if y is None:
@@ -53,7 +56,7 @@ def compare_rows(
         by_index = labels is None and y.dtype.kind in "iu" and y.shape == kl.shape and pred.ndim == y.ndim + 1
         if not (by_index and kind == "logits" and eps is None and pred_a.shape == pred_b.shape):
             return log_loss(name, pred, wanted)
-        losses, sound = _losses_from_totals(y, np.moveaxis(pred, axis, -1), log_total, kl)
+        losses, sound = _losses_from_totals(y, np.moveaxis(pred, axis, -1)[..., :classes], log_total, kl, temperature)
         if wanted is not None:
             sound &= wanted
         rest = ~sound if wanted is None else ~sound & wanted
@@ -63,12 +66,14 @@ def compare_rows(
     return RowComparison(loss_a, loss_b, kl, same_top)
 
 
-def _losses_from_totals(y: Array, logits: Array, log_total: Array, kl: Array) -> tuple[Array, Array]:
+def _losses_from_totals(
+    y: Array, logits: Array, log_total: Array, kl: Array, temperature: float | None
+) -> tuple[Array, Array]:
     """The losses, and where the subtraction has kept their digits."""
     known = (y >= 0) & (y < logits.shape[-1])
     labelled = np.take_along_axis(logits, np.where(known, y, 0).astype(np.intp)[..., None], -1)[..., 0]
     with np.errstate(invalid="ignore", over="ignore"):
-        losses = log_total - labelled.astype(np.float64)
+        losses = log_total - labelled.astype(np.float64) / (temperature or 1)
         # The total of pred_b is built on that of pred_a, so its error grows as the two rows part.
         sound = known & (losses >= np.minimum(0.25 + 3 * kl, 1))
         sound &= np.abs(log_total) < losses * (1000 * float(np.finfo(kl.dtype).eps) / np.finfo(np.float64).eps)

@@ -19,6 +19,8 @@ SURVEYED = 100_000  # values
 LARGEST_LIKELY_LOGIT = 50
 PADDING = -100  # PyTorch's mark for a token to leave out, which is nobody's class
 ONE_COLUMN = ("if each column is a prediction of its own, give just one as ", Option("pred"))
+OF_WHAT_HAPPENED = ("for the log-probabilities of what happened, pass ", Option("kind", "loglik"), " and no labels")
+LOG_PROBABILITIES = (*OF_WHAT_HAPPENED, "; for rows with that of every class, pass ", Option("kind", "logits"))
 
 
 class Argument(NamedTuple):
@@ -36,6 +38,11 @@ class Argument(NamedTuple):
         own = index[len(index) - len(shape) :]
         place = [min(position, length - 1) for position, length in zip(own, shape, strict=True)]
         return widen(array[*place, ...])[()]
+
+    def first_classes(self, classes: int) -> Argument:
+        if self.class_axis < 0:
+            return self
+        return self._replace(array=whole(self.array)[*[slice(None)] * self.class_axis, :classes])
 
     def survey(self) -> NDArray[Any]:
         """Values from all over the array."""
@@ -117,7 +124,8 @@ def for_probability(value: float, argument: Argument, scored: list[Argument]) ->
     least, most = argument.extremes()
     least, most = min(least, value), max(most, value)
     if most <= 0:
-        return ("if these are log-probabilities, take their exp; only if they are log-odds, set the kind to logits",)
+        cure = "if these are log-probabilities, take their exp; only if they are log-odds, set the kind to logits"
+        return (cure, "; ", *OF_WHAT_HAPPENED) if scored[0].name == "y" else (cure,)
     if least >= -ROUNDING and most <= 1 + ROUNDING:
         return ("if that is rounding, clip the values to 0 and 1",)
     logits = ("pass ", _kind("logits", argument, scored), " for log-odds")
@@ -126,6 +134,15 @@ def for_probability(value: float, argument: Argument, scored: list[Argument]) ->
     return (
         ("divide percentages by 100",) if most > LARGEST_LIKELY_LOGIT else (*logits, ", or divide percentages by 100")
     )
+
+
+def for_log_probability(value: float, argument: Argument) -> Words:
+    least, most = argument.extremes()
+    if max(most, value) <= ROUNDING:
+        return ("if that is rounding, clip the values at 0",)
+    if least < 0:
+        return "if these are logits, pass whole rows with their labels and ", Option("kind", "logits")
+    return ("if these are losses, negate them" + ("; if probabilities, take their log" if most <= 1 else ""),)
 
 
 def _or_one_column(cure: Words, argument: Argument, scored: list[Argument], are_probabilities: bool) -> Words:
@@ -146,7 +163,12 @@ def for_negative(row: NDArray[np.float64], argument: Argument, scored: list[Argu
         return ("if that is rounding, clip the values at 0",)
     if argument.name == "y":  # no kind describes it
         return ()
-    return _or_one_column(("pass ", _kind("logits", argument, scored), " for logits"), argument, scored, False)
+    cure: Words = ("pass ", _kind("logits", argument, scored), " for logits")
+    with np.errstate(over="ignore"):
+        is_log_of_row = abs(np.exp(row).sum() - 1) <= TOLERANCE
+    if scored[0].name == "y" and not is_log_of_row and argument.extremes()[1] <= 0:
+        cure = (*cure, "; ", *OF_WHAT_HAPPENED)
+    return _or_one_column(cure, argument, scored, False)
 
 
 def _other_class_axis(argument: Argument) -> int | None:

@@ -20,8 +20,26 @@ class Measure:
         check: bool = ...,
         out: NDArray[Any] | None = ...,
         threads: int | None = ...,
+        temperature: float | None = ...,
+        classes: int | None = ...,
     ) -> Any: ...
 
+def eps_of(eps: float | None) -> float: ...
+def temperature_of(temperature: float | None, has_logits: bool) -> float: ...
+def classes_of(classes: int | None, held: int, name: str) -> int: ...
+def merge_unlisted(
+    rows: NDArray[Any],
+    name: str,
+    listed: NDArray[Any],
+    wanted: NDArray[Any] | None,
+    *,
+    kind: str = ...,
+    temperature: float | None = ...,
+    check: bool = ...,
+    threads: int | None = ...,
+    selects: bool = ...,
+    finds_top: bool = ...,
+) -> tuple[NDArray[Any], Any]: ...
 def log_loss_axes(y: tuple[int, ...], pred: tuple[int, ...], axis: int) -> tuple[int | None, int | None]: ...
 def class_axis(shape: tuple[int, ...], axis: int, most_ndim: int, name: str) -> int: ...
 def whole_shape(shapes: list[tuple[int, ...]]) -> tuple[int, ...] | None: ...

@@ -15,6 +15,7 @@ from logscore._kernels.label_table cimport digest_of, slot_for
 import numpy as np
 
 from logscore._driver import cures, faults
+from logscore._errors import BadInput, Option
 from logscore._inputs import arrays as _arrays
 from logscore._inputs import chunks as _chunks
 from logscore._inputs import labels as _labels
@@ -37,6 +38,7 @@ include "schedule.pxi"
 include "options.pxi"
 include "call.pxi"
 include "normal_call.pxi"
+include "listed_call.pxi"
 
 
 @cython.final
@@ -60,37 +62,48 @@ cdef class Measure:
 
     def score(
         self, first, second, kind="probs", reduction="mean", sample_weight=None, base=None, axis=-1, labels=None,
-        ignore_index=None, eps=None, check=True, out=None, threads=None
+        ignore_index=None, eps=None, check=True, out=None, threads=None, temperature=None, classes=None
     ):
         """The public measures pass every option by position, which saves a tenth of a small call."""
         cdef bint is_log_loss = self.formula.row in (LOG_LOSS.row, EVALUATION.row)
-        cdef bint takes_labels = self.formula.takes_labels
-        cdef bint both_are_rows = self.formula.reads_rows and not takes_labels
+        cdef bint is_loglik = self.formula.row == LOG_LOSS.row and type(kind) is str and <str>kind == "loglik"
+        cdef bint takes_labels = self.formula.takes_labels and not is_loglik
+        cdef bint both_are_rows = self.formula.reads_rows and not self.formula.takes_labels
         cdef Job job
         cdef Call call = new_call(&job)
         call.names, call.labelled, job.formula, job.classes = self.names, takes_labels, self.formula, 2
         job.unit, job.eps, job.check = unit_of(base), eps_of(eps), check
+        call.classes = classes
         call.labels, call.ignore_index = None if labels is None else _labels.label_list(labels), ignore_index
         cdef object first_order = None, second_order = None
-        if is_frame(second) or is_frame(first) or (both_are_rows and is_pandas(first, second)):
+        cdef bint are_series = both_are_rows and is_pandas(first, second)
+        if not is_loglik and (is_frame(second) or is_frame(first) or are_series):
             names_classes = call.labels if is_log_loss else None
             given = dict(zip(self.names, (first, second)))
             first, second, orders = paired(given, kind, axis, both_are_rows, names_classes)
             first_order, second_order = orders.get(self.names[0]), orders.get(self.names[1])
             if axis in (1, -1):
                 call.first_columns, call.columns = columns_of(first, first_order), columns_of(second, second_order)
-        if self.names[0] is not None:
+        if self.names[0] is not None and not is_loglik:
+            if first is None and takes_labels:
+                raise faults.no_labels(kind)
             call.first = as_array(first, self.names[0], first_order)
             call.first = call.first if takes_labels else as_numbers(call.first, self.names[0])
         call.second = as_numbers(second, self.names[1], second_order)
 
-        if is_log_loss:
+        if is_loglik:
+            call.read_loglik(first, axis)
+        elif is_log_loss:
             call.read_log_loss(axis)
         elif not self.formula.reads_rows:
             call.set_axes(-1, -1)
         else:
             call.read_rows(axis)
-        self.read_kinds(&job, kind)
+        if not is_loglik:
+            self.read_kinds(&job, kind)
+        job.temperature = temperature_of(temperature, job.p.kind == LOGITS or job.q.kind == LOGITS)
+        if classes is not None:
+            call.check_classes(are_series)
 
         if call.labelled:
             if not job.formula.reads_rows and type(second) is not ndarray and (name := lone_name(second)):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from logscore._driver import cures
 from logscore._driver.cures import TOLERANCE, Argument, Labelling
-from logscore._errors import BadSample, Words, listing
+from logscore._errors import BadInput, BadSample, Option, Words, listing
 from logscore._inputs.categories import is_null
 from logscore._inputs.chunks import plain_label
 
@@ -41,6 +41,8 @@ def _value_fault(value: float, argument: Argument, scored: list[Argument]) -> Fa
         return f"is {value!r}, but a standard deviation must be positive and finite", ()
     if argument.role == "location" and abs(value) == np.inf:
         return f"is {value!r}, but it must be finite", ()
+    if argument.role == "loglik" and value > 0:
+        return f"is {value!r}, but a log-probability is at most 0", cures.for_log_probability(value, argument)
     if argument.role == "probs" and not 0 <= value <= 1:
         return f"is {value!r}, which is not a probability", cures.for_probability(value, argument, scored)
     return None
@@ -81,6 +83,10 @@ def bad_sample(arguments: list[Argument], index: tuple[int, ...], labelling: Lab
         if fault:
             return BadSample(argument.name, index, *fault)
     return ValueError(f"sample {index} could not be scored; was an input changed during the call?")
+
+
+def no_labels(kind: object) -> BadInput:
+    return BadInput("y is None, but ", Option("kind", kind), " needs labels; ", *cures.OF_WHAT_HAPPENED)
 
 
 def shape_mismatch(arguments: list[Argument], cause: str) -> ValueError:

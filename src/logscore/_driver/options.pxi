@@ -1,7 +1,7 @@
 # Checks the options that every measure shares.
 # Needs shapes.
 
-cdef tuple KIND_NAMES = ("probs", "logits", "counts")
+cdef tuple KIND_NAMES = ("probs", "logits", "counts", "loglik")
 
 
 cdef Kind kind_named(name, bint binary) except *:
@@ -11,6 +11,10 @@ cdef Kind kind_named(name, bint binary) except *:
         return LOGITS
     if name == "counts" and not binary:
         return COUNTS
+    if name == "loglik":
+        raise BadInput(Option("kind", "loglik"), " is only for log_loss, perplexity, evaluate and compare")
+    if name in ("logprobs", "log_probs", "logprob"):
+        raise BadInput(f"kind cannot be {name!r}: ", *cures.LOG_PROBABILITIES)
     if binary:
         raise ValueError(f'kind must be "probs" or "logits" for binary predictions, not {name!r}')
     raise ValueError(f'kind must be "probs", "logits" or "counts", not {name!r}')
@@ -24,12 +28,33 @@ cdef double unit_of(base) except -1:
     return 1 / log(base)
 
 
-cdef double eps_of(eps) except -1:
+cpdef double eps_of(eps) except -1:
     if eps is None:
         return 0
     if not 0 <= eps < 1:
         raise ValueError(f"eps must be at least 0 and below 1, not {eps!r}")
     return eps
+
+
+cpdef double temperature_of(temperature, bint has_logits) except -1:
+    if temperature is None:
+        return 1
+    if not 1e-6 <= temperature <= 1e6:  # the kernels' margins against underflow allow no more
+        raise BadInput(Option("temperature"), f" must be from 1e-6 to 1e6, not {temperature!r}")
+    if not has_logits:
+        raise BadInput(Option("temperature"), " divides logits, so it needs ", Option("kind", "logits"))
+    return temperature
+
+
+cpdef Py_ssize_t classes_of(classes, Py_ssize_t held, str name) except -1:
+    """How many to read of the classes that an argument holds."""
+    if classes is None:
+        return held
+    if isinstance(classes, bool) or not isinstance(classes, (int, np.integer)) or classes < 1:
+        raise BadInput(Option("classes"), f" is how many classes to read, from 1 up, not {classes!r}")
+    if classes > held:
+        raise BadInput(Option("classes", int(classes)), f" is more than the {held} that {name} has")
+    return classes
 
 
 cdef int check_out(out, const Shape* samples, tuple inputs) except -1:

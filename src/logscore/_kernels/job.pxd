@@ -48,6 +48,8 @@ cdef enum Kind:
     PROBS
     LOGITS
     COUNTS
+    LOGLIK  # the log-probability of what happened
+    LISTED  # contiguous rows of int32, which name some of q's classes; -1 names none
 
 cdef enum Dtype:
     FLOAT32
@@ -118,6 +120,8 @@ cdef struct Job:
     Operand weights
     Operand out
     double* by_products[BY_PRODUCTS]
+    Py_ssize_t listed  # the length of p's rows, if they are LISTED
+    double* merged  # for each sample, the logits of those classes and then that of all the others together
     Py_ssize_t samples
     Py_ssize_t classes
     LabelTable table
@@ -125,6 +129,7 @@ cdef struct Job:
     long long ignore_index
     bint check
     double eps
+    double temperature  # divides logits
     double unit  # 1 / ln(base)
     double weight_scale  # a power of two that keeps a mean's sums in range
     # Set by Kernel.plan.

@@ -10,9 +10,12 @@ cdef struct Elements:
     real limit  # eps, in the form that the formula needs
     const real* p_std
     const real* q_std
+    Heat heat
 
 cdef enum:
-    READS_STDS = 16  # a variant
+    # Variants.
+    READS_STDS = 16
+    WITH_HEAT = 32
 
 ctypedef Held (*Element)(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil
 ctypedef real (*FinishElement)(Held held, real limit, int variant) noexcept nogil
@@ -50,6 +53,7 @@ cdef inline void run_elements(
     cdef real held_d[PITCH]
     cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef Py_ssize_t step, lane, i
+    inputs.heat = known_heat(window.heat, variant & WITH_HEAT)
     for step in range(whole_lanes(window.count) // LANES):
         prefetch_sample(first_ahead, step * LANES)
         prefetch_sample(second_ahead, step * LANES)
@@ -65,3 +69,14 @@ cdef inline void run_elements(
         for lane in range(LANES):
             i = step * LANES + lane
             window.values[i] = finish(held_at(&holding, i), inputs.limit, variant)
+
+
+cdef inline void run_logit_elements(
+    Window* window, Elements inputs, Element begin, FinishElement finish, int fields, int variant,
+    const Operand* first, const Operand* second,
+) noexcept nogil:
+    """Compile a formula once more, so that only a call with a temperature pays for it."""
+    if window.heat.applies:
+        run_elements(window, inputs, begin, finish, fields, variant | WITH_HEAT, first, second)
+    else:
+        run_elements(window, inputs, begin, finish, fields, variant, first, second)

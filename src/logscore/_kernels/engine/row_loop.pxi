@@ -25,6 +25,7 @@ cdef enum:
     OUTRUNS_MEMORY = 256  # reads p alone, so quickly that it pays to prefetch it in streams
     ACROSS = 512
     GATHERS = 1024
+    HEATED = 2048
 
 cdef enum:
     DEPTH = CHUNK // LANES  # steps in a chunk along a row
@@ -44,6 +45,7 @@ cdef struct RowLoop:
     bint gathers
     bint continues  # a bundle, whose earlier chunks are in the partials
     int variant
+    Heat heat
     const Rows* rows
     const int32_t* pending  # NULL: every row
     real* partials[SLOTS]
@@ -112,7 +114,7 @@ cdef inline real lane_of(const real* values, int lane, Py_ssize_t step, bint gat
 
 cdef inline void take_step(
     LaneTerms* sums, const real* p, Py_ssize_t p_lane, const real* q, Py_ssize_t q_lane, int slots,
-    const LaneRows* rows, Term term, int variant, int live,
+    const LaneRows* rows, Heat heat, Term term, int variant, int live,
     Holding* holding, Py_ssize_t step, int fields,
 ) noexcept nogil:
     cdef int lane, row
@@ -123,7 +125,7 @@ cdef inline void take_step(
         terms = term(
             lane_of(p, lane, p_lane, gathers), lane_of(q, lane, q_lane, gathers),
             Row(rows.p_norm[row], rows.q_norm[row], rows.pivot[row], rows.p_pivot[row],
-                rows.centre[row], rows.nudge[row], rows.shift[row], rows.limit[row]),
+                rows.centre[row], rows.nudge[row], rows.shift[row], rows.limit[row], heat),
             variant,
         )
         add_sums(sums, lane, terms, live)
@@ -199,6 +201,7 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
     cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef Py_ssize_t p_lane = loop.p.lane_step, q_lane = loop.q.lane_step
     cdef LaneRows rows
+    cdef Heat heat = known_heat(loop.heat, slots & HEATED)
     cdef LaneTerms sums, late_sums
     # Offsets, because clang cannot tell that a moving pointer is not into the sums.
     cdef const real* p = loop.p.data
@@ -220,14 +223,14 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
             for step in range(steps):
                 prefetch_tiles(loop, p_ahead, q_ahead, slots)
                 take_step(&sums, p + p_at + step * p_step, p_lane, q + q_at + step * q_step, q_lane, slots,
-                          &rows, term, variant, LANES, &holding, step, fields)
+                          &rows, heat, term, variant, LANES, &holding, step, fields)
                 p_ahead, q_ahead = p_ahead + loop.p.ahead_step, q_ahead + loop.q.ahead_step
             p_at, q_at = p_at + steps * p_step, q_at + steps * q_step
             tail = loop.tail & (LANES - 1) if chunk == per_line - 1 and not across else 0
             if tail:
                 prefetch_tiles(loop, p_ahead, q_ahead, slots)
                 take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, slots,
-                          &rows, term, variant, tail, &holding, steps, fields)
+                          &rows, heat, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
                 clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
                 for step in range(steps):
@@ -261,22 +264,35 @@ cdef inline int run_gathering(const RowLoop* loop, Term term, Finish finish, int
     return run_row_loop(loop, term, finish, variant, slots)
 
 
+cdef inline int run_on_logits(const RowLoop* loop, Term term, Finish finish, int variant, int slots) noexcept nogil:
+    """Compile a term once more, so that only a call with a temperature pays for it."""
+    if loop.heat.applies:
+        return run_row_loop(loop, term, finish, variant, slots | HEATED)
+    return run_row_loop(loop, term, finish, variant, slots)
+
+
+cdef inline int run_gathering_logits(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
+    if loop.heat.applies:
+        return run_gathering(loop, term, finish, Q_LOGITS, slots | HEATED)
+    return run_gathering(loop, term, finish, Q_LOGITS, slots)
+
+
 cdef inline int run_for_kinds(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
     """Compile a term once for each pair of kinds."""
     if loop.variant == 0:
         return run_row_loop(loop, term, finish, 0, slots)
     if loop.variant == P_LOGITS:
-        return run_row_loop(loop, term, finish, P_LOGITS, slots)
+        return run_on_logits(loop, term, finish, P_LOGITS, slots)
     if loop.variant == Q_LOGITS:
-        return run_row_loop(loop, term, finish, Q_LOGITS, slots)
-    return run_row_loop(loop, term, finish, P_LOGITS | Q_LOGITS, slots)
+        return run_on_logits(loop, term, finish, Q_LOGITS, slots)
+    return run_on_logits(loop, term, finish, P_LOGITS | Q_LOGITS, slots)
 
 
 cdef inline int run_for_kind(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
     """The same for a term that reads one operand."""
     if loop.variant == 0:
         return run_row_loop(loop, term, finish, 0, slots)
-    return run_row_loop(loop, term, finish, P_LOGITS | Q_LOGITS, slots)
+    return run_on_logits(loop, term, finish, P_LOGITS | Q_LOGITS, slots)
 
 
 cdef inline Terms no_terms() noexcept nogil:

@@ -97,7 +97,10 @@ cdef void load_tiles(
         plan_gather(&loop.p, window, sweep.p)
         plan_gather(&loop.q, window, sweep.q)
     else:
-        loop.p = load_tile(window, sweep.p, first_class, classes, scratch)[0]
+        if sweep.p.kind == LISTED:
+            loop.p = load_marks(window, first_class, classes, scratch)[0]
+        else:
+            loop.p = load_tile(window, sweep.p, first_class, classes, scratch)[0]
         loop.q = load_tile(window, sweep.q, first_class, classes, scratch)[0]
     if sweep.gathers and not job.across:
         plan_close_prefetch(&loop.p, sweep.p, job.classes)
@@ -114,7 +117,7 @@ cdef void load_tiles(
         loop.q.ahead = address_of(&job.labels, window.start) + window.count * job.labels.strides[0]
     loop.across, loop.continues = job.across, False
     loop.variant = (P_LOGITS if sweep.p.kind == LOGITS else 0) | (Q_LOGITS if sweep.q.kind == LOGITS else 0)
-    loop.rows = &window.rows
+    loop.rows, loop.heat = &window.rows, window.heat
     loop.pending = NULL
     if not window.all_pending:
         loop.pending = <int32_t*>window.pending

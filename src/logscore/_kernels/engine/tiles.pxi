@@ -185,3 +185,34 @@ cdef const Tile* load_tile(
                        values + run.done * tile.pitch, tile.pitch, scratch.staging)
         run = next_run(operand, window.start, rows, run)
     return tile
+
+
+cdef void write_marks(const Job* job, const TileStore* store, real mark, output marks) noexcept nogil:
+    cdef size_t row_step = 1 if job.across else store.tile.pitch, class_step = store.tile.pitch if job.across else 1
+    cdef uint32_t first_class = store.first_class, classes = store.classes, place
+    cdef const int32_t* listed
+    cdef Py_ssize_t row, i
+    for row in range(store.marked):
+        listed = <const int32_t*>address_of(&job.p, store.start + row)
+        for i in range(job.listed):
+            place = <uint32_t>listed[i] - first_class
+            # A branch could not be predicted, so the classes of other tiles go to a place that is never read.
+            marks[row * row_step + place * class_step if place < classes else TILE - 1] = mark
+
+
+cdef const Tile* load_marks(
+    const Window* window, Py_ssize_t first_class, Py_ssize_t classes, Window* scratch
+) noexcept nogil:
+    """The tile of a LISTED p: -inf at the classes that it names, and 0 at the others."""
+    cdef const Job* job = window.job
+    cdef TileStore* store = scratch.stores
+    cdef real* marks = scratch.loaded[0]
+    cdef Py_ssize_t pitch = whole_lanes(window.count) | LANES if job.across else classes
+    if store.start < 0:
+        fill(marks, TILE if job.across else SEGMENT + LANES, ZERO)
+    else:
+        write_marks(job, store, ZERO, marks)
+    store.start, store.marked, store.first_class, store.classes = window.start, window.count, first_class, classes
+    store.tile = Tile(marks, pitch, 1, <const char*>marks, 0, 0, 1)
+    write_marks(job, store, -INF, marks)
+    return &store.tile

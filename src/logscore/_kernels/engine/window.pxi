@@ -32,6 +32,7 @@ cdef struct Row:
     real nudge
     real shift  # taken from the logarithm of each of q's classes
     real limit  # eps, in the form that the term needs
+    Heat heat
 
 cdef struct Rows:
     real p_norm[PITCH]
@@ -59,6 +60,7 @@ cdef struct TileStore:
     Py_ssize_t first_class
     Py_ssize_t classes
     Py_ssize_t converted  # classes of a long row that is kept whole
+    Py_ssize_t marked  # rows, in a tile of marks
 
 cdef struct Window:
     real values[PITCH]
@@ -80,6 +82,7 @@ cdef struct Window:
     Py_ssize_t count
     Py_ssize_t counted  # by a shortcut
     const Job* job
+    Heat heat
     uint64_t serial  # of the job that the stores hold tiles of
     bint all_classes  # no label is IGNORED or UNKNOWN
     bint all_wanted
@@ -96,6 +99,7 @@ cdef inline Window* window_of(const Job* job, int thread) noexcept nogil:
     cdef Window* window = <Window*>(job.workspaces + thread * job.workspace_size)
     if window.serial != job.serial:
         window.job, window.serial = job, job.serial
+        window.heat = no_heat() if job.temperature == 1 else heat_at(job.temperature)
         window.stores[0].start = window.stores[1].start = -1
     return window
 

@@ -7,9 +7,11 @@ cdef inline real unless_improbable(real probability, real value) noexcept nogil:
     return pick(mul_add(-probability, probability, probability) >= ZERO, value, UNSETTLED)
 
 
-cdef inline Held begin_outcome(real x, bint happened, bint logits) noexcept nogil:
+cdef inline Held begin_outcome(real x, bint happened, bint logits, Heat heat) noexcept nogil:
+    cdef real against
     if logits:
-        return Held(exp_weight(-magnitude(x), SCALE_BITS), pick(happened == (x < ZERO), magnitude(x), ZERO), ZERO, ZERO)
+        against = pick(happened == (x < ZERO), magnitude(x), ZERO) * heat.inverse
+        return Held(exp_weight(-magnitude(x), SCALE_BITS, heat), against, ZERO, ZERO)
     cdef Held held = begin_log_probability(pick(happened, ZERO, SCALE), x * pick(happened, SCALE, -SCALE))
     held.b = unless_improbable(x, held.b)
     return held
@@ -20,25 +22,26 @@ cdef inline real finish_outcome(Held held, real cap, int logits) noexcept nogil:
 
 
 cdef inline Held begin_hard(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
-    return begin_outcome(inputs.q[i], inputs.codes[i] > 0, logits)
+    return begin_outcome(inputs.q[i], inputs.codes[i] > 0, logits, inputs.heat)
 
 
-cdef inline Held begin_soft_as(target y, real x, real cap, bint logits) noexcept nogil:
+cdef inline Held begin_soft_as(target y, real x, real cap, bint logits, Heat heat) noexcept nogil:
     cdef target not_y = <target>1 - y, against, linear
     cdef real yes = narrowed(y) if sizeof(real) < sizeof(target) else <real>y
     if not logits:
-        return Held(finish_outcome(begin_outcome(x, True, False), cap, False), x, yes, <real>not_y)
+        return Held(finish_outcome(begin_outcome(x, True, False, heat), cap, False), x, yes, <real>not_y)
     against = y if <target>x < 0 else not_y
-    linear = against * magnitude(x)
-    return Held(begin_outcome(x, True, True).a, magnitude(x), <real>against, pick(against > 0, <real>linear, ZERO))
+    linear = against * magnitude(x) * heat.inverse
+    cdef real odds = begin_outcome(x, True, True, heat).a
+    return Held(odds, magnitude(x) * heat.inverse, <real>against, pick(against > 0, <real>linear, ZERO))
 
 
 cdef inline Held begin_soft(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
-    return begin_soft_as(inputs.p[i], inputs.q[i], inputs.limit, logits)
+    return begin_soft_as(inputs.p[i], inputs.q[i], inputs.limit, logits, inputs.heat)
 
 
 cdef inline Held begin_wide_soft(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
-    return begin_soft_as(inputs.soft_labels[i], inputs.q[i], inputs.limit, logits)
+    return begin_soft_as(inputs.soft_labels[i], inputs.q[i], inputs.limit, logits, inputs.heat)
 
 
 cdef inline real finish_soft(Held held, real cap, int logits) noexcept nogil:
@@ -46,7 +49,7 @@ cdef inline real finish_soft(Held held, real cap, int logits) noexcept nogil:
     if logits:
         loss = finish_outcome(Held(held.a, ZERO, ZERO, ZERO), cap, True)  # of the outcome that the logit favours
         return loss + pick(held.b + loss > cap, held.c * (cap - loss), held.d)
-    loss = finish_outcome(begin_outcome(held.b, False, False), cap, False)
+    loss = finish_outcome(begin_outcome(held.b, False, False, no_heat()), cap, False)
     return pick(held.c > ZERO, held.c * held.a, ZERO) + pick(held.d > ZERO, held.d * loss, ZERO)
 
 
@@ -67,7 +70,7 @@ cdef inline void run_losses(
     Window* window, Elements inputs, Element begin, FinishElement finish, int fields
 ) noexcept nogil:
     if window.job.q.kind == LOGITS:
-        run_elements(window, inputs, begin, finish, fields, Q_LOGITS, &window.job.labels, &window.job.q)
+        run_logit_elements(window, inputs, begin, finish, fields, Q_LOGITS, &window.job.labels, &window.job.q)
     else:
         run_elements(window, inputs, begin, finish, fields, 0, &window.job.labels, &window.job.q)
 

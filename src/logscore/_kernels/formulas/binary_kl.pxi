@@ -7,32 +7,32 @@ cdef struct Bernoulli:
     real no
 
 
-cdef inline Bernoulli bernoulli(real x, bint logits) noexcept nogil:
+cdef inline Bernoulli bernoulli(real x, bint logits, Heat heat) noexcept nogil:
     if not logits:
         return Bernoulli(x * SCALE, SCALE - x * SCALE)
-    cdef real odds = scaled_exp(-magnitude(x), SCALE_BITS)
+    cdef real odds = whole_exp(split_heated(-magnitude(x), SCALE_BITS, heat))
     cdef real likelier = SCALE / (SCALE + odds)
     return Bernoulli(likelier * pick(x < ZERO, odds, SCALE), likelier * pick(x < ZERO, SCALE, odds))
 
 
-cdef inline real lead_over_logit(Bernoulli p, real z, Bernoulli q) noexcept nogil:
+cdef inline real lead_over_logit(Bernoulli p, real z, Bernoulli q, Heat heat) noexcept nogil:
     """p - q = (p - (1 - p) odds) (1 - q), on the side where the odds are below 1, with no weight rounded first."""
-    cdef Exponential odds = split_exp(-magnitude(z), 0)
+    cdef Exponential odds = split_heated(-magnitude(z), 0, heat)
     cdef real rare = pick(z < ZERO, p.yes, p.no), common = pick(z < ZERO, p.no, p.yes)
     cdef real lead = mul_add(rare, odds.power, rare - SCALE * odds.power) - common * odds.power * excess_of(odds)
     lead *= pick(z < ZERO, q.no, -q.yes) * (ONE / SCALE)
-    return pick(magnitude(z) < EXP_RANGE, lead, pick(z < ZERO, p.yes - q.yes, q.no - p.no))
+    return pick(magnitude(z) < EXP_RANGE * heat.temperature, lead, pick(z < ZERO, p.yes - q.yes, q.no - p.no))
 
 
-cdef inline real bernoulli_difference(real a, real b, Bernoulli p, Bernoulli q, int variant) noexcept nogil:
+cdef inline real bernoulli_difference(real a, real b, Bernoulli p, Bernoulli q, int variant, Heat heat) noexcept nogil:
     cdef real drop
     if variant == BOTH_LOGITS:
-        drop = expm1_of(split_exp(at_most(ZERO, -magnitude(a - b)), 0))  # also where both are infinite
+        drop = expm1_of(split_heated(at_most(ZERO, -magnitude(a - b)), 0, heat))  # also where both are infinite
         return pick(a > b, -drop, drop) * product_of(pick(a > b, p.yes, q.yes), pick(a > b, q.no, p.no))
     if variant == Q_LOGITS:
-        return lead_over_logit(p, b, q)
+        return lead_over_logit(p, b, q, heat)
     if variant == P_LOGITS:
-        return -lead_over_logit(q, a, p)
+        return -lead_over_logit(q, a, p, heat)
     return p.yes - q.yes
 
 
@@ -46,10 +46,10 @@ cdef enum:
 
 
 cdef inline Held begin_bernoulli_kl(const Elements* inputs, Py_ssize_t i, int variant) noexcept nogil:
-    cdef real a = inputs.p[i], b = inputs.q[i], raised_yes, raised_no, rescale
+    cdef real a = inputs.p[i], b = inputs.q[i], raised_yes, raised_no, rescale, depth
     cdef bint p_logits = variant & P_LOGITS, q_logits = variant & Q_LOGITS
-    cdef Bernoulli p = bernoulli(a, p_logits), q = bernoulli(b, q_logits)
-    cdef real difference = bernoulli_difference(a, b, p, q, variant & BOTH_LOGITS)
+    cdef Bernoulli p = bernoulli(a, p_logits, inputs.heat), q = bernoulli(b, q_logits, inputs.heat)
+    cdef real difference = bernoulli_difference(a, b, p, q, variant & BOTH_LOGITS, inputs.heat)
     if variant & CLIPPED:
         raised_yes, raised_no = at_least(inputs.limit - q.yes, ZERO), at_least(inputs.limit - q.no, ZERO)
         rescale = SCALE / (SCALE + (raised_yes + raised_no))
@@ -61,7 +61,8 @@ cdef inline Held begin_bernoulli_kl(const Elements* inputs, Py_ssize_t i, int va
     cdef bint certain = False if variant & CLIPPED else magnitude(b) == INF if q_logits else True
     cdef real extra = pick(certain, INF, UNSETTLED)
     if q_logits and not variant & CLIPPED:  # TINY stands in for q, and this is what it leaves out of p log(p / q)
-        extra = pick(magnitude(b) < <real>1e12, pick(lost_yes, p.yes, p.no) * (magnitude(b) - TINY_DEPTH), extra)
+        depth = magnitude(b) * inputs.heat.inverse
+        extra = pick(depth < <real>1e12, pick(lost_yes, p.yes, p.no) * (depth - TINY_DEPTH), extra)
     extra = pick(lost_yes | lost_no, extra, ZERO)
     extra = pick(a == a, extra, UNSETTLED) if p_logits else unless_improbable(a, extra)
     extra = pick(b == b, extra, UNSETTLED) if q_logits else unless_improbable(b, extra)
@@ -77,9 +78,11 @@ cdef inline Held begin_logit_kl(const Elements* inputs, Py_ssize_t i, int _varia
     """log(1 + x) - pd, with d = b - a and x = p (exp(d) - 1), on the side where p is at most 1/2."""
     cdef real a = -magnitude(inputs.p[i]), b = pick(inputs.p[i] > ZERO, -inputs.q[i], inputs.q[i])
     # Far above 0 the divergence is linear in b. Raising p to a negligible fraction of q changes no digit.
-    cdef real near_b = at_most(b, negligible_log), beyond = at_least(b - NEGLIGIBLE_LOG, ZERO)
-    a = at_least(a, at_most(b, ZERO) - NEGLIGIBLE_LOG)
-    cdef real d = pick(a == near_b, ZERO, near_b - a), odds = exp_weight(a, SCALE_BITS)
+    cdef Heat heat = inputs.heat
+    cdef real far = negligible_log * heat.temperature
+    cdef real near_b = at_most(b, far), beyond = at_least(b - far, ZERO) * heat.inverse
+    a = at_least(a, at_most(b, ZERO) - far)
+    cdef real d = pick(a == near_b, ZERO, near_b - a) * heat.inverse, odds = exp_weight(a, SCALE_BITS, heat)
     cdef real p = odds / mul_add(odds, ONE / SCALE, ONE)
     cdef Exponential rise = split_exp(d, 0)
     cdef real curve = rise.power * (rise.r * rise.r) * exp_series(rise.r, rise.r * rise.r)
@@ -100,14 +103,22 @@ cdef inline real finish_logit_kl(Held held, real _limit, int _variant) noexcept 
     return mul_add(s * (s * s), atanh_series(s * s, 1), rest) + held.d
 
 
-cdef inline void run_bernoulli_kl(Window* window, Elements inputs, int variant) noexcept nogil:
-    cdef const Job* job = window.job
-    if job.eps > 0:
-        run_elements(window, inputs, begin_bernoulli_kl, finish_bernoulli_kl, 4, variant | CLIPPED, &job.p, &job.q)
-    elif variant == BOTH_LOGITS:
-        run_elements(window, inputs, begin_logit_kl, finish_logit_kl, 4, 0, &job.p, &job.q)
+cdef inline void run_pairs(
+    Window* window, Elements inputs, Element begin, FinishElement finish, int variant
+) noexcept nogil:
+    if variant & BOTH_LOGITS:
+        run_logit_elements(window, inputs, begin, finish, 4, variant, &window.job.p, &window.job.q)
     else:
-        run_elements(window, inputs, begin_bernoulli_kl, finish_bernoulli_kl, 4, variant, &job.p, &job.q)
+        run_elements(window, inputs, begin, finish, 4, variant, &window.job.p, &window.job.q)
+
+
+cdef inline void run_bernoulli_kl(Window* window, Elements inputs, int variant) noexcept nogil:
+    if window.job.eps > 0:
+        run_pairs(window, inputs, begin_bernoulli_kl, finish_bernoulli_kl, variant | CLIPPED)
+    elif variant == BOTH_LOGITS:
+        run_pairs(window, inputs, begin_logit_kl, finish_logit_kl, variant)
+    else:
+        run_pairs(window, inputs, begin_bernoulli_kl, finish_bernoulli_kl, variant)
 
 
 cdef void binary_kl_divergence(Window* window) noexcept nogil:

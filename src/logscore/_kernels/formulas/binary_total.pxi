@@ -21,11 +21,13 @@ cdef struct Product:
     word signs  # negative where a probability is out of range, or below eps
 
 
-cdef inline Product multiplied(Product running, real x, bint happened, real eps, bint logits) noexcept nogil:
+cdef inline Product multiplied(
+    Product running, real x, bint happened, real eps, bint logits, Heat heat
+) noexcept nogil:
     cdef Held held
     cdef real excess
     if logits:
-        held = begin_outcome(x, happened, True)
+        held = begin_outcome(x, happened, True, heat)
         excess = mul_add(held.a, mul_add(running.excess, ONE / SCALE, ONE), running.excess)
         return Product(running.product + held.b, excess, 0)
     cdef real hit = pick(happened, x, ONE - x), miss = pick(happened, ONE - x, x)
@@ -79,7 +81,9 @@ cdef inline bint are_outcomes(const outcome* labels) noexcept nogil:
     return (wide | narrow | byte) < 2
 
 
-cdef inline double multiply_as(Window* window, const outcome* labels, const real* pred, bint logits) noexcept nogil:
+cdef inline double multiply_as(
+    Window* window, const outcome* labels, const real* pred, bint logits, Heat heat
+) noexcept nogil:
     cdef const Job* job = window.job
     cdef Ahead labels_ahead = ahead_of(window, &job.labels), pred_ahead = ahead_of(window, &job.q)
     cdef real products[PRODUCTS]
@@ -109,7 +113,7 @@ cdef inline double multiply_as(Window* window, const outcome* labels, const real
             for lane in range(LANES):
                 happened = bits & lane_bits[lane] != 0 if outcome is uint8_t else labels[i + lane] != 0
                 running = Product(product[lane], excess[lane], signs[lane])
-                running = multiplied(running, pred[i + lane], happened, eps, logits)
+                running = multiplied(running, pred[i + lane], happened, eps, logits, heat)
                 product[lane], excess[lane], signs[lane] = running.product, running.excess, running.signs
         for lane in range(LANES):
             products[group * LANES + lane], excesses[group * LANES + lane] = product[lane], excess[lane]
@@ -132,8 +136,12 @@ cdef double multiply_outcomes(Window* window, const outcome* labels, const real*
     if not are_outcomes(labels):
         return UNSETTLED
     if window.job.q.kind != LOGITS:
-        return multiply_as(window, labels, pred, False)
-    return multiply_as(window, labels, pred, True) if window.job.eps == 0 else UNSETTLED
+        return multiply_as(window, labels, pred, False, no_heat())
+    if window.job.eps > 0:
+        return UNSETTLED
+    if window.heat.applies:
+        return multiply_as(window, labels, pred, True, known_heat(window.heat, True))
+    return multiply_as(window, labels, pred, True, no_heat())
 
 
 cdef const char* labels_in_place(const Window* window) noexcept nogil:

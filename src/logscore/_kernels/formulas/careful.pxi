@@ -15,6 +15,7 @@ cdef struct Side:
     double log_total  # over the top's weight
     double log_floor  # eps
     double log_rescale  # of the total after eps
+    double temperature
 
 
 cdef double stored(const Side* side, Py_ssize_t index) noexcept nogil:
@@ -35,7 +36,7 @@ cdef inline bint is_absent(const Side* side, double value) noexcept nogil:
 cdef double log_over(const Side* side, double value, double base) noexcept nogil:
     """log of one weight over another."""
     if side.logits:
-        return 0 if value == base else value - base
+        return 0 if value == base else (0.5 * value - 0.5 * base) / (0.5 * side.temperature)  # halves cannot overflow
     return log_quotient(value, base)
 
 
@@ -57,7 +58,7 @@ cdef bint read_side(Side* side, const Job* job, const Operand* operand, Py_ssize
     cdef double value
     cdef Sum others = Sum(0, 0)
     side[0] = Side(job.watch, operand, address_of(operand, sample), not job.formula.reads_rows,
-                   operand.kind == LOGITS, job.classes, 0, -INF, 0, -INF, 0)
+                   operand.kind == LOGITS, job.classes, 0, -INF, 0, -INF, 0, job.temperature)
     for i in range(side.classes):
         if stops_at(side, i):
             break
@@ -105,7 +106,7 @@ cdef double expected_gap(const Side* p, const Side* q, double a, double b, doubl
     """p (offset - log q), where that is not negative."""
     cdef double log_p = log_probability(p, a), log_q = log_probability(q, b)
     if log_q == -INF and q.logits and b > -INF and q.top < INF:  # the gap between two logits overflows
-        return 2 * weighted(log_p, 0.5 * q.top - 0.5 * b)
+        return 2 * weighted(log_p - log(q.temperature), 0.5 * q.top - 0.5 * b)
     return weighted(log_p, offset - log_q)
 
 

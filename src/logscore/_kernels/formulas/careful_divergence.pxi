@@ -31,7 +31,7 @@ cdef double log_ratio_to_pivot(const Side* p, const Side* q, double a, double b,
         add_to(&total, -a)
         pivot = Sum(pivot_b, 0)
         add_to(&pivot, -p.top)
-        return (total.high - pivot.high) + (total.low - pivot.low)
+        return ((total.high - pivot.high) + (total.low - pivot.low)) / p.temperature
     # Kahan's determinant, on mantissas so that no product underflows.
     b, pivot_a, a, pivot_b = frexp(b, &e1), frexp(p.top, &e2), frexp(a, &e3), frexp(pivot_b, &e4)
     b = ldexp(b, e1 + e2 - e3 - e4)

@@ -51,10 +51,11 @@ cdef void keep_log_totals(Window* window) noexcept nogil:
     cdef double* q_logs = window.job.by_products[Q_LOG_TOTAL] + window.start
     cdef Py_ssize_t i
     cdef real p, q
+    cdef double inverse = 1 / window.job.temperature
     for i in range(window.count):
         p, q = window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i]
-        p_logs[i] = window.rows.p_norm[i] + <double>pick(q < <real>32 * p, log_ratio(p, SCALE), UNSETTLED)
-        q_logs[i] = window.rows.q_norm[i] + <double>log_ratio(q, SCALE)
+        p_logs[i] = window.rows.p_norm[i] * inverse + <double>pick(q < <real>32 * p, log_ratio(p, SCALE), UNSETTLED)
+        q_logs[i] = window.rows.q_norm[i] * inverse + <double>log_ratio(q, SCALE)
 
 
 cdef void compare_rows(Window* window) noexcept nogil:

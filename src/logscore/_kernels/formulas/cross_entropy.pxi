@@ -24,7 +24,7 @@ cdef inline Terms with_share_of_q(Terms terms, real b, Row row, bint logits) noe
 
     For logits, the weight's power of two and the rest of its exponent are held.
     """
-    cdef Exponential parts = split_weight(b - row.q_norm, SCALE_BITS)
+    cdef Exponential parts = split_weight(b - row.q_norm, SCALE_BITS, row.heat)
     cdef real weight = parts.power if logits else b * row.q_norm
     cdef real other = pick(b == row.pivot, ZERO, weight)
     terms.fourth = weight - other
@@ -46,14 +46,15 @@ cdef inline real gap_to_top(real b, Row row, bint logits) noexcept nogil:
 
 
 cdef inline Terms cross_entropy_term(real a, real b, Row row, int variant) noexcept nogil:
-    cdef real p = weight_of(a, row.p_norm, variant & P_LOGITS), gap = gap_to_top(b, row, variant & Q_LOGITS), widest
+    cdef real p = weight_of(a, row.p_norm, variant & P_LOGITS, row.heat)
+    cdef real gap = gap_to_top(b, row, variant & Q_LOGITS), widest
     cdef Terms terms = no_terms()
     if not variant & Q_LOGITS:
         gap = pick(b * row.q_norm == ZERO, INF, gap)
     gap = at_most(gap + row.shift, row.limit)
     terms.first, terms.second, terms.least = p, pick(p > ZERO, p * gap, ZERO), a
     if variant & P_LOGITS:
-        widest = pick(is_out_of_reach(row.p_norm - a), at_least(row.p_norm - a, LARGEST), WIDEST_GAP)
+        widest = pick(is_out_of_reach(row.p_norm - a, row.heat), at_least(row.p_norm - a, LARGEST), WIDEST_GAP)
         terms.second = pick(gap > widest, INF, terms.second)
     elif variant & Q_LOGITS and sizeof(real) == 4:  # a float64 label this small lost its digits on loading
         terms.second = pick((gap > <real>1e4) & (a > ZERO) & (a < TINY), INF, terms.second)
@@ -125,16 +126,19 @@ cdef void cross_entropy(Window* window) noexcept nogil:
     cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef bint p_trusted = is_trusted(job, &job.p), q_logits = job.q.kind == LOGITS
     cdef bint adds_share = not is_trusted(job, &job.q)
+    cdef Heat heat = window.heat if q_logits else no_heat()  # of the gaps
     cdef real others, share
     if job.p.kind == PROBS:
         fill(window.rows.p_norm, count, SCALE)
     else:
         survey(window, &job.p, window.rows.p_norm)
     find_pivots(window)
-    fill(window.rows.limit, count, loss_cap(job))
+    fill(window.rows.limit, count, loss_cap(job) * heat.temperature)
     if job.eps > 0 and adds_share:
         # The cap applies to both parts together, so the share is needed first.
         find_log_shares(window, SIDE_PASS, window.rows.shift)
+        for i in range(count):
+            window.rows.shift[i] *= heat.temperature
         adds_share = False
     else:
         fill(window.rows.shift, count, ZERO)
@@ -143,7 +147,7 @@ cdef void cross_entropy(Window* window) noexcept nogil:
         others = window.sums[BELOW_TOP][i]
         share = log_share(pivot_weight(window, q_logits, i), others, others + window.sums[AT_TOP][i])
         window.values[i] = (
-            window.sums[WEIGHTED_GAPS][i] / pick(p_trusted, SCALE, window.sums[P_WEIGHT][i])
+            window.sums[WEIGHTED_GAPS][i] / pick(p_trusted, SCALE, window.sums[P_WEIGHT][i]) * heat.inverse
             + pick(adds_share, share, ZERO)
         )
     if job.p.kind == PROBS and job.check:

@@ -21,11 +21,11 @@ cdef inline Terms pair_term(real a, real b, Row row, int variant) noexcept nogil
 cdef inline Terms balance_term(real a, real b, Row row, int variant) noexcept nogil:
     """The totals before any centring. Their last digits are left for a later pass to find."""
     cdef Terms terms = no_terms()
-    terms.first = weight_of(a, row.p_norm, variant & P_LOGITS)
+    terms.first = weight_of(a, row.p_norm, variant & P_LOGITS, row.heat)
     if variant == BOTH_LOGITS:
-        terms.second = exp_weight(at_least(b - row.q_norm, row.limit), SCALE_BITS)
+        terms.second = exp_weight(at_least(b - row.q_norm, row.limit), SCALE_BITS, row.heat)
     else:
-        terms.second = at_least(weight_of(b, row.q_norm, variant & Q_LOGITS), row.limit)
+        terms.second = at_least(weight_of(b, row.q_norm, variant & Q_LOGITS, row.heat), row.limit)
     terms.third = terms.first - terms.second
     return terms
 
@@ -50,7 +50,7 @@ cdef void set_limits(Window* window) noexcept nogil:
     find_log_shares(window, SIDE_PASS, rows.limit)
     if both_logits(job):
         for i in range(count):
-            rows.limit[i] -= cap
+            rows.limit[i] = (rows.limit[i] - cap) * window.heat.temperature
     elif job.q.kind == LOGITS:
         for i in range(count):
             rows.limit[i] = eps * (window.sums[WHOLE][i] * EPSILON)
@@ -64,10 +64,12 @@ cdef void uncentre(Window* window) noexcept nogil:
     cdef const Job* job = window.job
     cdef Rows* rows = &window.rows
     cdef Py_ssize_t count = whole_lanes(window.count), i
+    cdef bint apart
     set_limits(window)
     if both_logits(job):
         for i in range(count):
-            rows.centre[i] = pick(lie_apart(rows.p_norm[i], rows.q_norm[i]), ZERO, rows.q_norm[i] - rows.p_norm[i])
+            apart = lie_apart(rows.p_norm[i], rows.q_norm[i], window.heat)
+            rows.centre[i] = pick(apart, ZERO, rows.q_norm[i] - rows.p_norm[i])
             rows.nudge[i] = rows.shift[i] = ZERO
     else:
         fill(rows.centre, count, ONE)
@@ -84,7 +86,7 @@ cdef void recentre(Window* window) noexcept nogil:
         for i in range(whole_lanes(window.count)):
             p, q, excess = window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i], -window.sums[IMBALANCE][i]
             near = magnitude(excess) < HALF * p
-            shift = log_of_sum(pick(near, p, ZERO), pick(near, excess, q), p)
+            shift = log_of_sum(pick(near, p, ZERO), pick(near, excess, q), p) * window.heat.temperature
             nudge = rows.nudge[i] + shift
             rows.shift[i] += shift
             rows.nudge[i] = lost_in_sum(rows.centre[i], nudge)

@@ -26,14 +26,14 @@ cdef void entropy_about_top(Window* window) noexcept nogil:
     cdef const Operand* q = &window.job.q
     cdef bint trusted = is_trusted(window.job, q), logits = q.kind == LOGITS
     cdef Py_ssize_t i
-    cdef real top, others, total
+    cdef real top, others, total, unit = window.heat.inverse
     find_pivots(window)
     sweep_rows(window, entropy_pass, q, q, MAIN_PASS)
     for i in range(whole_lanes(window.count)):
         top, others = pivot_weight(window, logits, i), window.sums[BELOW_TOP][i]
         total = others + window.sums[AT_TOP][i]
         window.values[i] = (
-            window.sums[WEIGHTED_GAPS][i] / pick(trusted, SCALE, total)
+            window.sums[WEIGHTED_GAPS][i] / pick(trusted, SCALE, total) * unit
             + pick(trusted, ZERO, log_share(top, others, total))
         )
 

@@ -27,11 +27,11 @@ cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept 
     """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
     # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
     cdef real d = (b - a) - row.centre if variant & UNMOVED else centred_log_ratio(a, b, row)
-    cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.shift + NEGLIGIBLE_LOG))
+    cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.shift + NEGLIGIBLE_LOG * row.heat.temperature))
     cdef Terms terms = no_terms()
-    d = at_most(negligible_log, d)
+    d = at_most(negligible_log, d * row.heat.inverse)
     cdef Exponential rise = split_exp(d, 0)
-    terms.first, terms.least = exp_weight(log_p, SCALE_BITS), d
+    terms.first, terms.least = exp_weight(log_p, SCALE_BITS, row.heat), d
     terms.held = Held(terms.first, rise.power, rise.r, d)
     return terms
 
@@ -55,21 +55,21 @@ cdef int stored_kl_pass(const RowLoop* loop) noexcept nogil:
 
 
 cdef int kl_logits_pass(const RowLoop* loop) noexcept nogil:
-    return run_row_loop(loop, kl_logits_term, finish_kl_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
+    return run_on_logits(loop, kl_logits_term, finish_kl_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
 
 
 cdef int unmoved_kl_logits_pass(const RowLoop* loop) noexcept nogil:
-    return run_row_loop(loop, kl_logits_term, finish_kl_logits, UNMOVED, USES_BALANCE | USES_FOURTH | USES_LEAST)
+    return run_on_logits(loop, kl_logits_term, finish_kl_logits, UNMOVED, USES_BALANCE | USES_FOURTH | USES_LEAST)
 
 
 cdef inline Terms gap_term(real a, real b, Row row, int _variant) noexcept nogil:
     cdef Terms terms = no_terms()
-    terms.least = pick(is_out_of_reach(row.p_norm - a), ZERO, centred_log_ratio(a, b, row))
+    terms.least = pick(is_out_of_reach(row.p_norm - a, row.heat), ZERO, centred_log_ratio(a, b, row))
     return terms
 
 
 cdef int gap_pass(const RowLoop* loop) noexcept nogil:
-    return run_row_loop(loop, gap_term, NULL, BOTH_LOGITS, USES_LEAST)
+    return run_on_logits(loop, gap_term, NULL, BOTH_LOGITS, USES_LEAST)
 
 
 cdef void distrust_wide_gaps(Window* window) noexcept nogil:
@@ -119,7 +119,7 @@ cdef void begin_kl_of_logits(Window* window) noexcept nogil:
     cdef word apart = 0
     survey_pair(window)
     for i in range(window.count):
-        apart |= lie_apart(window.rows.p_norm[i], window.rows.q_norm[i])
+        apart |= lie_apart(window.rows.p_norm[i], window.rows.q_norm[i], window.heat)
     sweep_rows(window, kl_logits_pass if apart else unmoved_kl_logits_pass, &window.job.p, &window.job.q, MAIN_PASS)
 
 

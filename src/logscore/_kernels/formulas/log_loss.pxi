@@ -3,9 +3,9 @@
 # Writes rows.pivot and scratch.
 
 cdef inline void pick_items(
-    const char* rows, const Operand* q, const int32_t* classes, Py_ssize_t count, item* items
+    const char* rows, Py_ssize_t row_stride, const Operand* q, const int32_t* classes, Py_ssize_t count, item* items
 ) noexcept nogil:
-    cdef Py_ssize_t i, row_stride = q.strides[0], class_stride = q.class_stride
+    cdef Py_ssize_t i, class_stride = q.class_stride
     if class_stride == sizeof(item):
         for i in range(count):
             memcpy(items + i, rows + i * row_stride + classes[i] * sizeof(item), sizeof(item))
@@ -14,12 +14,27 @@ cdef inline void pick_items(
             memcpy(items + i, rows + i * row_stride + classes[i] * class_stride, sizeof(item))
 
 
+cdef inline void pick_classes(
+    const char* rows, Py_ssize_t row_stride, const Operand* q, const int32_t* classes, Py_ssize_t count, char* items
+) noexcept nogil:
+    """One item from each row, as it is stored."""
+    cdef Py_ssize_t i
+    if q.itemsize == 8:
+        pick_items(rows, row_stride, q, classes, count, <uint64_t*>items)
+    elif q.itemsize == 4:
+        pick_items(rows, row_stride, q, classes, count, <uint32_t*>items)
+    elif q.itemsize == 2:
+        pick_items(rows, row_stride, q, classes, count, <uint16_t*>items)
+    else:
+        for i in range(count):
+            memcpy(items + i * q.itemsize, rows + i * row_stride + classes[i] * q.class_stride, q.itemsize)
+
+
 cdef void load_labelled(Window* window, real* values) noexcept nogil:
     """Each row's value at its label."""
     cdef const Operand* q = &window.job.q
     cdef Run run = first_run(q, window.start, window.count)
     cdef char* items = <char*>values if is_real(q) else <char*>window.staging
-    cdef char* item_at
     cdef Py_ssize_t i
     cdef int32_t readable[WINDOW]
     cdef const int32_t* classes = window.codes
@@ -28,17 +43,7 @@ cdef void load_labelled(Window* window, real* values) noexcept nogil:
         for i in range(window.count):
             readable[i] = max(window.codes[i], 0)
     while run.count:
-        item_at = items + run.done * q.itemsize
-        if q.itemsize == 8:
-            pick_items(run.address, q, classes + run.done, run.count, <uint64_t*>item_at)
-        elif q.itemsize == 4:
-            pick_items(run.address, q, classes + run.done, run.count, <uint32_t*>item_at)
-        elif q.itemsize == 2:
-            pick_items(run.address, q, classes + run.done, run.count, <uint16_t*>item_at)
-        else:
-            for i in range(run.count):
-                memcpy(item_at + i * q.itemsize,
-                       run.address + i * q.strides[0] + classes[run.done + i] * q.class_stride, q.itemsize)
+        pick_classes(run.address, q.strides[0], q, classes + run.done, run.count, items + run.done * q.itemsize)
         run = next_run(q, window.start, window.count, run)
     if not is_real(q):
         load_line(q, items, q.itemsize, window.count, values)
@@ -54,7 +59,7 @@ cdef void label_loss_from_logits(Window* window) noexcept nogil:
     find_log_shares(window, ONLY_PASS, window.values)
     for i in range(count):
         window.flaws[i] = flaw_in_logits(window.sums[OTHERS][i], top[i])
-        lead[i] = top[i] - pivot[i]
+        lead[i] = (top[i] - pivot[i]) * window.heat.inverse
         window.pending[i] = lead[i] > HALF * EXP_RANGE
     memcpy(pivot, top, count * sizeof(real))
     if any_pending(window):

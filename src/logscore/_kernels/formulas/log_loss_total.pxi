@@ -5,7 +5,7 @@
 
 cdef inline Terms whole_term(real a, real _b, Row row, int logits) noexcept nogil:
     cdef Terms terms = no_terms()
-    cdef Exponential parts = split_weight(a - row.pivot, 0)
+    cdef Exponential parts = split_weight(a - row.pivot, 0, row.heat)
     if logits:
         terms.most, terms.held.a, terms.held.b = a, parts.power, parts.r
     else:
@@ -15,7 +15,7 @@ cdef inline Terms whole_term(real a, real _b, Row row, int logits) noexcept nogi
 
 cdef int whole_pass(const RowLoop* loop) noexcept nogil:
     if loop.variant:
-        return run_gathering(loop, whole_term, finish_others, Q_LOGITS, USES_FIRST | USES_MOST | HOLDS_TWO)
+        return run_gathering_logits(loop, whole_term, finish_others, USES_FIRST | USES_MOST | HOLDS_TWO)
     return run_gathering(loop, whole_term, NULL, 0, USES_FIRST | USES_LEAST | OUTRUNS_MEMORY)
 
 
@@ -25,7 +25,7 @@ cdef inline real share_of(real pivot, real total, real least) noexcept nogil:
 
 cdef inline void multiply_shares(Window* window, bint logits, output products) noexcept nogil:
     cdef const Job* job = window.job
-    cdef real total, pivot
+    cdef real total, pivot, widest_lead = HALF * EXP_RANGE * window.heat.temperature
     cdef Py_ssize_t step, lane, i
     if logits:
         load_labelled(window, window.rows.pivot)
@@ -37,7 +37,7 @@ cdef inline void multiply_shares(Window* window, bint logits, output products) n
             i = step * LANES + lane
             total, pivot = window.sums[ROW_TOTAL][i], window.rows.pivot[i]
             if logits:
-                products[lane] *= pick(window.sums[MOST][i] - pivot <= HALF * EXP_RANGE, ONE / total, UNSETTLED)
+                products[lane] *= pick(window.sums[MOST][i] - pivot <= widest_lead, ONE / total, UNSETTLED)
             else:
                 products[lane] *= share_of(pivot, total, window.sums[LEAST][i])
 

@@ -19,23 +19,23 @@ cdef struct Weight:
     real low
 
 
-cdef inline Weight precise_weight(real x, real norm, bint logits) noexcept nogil:
+cdef inline Weight precise_weight(real x, real norm, bint logits, Heat heat) noexcept nogil:
     """weight_of, to a fraction of a unit in the last place."""
     if not logits:
         return Weight(x * norm, ZERO)
-    cdef Exponential parts = split_exp(x - norm, SCALE_BITS)
+    cdef Exponential parts = split_heated(x - norm, SCALE_BITS, heat)
     cdef real excess = excess_of(parts)
-    cdef real lost = pick(parts.power > ZERO, lost_in_sum(x, -norm), ZERO)
+    cdef real lost = pick(parts.power > ZERO, lost_in_sum(x, -norm) * heat.inverse, ZERO)
     return Weight(parts.power, parts.power * mul_add(lost, ONE + excess, excess))
 
 
-cdef inline bint lie_apart(real p_norm, real q_norm) noexcept nogil:
+cdef inline bint lie_apart(real p_norm, real q_norm, Heat heat) noexcept nogil:
     """Whether b - a would be rounded at the size of the rows' offset, so that each must be shifted first."""
-    return magnitude(q_norm - p_norm) > <real>16
+    return magnitude(q_norm - p_norm) > <real>16 * heat.temperature
 
 
 cdef inline real centred_log_ratio(real a, real b, Row row) noexcept nogil:
-    cdef bint apart = lie_apart(row.p_norm, row.q_norm)
+    cdef bint apart = lie_apart(row.p_norm, row.q_norm, row.heat)
     return (((b - pick(apart, row.q_norm, ZERO)) - (a - pick(apart, row.p_norm, ZERO))) - row.centre) - row.nudge
 
 
@@ -43,10 +43,10 @@ cdef inline Pair pair_of_logits(real a, real b, Row row) noexcept nogil:
     cdef real log_p = a - row.p_norm, log_q = b - row.q_norm
     cdef bint raised = log_q < row.limit
     log_q = at_least(log_q, row.limit) - row.shift
-    cdef real d = pick(raised, log_q - log_p, centred_log_ratio(a, b, row))
-    cdef real larger = scaled_exp(at_least(log_p, log_q), SCALE_BITS)
+    cdef real d = pick(raised, log_q - log_p, centred_log_ratio(a, b, row)) * row.heat.inverse
+    cdef real larger = whole_exp(split_heated(at_least(log_p, log_q), SCALE_BITS, row.heat))
     cdef Exponential fall = split_exp(at_least(-EXP_RANGE, -magnitude(d)), 0)  # also where both are masked
-    cdef real smaller = larger * mul_add(fall.power, excess_of(fall), fall.power)
+    cdef real smaller = larger * whole_exp(fall)
     cdef real drop = larger * expm1_of(fall)
     return Pair(pick(d > ZERO, smaller, larger), pick(d > ZERO, larger, smaller), pick(d > ZERO, drop, -drop),
                 d < -EXP_RANGE)
@@ -55,8 +55,8 @@ cdef inline Pair pair_of_logits(real a, real b, Row row) noexcept nogil:
 cdef inline Pair pair_of(real a, real b, Row row, int variant) noexcept nogil:
     if variant == BOTH_LOGITS:
         return pair_of_logits(a, b, row)
-    cdef Weight p = precise_weight(a, row.p_norm, variant & P_LOGITS)
-    cdef Weight q = precise_weight(b, row.q_norm, variant & Q_LOGITS)
+    cdef Weight p = precise_weight(a, row.p_norm, variant & P_LOGITS, row.heat)
+    cdef Weight q = precise_weight(b, row.q_norm, variant & Q_LOGITS, row.heat)
     cdef real whole = q.high
     if variant & Q_LOGITS:
         whole += q.low

@@ -14,14 +14,14 @@ cdef inline real sure_tolerance() noexcept nogil:
     return <float>(SUM_TOLERANCE - 1e-4)
 
 
-cdef inline real weight_of(real x, real norm, bint logits) noexcept nogil:
+cdef inline real weight_of(real x, real norm, bint logits, Heat heat) noexcept nogil:
     """A class's weight, where the row's largest is near SCALE."""
-    return exp_weight(x - norm, SCALE_BITS) if logits else x * norm
+    return exp_weight(x - norm, SCALE_BITS, heat) if logits else x * norm
 
 
-cdef inline bint is_out_of_reach(real depth) noexcept nogil:
+cdef inline bint is_out_of_reach(real depth, Heat heat) noexcept nogil:
     """Whether a class this far below its row's largest logit is negligible times any finite number."""
-    return depth > <real>3 * EXP_RANGE
+    return depth > <real>3 * EXP_RANGE * heat.temperature
 
 
 cdef inline real flaw_unless(bint sound) noexcept nogil:
@@ -81,7 +81,7 @@ cdef inline Terms others_term(real a, real _b, Row row, int variant) noexcept no
     # The pivot's own weight stays out of the sum, where it would swamp the rest.
     # For logits the two factors of the weight are held, and `second` gathers the classes that are tied with the pivot.
     cdef Terms terms = no_terms()
-    cdef Exponential parts = split_weight(a - row.pivot, MANTISSA_BITS)
+    cdef Exponential parts = split_weight(a - row.pivot, MANTISSA_BITS, row.heat)
     cdef real size = pick(a == row.pivot, ZERO, parts.power if variant else a)
     if variant:
         terms.second, terms.held.a, terms.held.b = parts.power - size, size, parts.r
@@ -98,9 +98,7 @@ cdef inline Terms finish_others(Held held, Terms sums, int _variant) noexcept no
 
 cdef int others_pass(const RowLoop* loop) noexcept nogil:
     if loop.variant:
-        return run_gathering(
-            loop, others_term, finish_others, Q_LOGITS, USES_FIRST | USES_SECOND | USES_MOST | HOLDS_TWO
-        )
+        return run_gathering_logits(loop, others_term, finish_others, USES_FIRST | USES_SECOND | USES_MOST | HOLDS_TWO)
     return run_gathering(loop, others_term, NULL, 0, USES_FIRST | USES_SECOND | USES_LEAST | OUTRUNS_MEMORY)
 
 

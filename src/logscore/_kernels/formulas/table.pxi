@@ -1,6 +1,6 @@
 # The table of formulas. The driver finds a row by its name, and the engine calls that row's forms.
 # Needs samples, careful, log_loss, log_loss_total, cross_entropy, entropy, kl, js, comparison, evaluation, binary,
-# binary_total, binary_kl, normal, clipped.
+# binary_total, binary_kl, loglik, listed, selection, normal, clipped.
 from libc.string cimport strcmp
 
 cdef enum:
@@ -70,6 +70,15 @@ add_formula("binary_log_loss", ELEMENTS | LABELS, binary_log_loss, always_bad, t
 
 include "binary_kl.pxi"
 add_formula("binary_kl_divergence", ELEMENTS, binary_kl_divergence, careful_kl)
+
+include "loglik.pxi"
+add_formula("loglik", ELEMENTS, loglik_loss, always_bad)
+
+include "listed.pxi"
+add_formula("listed", ROWS, merge_unlisted, always_bad)
+
+include "selection.pxi"
+add_formula("selection", ROWS, select_and_merge, always_bad)
 
 include "normal.pxi"
 add_formula("normal_log_loss", ELEMENTS, normal_log_loss, careful_normal_log_loss)

@@ -79,34 +79,66 @@ cdef struct Exponential:
     real r
 
 
-cdef inline Exponential split_exp_as(real x, int scale_bits, bint exactly) noexcept nogil:
+cdef struct Heat:
+    # A temperature. Logits, their gaps and their limits stay in the input's own unit, since dividing them first would
+    # round away what a subtraction should leave. The exponential takes them in that unit.
+    bint applies
+    real temperature
+    real inverse
+    real octaves  # in one unit
+    real octave_high  # units in an octave, in two parts
+    real octave_low
+
+
+cdef inline Heat no_heat() noexcept nogil:
+    """Constants, which the compiler folds away."""
+    return Heat(False, ONE, ONE, <real>1.4426950408889634, LN2_HIGH, LN2_LOW)
+
+
+cdef inline Heat heat_at(double temperature) noexcept nogil:
+    cdef double octave = 0.6931471805599453 * temperature
+    cdef real high = upper_half(<real>octave)
+    return Heat(True, <real>temperature, <real>(1 / temperature), <real>(1 / octave), high, <real>(octave - high))
+
+
+cdef inline Heat known_heat(Heat heat, bint applies) noexcept nogil:
+    """For a loop that is compiled once with a temperature and once without."""
+    heat.applies = True
+    return heat if applies else no_heat()
+
+
+cdef inline Exponential split_exp_as(real x, int scale_bits, bint exactly, Heat heat) noexcept nogil:
     cdef real lowest = lowest_shifted_exponent if scale_bits == MANTISSA_BITS else lowest_scaled_exponent
     cdef real rounder = ROUNDER + <real>(EXPONENT_BIAS + scale_bits)
-    x = at_least(x, lowest if scale_bits else lowest_exponent)
-    cdef real rounded = mul_add(x, <real>1.4426950408889634, rounder)
+    x = at_least(x, (lowest if scale_bits else lowest_exponent) * heat.temperature)
+    cdef real rounded = mul_add(x, heat.octaves, rounder)
     cdef real n = rounded - rounder
     cdef Exponential parts
     parts.power = from_bits(bits_of(rounded) << MANTISSA_BITS)
-    if exactly or not HAS_FMA:
-        parts.r = mul_add(n, -LN2_LOW, mul_add(n, -LN2_HIGH, x))
+    if exactly or heat.applies or not HAS_FMA:
+        parts.r = mul_add(n, -heat.octave_low, mul_add(n, -heat.octave_high, x)) * heat.inverse
     else:
         parts.r = fused(n, <real>-0.6931471805599453, x)
     return parts
 
 
-cdef inline Exponential split_exp(real x, int scale_bits) noexcept nogil:
+cdef inline Exponential split_heated(real x, int scale_bits, Heat heat) noexcept nogil:
     """For scale_bits of 0, MANTISSA_BITS or SCALE_BITS, below overflow. The power is 0 in place of subnormal."""
-    return split_exp_as(x, scale_bits, True)
+    return split_exp_as(x, scale_bits, True, heat)
 
 
-cdef inline Exponential split_weight(real x, int scale_bits) noexcept nogil:
-    """The same, to less than the rounding of x."""
-    return split_exp_as(x, scale_bits, False)
+cdef inline Exponential split_exp(real x, int scale_bits) noexcept nogil:
+    return split_heated(x, scale_bits, no_heat())
 
 
-cdef inline real exp_weight(real x, int scale_bits) noexcept nogil:
+cdef inline Exponential split_weight(real x, int scale_bits, Heat heat) noexcept nogil:
+    """split_heated, to less than the rounding of x."""
+    return split_exp_as(x, scale_bits, False, heat)
+
+
+cdef inline real exp_weight(real x, int scale_bits, Heat heat) noexcept nogil:
     """scaled_exp, for a value that is only added and multiplied, so that its last digits cannot be magnified."""
-    cdef Exponential parts = split_weight(x, scale_bits)
+    cdef Exponential parts = split_weight(x, scale_bits, heat)
     return parts.power * small_exp(parts.r)
 
 
@@ -115,9 +147,12 @@ cdef inline real excess_of(Exponential parts) noexcept nogil:
     return mul_add(parts.r * parts.r, exp_series(parts.r, parts.r * parts.r), parts.r)
 
 
-cdef inline real scaled_exp(real x, int scale_bits) noexcept nogil:
-    cdef Exponential parts = split_exp(x, scale_bits)
+cdef inline real whole_exp(Exponential parts) noexcept nogil:
     return mul_add(parts.power, excess_of(parts), parts.power)
+
+
+cdef inline real scaled_exp(real x, int scale_bits) noexcept nogil:
+    return whole_exp(split_exp(x, scale_bits))
 
 
 cdef inline real expm1_of(Exponential parts) noexcept nogil:

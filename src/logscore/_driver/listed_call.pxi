@@ -1,0 +1,45 @@
+# Calls of the formulas that keep a few classes of each row and merge the others.
+# Needs shapes, operands, options, call.
+
+cdef Formula LISTED_CLASSES = formula_named("listed")
+cdef Formula SELECTION = formula_named("selection")
+
+
+def merge_unlisted(
+    cnp.ndarray rows, str name, cnp.ndarray listed, wanted, *, kind="logits", temperature=None, check=True,
+    threads=None, bint selects=False, bint finds_top=False,
+):
+    """Float64 logits of the `listed` classes of each row and then of all the others together; and the top classes.
+
+    Where `wanted` is False, a row is not checked and its results mean nothing. `selects` first fills `listed` with
+    each row's likeliest classes.
+    """
+    cdef Job job
+    cdef Call call = new_call(&job)
+    cdef Total found
+    cdef int last = rows.ndim - 1, axis
+    if listed.dtype != np.int32 or listed.ndim != rows.ndim or listed.strides[last] != 4 or not listed.shape[last]:
+        raise ValueError("the listed classes must be contiguous rows of int32")
+    if rows.shape[last] > 2147483647:
+        raise ValueError(f"{name} has {rows.shape[last]} classes, but indices can name at most 2**31 - 1")
+    job.formula, job.unit, job.check = SELECTION if selects else LISTED_CLASSES, 1, check
+    job.p.kind, job.q.kind = LISTED, kind_named(kind, False)
+    if job.q.kind == COUNTS:
+        raise BadInput("a TopK is compared with ", Option("kind", "logits"), " or ", Option("kind", "probs"))
+    job.temperature = temperature_of(temperature, job.q.kind == LOGITS)
+    job.classes, job.listed, job.weight_scale = rows.shape[last], listed.shape[last], 1
+    call.names, call.first, call.second = (None, name), listed, as_numbers(rows, name)
+    call.set_axes(last, last)
+    if wanted is not None:
+        call.read_weights(wanted)
+    for axis in range(last):
+        call.order[axis] = axis
+
+    shape = tuple_of(&call.samples)
+    cdef cnp.ndarray merged = np.empty((*shape, job.listed + 1)), top_classes = np.empty(shape) if finds_top else None
+    job.merged, job.samples = <double*>merged.data, cnp.PyArray_SIZE(merged) // (job.listed + 1)
+    job.by_products[TOP_CLASS] = <double*>top_classes.data if finds_top else NULL
+    call.run(kernel_for(is_narrow(dtype_of(call.second))), thread_count(threads), &found)
+    if found.first_bad >= 0:
+        raise call.bad_sample(found.first_bad)
+    return merged, top_classes

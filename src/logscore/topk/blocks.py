@@ -1,0 +1,54 @@
+"""What making a TopK and comparing with one share. Both go a block of samples at a time, to keep temporaries small."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logscore._driver.driver import Measure
+from logscore._errors import BadSample
+
+type Array = NDArray[Any]
+type Block = tuple[slice, ...]
+
+BLOCK_VALUES = 1 << 17  # listed ones
+LOG_LOSS = Measure("log_loss", "y", "logits")
+
+
+def blocks(shape: tuple[int, ...], k: int) -> Iterator[Block]:
+    """Runs of samples, in order."""
+    if not shape:
+        yield ()
+        return
+    step = BLOCK_VALUES // max(1, math.prod(shape[1:]) * k)
+    for start in range(0, shape[0], max(step, 1)):
+        for inner in [()] if step else blocks(shape[1:], k):
+            yield slice(start, start + max(step, 1)), *inner
+
+
+@contextmanager
+def placed(block: Block, shape: tuple[int, ...]) -> Iterator[None]:
+    """Turns a bad sample's place in the block into that among all the samples."""
+    try:
+        yield
+    except BadSample as bad:
+        starts = [part.start for part in block] + [0] * (len(shape) - len(block))
+        raise bad.replace(index=tuple(map(sum, zip(starts, bad.index, strict=True)))) from None
+
+
+def is_narrow(array: Array) -> bool:
+    return array.dtype.kind in "fV" and array.itemsize <= 4
+
+
+def normalise(logits: Array, wanted: Array | None, threads: int | None) -> None:
+    """Turns rows of logits into log-probabilities in place. Those that are not wanted become -inf."""
+    if wanted is not None:
+        logits[~wanted] = -np.inf
+    tops = logits.argmax(-1, keepdims=True)
+    losses = LOG_LOSS.score(tops[..., 0], logits, "logits", "none", wanted, check=False, threads=threads)
+    with np.errstate(invalid="ignore"):
+        logits -= np.nan_to_num(np.take_along_axis(logits, tops, -1), neginf=0)
+    logits -= losses[..., None]

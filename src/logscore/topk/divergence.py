@@ -1,0 +1,155 @@
+"""KL from a TopK to another model's rows, with the unlisted classes counted as one on both sides."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from logscore._driver.cures import TOLERANCE
+from logscore._driver.driver import Measure, class_axis, classes_of, eps_of, merge_unlisted, whole_shape
+from logscore._errors import BadInput, Option
+from logscore._inputs.arrays import as_array
+from logscore.topk import checks
+from logscore.topk.blocks import LOG_LOSS, Array, blocks, is_narrow, normalise, placed
+from logscore.topk.table import TopK
+
+KL_DIVERGENCE = Measure("kl_divergence", "p", "q")
+
+
+class TopKComparison(NamedTuple):
+    kl: Array
+    same_top: Array
+    top_class: Array  # of the rows
+
+
+def compare_top_k(
+    base: TopK,
+    rows: ArrayLike,
+    *,
+    wanted: Array | None = None,
+    kind: str = "logits",
+    temperature: float | None = None,
+    classes: int | None = None,
+    eps: float | None = None,
+    check: bool = True,
+    threads: int | None = None,
+) -> TopKComparison:
+    """Per-sample values in nats, for rows that are already shifted. Where `wanted` or the mask is False, they are 0."""
+    array = as_array(rows, "pred_b")
+    if base.mask is not None:
+        wanted = base.mask if wanted is None else base.mask & wanted
+    kl, tops = _divergences(base, array, "pred_b", wanted, kind, temperature, classes, eps, check, threads, True)
+    same_top = (tops == base.indices[..., 0]) & (True if wanted is None else wanted)
+    return TopKComparison(kl, same_top, tops)
+
+
+def kl_from_top_k(
+    p: TopK,
+    q: ArrayLike,
+    kind: Any,
+    reduction: str,
+    sample_weight: ArrayLike | None,
+    base: float | None,
+    axis: int,
+    eps: float | None,
+    check: bool,
+    out: Array | None,
+    threads: int | None,
+    temperature: float | None,
+    classes: int | None,
+) -> Any:
+    """`kl_divergence`, where p is a TopK."""
+    rows = as_array(q, "q")
+    rows = np.moveaxis(rows, class_axis(rows.shape, axis, rows.ndim, "q"), -1)
+    weights = None if sample_weight is None else checks.numbers(sample_weight, "sample_weight")
+    if p.settings["shift"] and p.shape:
+        unshifted = (*p.shape[:-1], p.shape[-1] + 1)
+        if rows.shape[:-1] != unshifted:
+            raise BadInput(
+                "p was made with ",
+                Option("shift", True),
+                f", so the samples of q must have shape {unshifted}, not {rows.shape[:-1]}",
+            )
+        rows = rows[..., :-1, :]
+        if weights is not None and weights.shape[-1:] == unshifted[-1:]:
+            weights = weights[..., 1:]
+    if weights is not None and (weights.ndim > len(p.shape) or whole_shape([p.shape, weights.shape]) != p.shape):
+        raise BadInput(f"sample_weight has shape {weights.shape}, which does not match the samples' shape {p.shape}")
+    if p.mask is not None:
+        weights = p.mask if weights is None else np.where(p.mask, weights, 0)
+    if out is not None and np.shares_memory(out, rows):
+        raise BadInput("out overlaps an input, and inputs are never modified")
+    if isinstance(kind, tuple | list) and len(kind) == 2 and kind[0] == "logits":
+        kind = kind[1]
+    wanted = None if weights is None else weights != 0
+    kl, _ = _divergences(p, rows, "q", wanted, kind, temperature, classes, eps, check, threads, False)
+    # A loglik's loss is its negative, so this applies the weights, the base and the reduction.
+    return LOG_LOSS.score(None, -kl, "loglik", reduction, weights, base, check=check, out=out, threads=threads)
+
+
+def _settled(base: TopK, rows: Array, name: str, temperature: float | None, classes: int | None) -> tuple[Array, Any]:
+    """The classes to read, and the temperature to read them at."""
+    stored = base.settings["temperature"] or 1
+    if temperature not in (None, stored):
+        raise BadInput(
+            Option("temperature", temperature),
+            " disagrees with the TopK, which was made with ",
+            Option("temperature", stored),
+        )
+    if not rows.ndim or rows.shape[:-1] != base.shape:
+        raise BadInput(
+            f"{name} has shape {rows.shape}, but needs a row for each sample of the TopK, of shape {base.shape}"
+        )
+    count = classes_of(base.settings["classes"] if classes is None else classes, rows.shape[-1], name)
+    if base.vocabulary is None:
+        checks.within(base.indices, count, name)
+    elif count != base.vocabulary:
+        made = f"the TopK was made of {base.vocabulary} classes"
+        if classes is not None:
+            raise BadInput(Option("classes", classes), f" disagrees: {made}")
+        where = "" if count > base.vocabulary else " to top_k"
+        raise BadInput(
+            f"{name} has {count} classes, but {made}; if the rest are padding, pass ",
+            Option("classes", min(count, base.vocabulary)),
+            where,
+        )
+    return rows[..., :count], None if stored == 1 else stored
+
+
+def _divergences(
+    base: TopK,
+    rows: Array,
+    name: str,
+    wanted: Array | None,
+    kind: str,
+    temperature: float | None,
+    classes: int | None,
+    eps: float | None,
+    check: bool,
+    threads: int | None,
+    finds_top: bool,
+) -> tuple[Array, Array]:
+    rows, temperature = _settled(base, rows, name, temperature, classes)
+    shape, k, floor = base.shape, base.indices.shape[-1], eps_of(eps)
+    options: dict[str, Any] = {"kind": kind, "temperature": temperature, "check": check, "threads": threads}
+    kl, tops = (
+        np.empty(shape, np.float32 if is_narrow(rows) and is_narrow(base.tail) else np.float64),
+        np.empty(shape, np.int64),
+    )
+    for block in blocks(shape, k):
+        indices, counts = base.indices[block], None if wanted is None else np.broadcast_to(wanted, shape)[*block, ...]
+        with placed(block, shape):
+            q, top = merge_unlisted(rows[block], name, indices, counts, finds_top=finds_top, **options)
+        p = np.concatenate([base.logprobs[block], base.tail[*block, ..., None]], -1)
+        if k >= rows.shape[-1] or floor:
+            has_tail = np.count_nonzero(indices >= 0, -1, keepdims=True) < rows.shape[-1]
+            # Where every class is listed, a tail is what rounding has left.
+            p[..., -1:][~has_tail & (p[..., -1:] <= math.log(TOLERANCE))] = -np.inf
+        if floor:  # padding is no class, and must not be raised
+            normalise(q, counts, threads)
+            np.maximum(q, math.log(floor), out=q, where=np.concatenate([indices >= 0, has_tail], -1))
+        KL_DIVERGENCE.score(p, q, "logits", "none", counts, check=False, out=kl[*block, ...], threads=threads)
+        if finds_top:
+            tops[block] = top
+    return kl, tops
