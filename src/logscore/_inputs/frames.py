@@ -18,9 +18,6 @@ def _is_subclass(kind: type, module: str, classes: tuple[str, ...]) -> bool:
     return issubclass(kind, tuple(getattr(sys.modules.get(module), name, ()) for name in classes))
 
 
-FEW_ROWS = 256
-
-
 def is_a(values: object, module: str, *classes: str) -> bool:
     """isinstance, for a library that need not have been imported."""
     kind: type = type(values)
@@ -98,11 +95,6 @@ def read_frame(frame: Any, name: str) -> NDArray[Any] | Pieces | None:
     elif is_a(frame, "polars", "DataFrame"):
         columns = [_polars_column(column, name) for column in frame.get_columns()]
     elif is_a(frame, "pyarrow", "Table", "RecordBatch"):
-        # Viewing a column costs more than copying a few hundred values.
-        if 0 < frame.num_rows < min(frame.num_columns, FEW_ROWS) and set(map(str, set(frame.schema.types))) == {
-            "double"
-        }:
-            return frame.to_tensor(null_to_nan=True).to_numpy()  # type: ignore[no-any-return]
         columns = [arrow.read_column(column, name) for column in frame.columns]
     elif arrow.speaks_arrow(frame):
         columns = arrow.read_batches(frame, name)

@@ -1,8 +1,10 @@
 """A run of rows on its way to a summary, which remembers where each column came from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from logscore._errors import BadInput, BadSample
 
@@ -14,6 +16,15 @@ CONDITION = "condition "  # begins a role that only decides which rows are score
 
 def _taken(values: Any, rows: Any) -> Any:
     return values.take(rows) if hasattr(values, "take") else values[rows]  # PyArrow's way, or Polars'
+
+
+class NamedMatrix(np.ndarray[Any, Any]):
+    """Serves as a frame whose columns are too many to be arrays of their own."""
+
+    column_names: Sequence[str] = ()
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.column_names = getattr(source, "column_names", ())
 
 
 class Field(NamedTuple):

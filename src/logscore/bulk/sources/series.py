@@ -10,7 +10,7 @@ import polars as pl
 from logscore._extras import require
 from logscore._inputs.keys import key_text, key_value
 from logscore.bulk.output.per_sample import Samples, Values
-from logscore.bulk.sources.rows import Field, Rows
+from logscore.bulk.sources.rows import Field, NamedMatrix, Rows
 from logscore.bulk.summary.by import is_by
 from logscore.bulk.summary.multilabel import LABEL, label_names
 
@@ -25,6 +25,8 @@ def _from_objects(values: list[Any]) -> pl.Series:
 
 
 def to_polars(values: Any) -> Any:
+    if isinstance(values, NamedMatrix):
+        return pl.DataFrame(np.asarray(values), list(values.column_names), orient="row")
     if isinstance(values, pl.Series) and values.dtype == pl.Object:
         return _from_objects(values.to_list())
     if isinstance(values, pl.Series | pl.DataFrame):

@@ -14,6 +14,7 @@ import numpy as np
 from logscore._errors import BadInput
 from logscore.bulk.sources.contents import FALSE, TRUE, Content, content_of_cells, present_cells
 from logscore.bulk.sources.file import File
+from logscore.bulk.sources.formats import wide
 from logscore.bulk.sources.formats.cells import NOT_WESTERN, BadCell, as_keys, as_numbers, not_western, pc
 from logscore.bulk.sources.formats.csv_block import CsvBlock
 from logscore.bulk.sources.formats.dialect import dialect_of
@@ -25,7 +26,7 @@ FRACTION = r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?"
 GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
 SUMMARY_ROW = re.compile(rb"(?i)\b(average|mean|avg|total|overall|all)\b")
 FOOTER = re.compile(rb'(?i)[\s",;|]*((?:grand )?totals?(?=[":]*[,;|\t])|average(?=[":]*[,;|\t])|```)')
-WIDEST_BLOCK = 1 << 24
+WIDEST_BLOCK = 1 << 23
 TEXTS = {"text": pa.string(), "category": CODED_TEXT}
 TRUTH_VALUES = {
     option: [spell(word) for word in words for spell in (str.lower, str.upper, str.title)]
@@ -45,7 +46,7 @@ class Delimited(Table):
             if missing:
                 raise BadInput(f"{file.name}: the header ", *not_western(", ".join(self.dialect.names)))
         super().__init__(file, self.dialect.names)
-        # The parser has a fixed cost for each column of a block.
+        # A block has a fixed cost for each column.
         self.text.block_bytes = min(self.text.block_bytes * (1 + len(self.stored) // 256), WIDEST_BLOCK)
 
     def is_untyped(self, wanted: Any) -> bool:
@@ -104,11 +105,28 @@ class Delimited(Table):
                 raise BadCell(bad.row, column, *bad.fault) from None
         return found
 
+    def _read_wide(self, block: CsvBlock, readings: dict[int, Reading]) -> dict[str, Any] | None:
+        """None unless it has very many columns of numbers, and nothing unusual."""
+        numeric = [at for at, how in readings.items() if how == "number"]
+        others: dict[int, Reading] = {at: how for at, how in readings.items() if how != "number"}
+        if len(numeric) < wide.LEAST_COLUMNS or not block.has_plain_text:
+            return None
+        with suppress(pa.ArrowInvalid, BadCell):
+            cells = wide.WideBlock(block, numeric)
+            found = self._converted(cells, others) if others else {}
+            named = {self.stored[at]: each for at, each in found.items() if at < len(self.stored)}
+            return wide.WideColumns(named, cells.numbers, [self.stored[at] for at in numeric])
+        return None
+
     def _read(self, piece: Block, columns: dict[str, Reading]) -> tuple[dict[str, Any], Any]:
         """The columns, and each row's place in the block, or None if no row was left out."""
         block, places = CsvBlock(self.text.data_of(piece), self.dialect), None
         readings = {self.positions[name]: how for name, how in columns.items()}
         readings |= {at: "text" for at in range(len(self.stored), self.dialect.width)}
+        if (whole := self._read_wide(block, readings)) is not None:
+            labels = [whole[name] for name, how in columns.items() if how == "label"]
+            self._refuse_averages(block.data, labels * piece.is_last, None)
+            return whole, None
         found = self._converted(block, readings)
         is_null_row = self.may_be_null and self.dialect.width == 1  # as Polars and pandas write a null there
         if not is_null_row and all(each.null_count for each in found.values()):  # there may be empty rows
@@ -186,4 +204,4 @@ class Delimited(Table):
                     found, places = self._read(block, columns)
             except BadCell as bad:
                 raise BadInput(self._locate(place, None, bad.row), *bad.fault) from None
-            yield Decoded(found, len(next(iter(found.values()))), partial(self._locate, place, places))
+            yield Decoded(found, len(found[next(iter(columns))]), partial(self._locate, place, places))

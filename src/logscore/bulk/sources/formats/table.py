@@ -110,6 +110,8 @@ class Table(ABC):
         if not isinstance(spec, list):
             return columns[names[0]]
         spelled = map(str, spec) if self.has_header else (f"column_{name}" for name in names)  # which spell no class
+        if hasattr(columns, "matrix") and columns.keys().isdisjoint(names):
+            return columns.matrix(names, list(spelled))
         return pa.Table.from_arrays([columns[name] for name in names], list(spelled))
 
     def batches(self, piece: Any, roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:
