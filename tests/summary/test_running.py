@@ -19,7 +19,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
-from summaries import assert_same, binary_rows, check_report, clicks, close, nudged, tokens
+from summaries import assert_same, binary_rows, check_comparison, check_report, clicks, close, nudged, tokens
 
 import logscore as ls
 from logscore._errors import BadSample

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stored_cases import CASES, FIRST, LATER, binary, empty, feed
 import summaries
+from stored_cases import CASES, FIRST, LATER, binary, empty, feed
 
 import logscore as ls
 from logscore.bulk.summary import base
@@ -91,7 +91,10 @@ def test_no_position_is_made_up_after_0_1_0():
         return from_0_1_0("text columns")
 
     assert set(old().result().worst[0]) <= {"index", "id", "value"}
-    for summary in (feed(old(), "text columns", LATER), old().merge(feed(empty("text columns"), "text columns", LATER))):
+    for summary in (
+        feed(old(), "text columns", LATER),
+        old().merge(feed(empty("text columns"), "text columns", LATER)),
+    ):
         assert not any("position" in record for record in summary.result().worst)
 
 

@@ -13,7 +13,7 @@ from logscore.bulk.sources.scheduler import is_dask
 from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.comparer import Comparer
 from logscore.bulk.summary.evaluator import Evaluator
-from logscore.measures import Kind
+from logscore.measures import LossKind
 lazy from logscore.bulk.output.drafts import all_or_nothing
 lazy from logscore.bulk.sources.dask import summarise_collections
 lazy from logscore.bulk.sources.scoring import summarise
@@ -75,7 +75,7 @@ def evaluate(
     lengths: Any = None,
     worst: int = 10,
     multilabel: bool = False,
-    kind: Kind = "probs",
+    kind: LossKind = "probs",
     labels: Iterable[Any] | None = None,
     ignore_index: object = None,
     eps: float | None = None,
@@ -157,7 +157,8 @@ def compare(
     y : array_like, Dask collection, column names or None
         The labels. With None, only the divergence is found, except from log-likelihoods or a `TopK` with labels.
     pred_a, pred_b : array_like, Dask collection, or column names
-        The two models' predictions. With two paths as `data` and one name for both, each model has its own files.
+        The two models' predictions; a's may be a `TopK`. With two paths as `data` and one name for both, each model
+        has its own files.
     {shared}
     **options
         `kind`, `labels`, `ignore_index`, `eps`, `base`, `axis`, `check`, `threads`, `worst`, `temperature` and

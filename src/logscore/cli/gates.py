@@ -12,6 +12,7 @@ from logscore.bulk.output.blocks import Block, Lines, Table
 from logscore.bulk.output.slicing import Slicing
 from logscore.bulk.output.strict_json import NOT_FIGURES, figures_of
 from logscore.bulk.output.words import counted, quoted, unmarked
+from logscore.bulk.sources.sources import FileOptions, open_source, top_k_in
 from logscore.bulk.summary.gates import parsed_margin
 from logscore.cli.conditions import Condition, figure_in
 
@@ -31,12 +32,20 @@ class Outcome(NamedTuple):
         return unmarked(f"{quoted(self.gate, LONGEST)} {verb}: {self.reason}")
 
 
+def _has_losses(arguments: Namespace) -> bool:
+    if arguments.label or arguments.truth or arguments.kind == "loglik":
+        return True
+    first = arguments.data[0]
+    top_k = first != "-" and top_k_in(open_source(first, "data", FileOptions(arguments.format)))
+    return bool(top_k and "labels" in top_k.parts)
+
+
 def checked_margin(arguments: Namespace) -> float | str:
     """Refuses the flags of a comparison that could not act, before any data is read."""
     if arguments.command != "compare":
         return 0
     for name in ("fail_if_worse", "fail_if_group_worse", "margin"):
-        if getattr(arguments, name) and not (arguments.label or arguments.truth or arguments.kind == "loglik"):
+        if getattr(arguments, name) and not _has_losses(arguments):
             raise ValueError(f"--{name.replace('_', '-')} is about log losses, so it needs --label or --truth")
     if arguments.fail_if_group_worse and not (arguments.by or arguments.multilabel):
         raise ValueError("--fail-if-group-worse needs groups: give them with --by")

@@ -39,7 +39,10 @@ def _groups(slicing: Slicing, keys: list[object]) -> str:
 def of_whole(result: Comparison, margin: float | str) -> list[str]:
     verdict = VERDICTS[result.verdict(margin)].format(**model_names(result), beyond=_beyond(margin))
     if result.difference is None:
-        return [verdict, f"KL(a || b) is {amount(result.kl, result.base)}"]
+        return [
+            verdict,
+            f"KL(a || b) is {'at least ' * (result.tail_mass is not None)}{amount(result.kl, result.base)}",
+        ]
     if result.impossible_a or result.impossible_b:
         sides = "a" * bool(result.impossible_a) + "b" * bool(result.impossible_b)
         return [verdict, f"the loss of {' and of '.join(sides)} is infinite"]

@@ -122,7 +122,7 @@ def _report(report: Report, slicing: Slicing) -> list[Panel]:
 def _comparison(result: Comparison, slicing: Slicing) -> list[Panel]:
     found = list(map(_groups, slicing.with_margins() or [slicing] * (result.delta_p is not None)))
     if result.kl is not None and result.kl_quantiles is not None:
-        name = f"KL(a || b) of a sample ({unit_of(result.base)})"
+        name = f"KL(a || b) of a sample ({unit_of(result.base)})" + ", a lower bound" * (result.tail_mass is not None)
         divergences = result._sketches[0], result.kl, result.kl_quantiles
         found.append(Panel(lambda axes: panels.distribution(axes, *divergences, name)))
     if result.delta_p is not None:

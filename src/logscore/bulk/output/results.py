@@ -115,6 +115,8 @@ class Comparison(Sliced):
         The mean of b's loss less a's, its paired standard error, and its 95% interval.
     kl, kl_stderr, kl_quantiles : float, float, dict
         Of KL(a || b). Log-likelihoods give neither these nor `same_top`.
+    tail_mass : float
+        If a is a `TopK`: the mean probability of its unlisted classes. The KL is then a lower bound.
     same_top : float
         The share of samples where both favour the same class.
     delta_p : dict
@@ -151,6 +153,7 @@ class Comparison(Sliced):
     kl: float | None = None
     kl_stderr: float | None = None
     kl_infinite: int | None = None
+    tail_mass: float | None = None
     same_top: float | None = None
     base: float | None
     kl_quantiles: dict[float, float] | None = None

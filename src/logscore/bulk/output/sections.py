@@ -152,6 +152,11 @@ def _comparison(result: Comparison, slicing: Slicing) -> list[Block]:
         columns |= {"b - a": _figure("difference", "+#.4g"), "95% interval": lambda group: span(group.interval)}
     if result.kl is not None:
         rows["KL(a || b)"] = amount(result.kl, result.base, result.kl_stderr)
+        if result.tail_mass is not None:
+            rows["KL(a || b)"] += ", a lower bound"
+            rows["tail mass"] = (
+                f"{number(result.tail_mass, '.3%')} of a's probability is unlisted, and counts as one class"
+            )
         rows["same top class"] = number(result.same_top, ".3%")
         columns |= {"KL": _figure("kl", "#.4g"), "same top": _figure("same_top", ".1%")}
     return [

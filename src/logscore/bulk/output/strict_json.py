@@ -73,6 +73,7 @@ def as_dict(result: Any, margin: float | str = 0) -> dict[str, Any]:
         }
         plain |= {"regressions": [names[key] for key in slicing.worse]}
         plain |= {"untested": [names[key] for key in slicing.untested]}
+        plain |= {"kl_is_lower_bound": result.tail_mass is not None}
     plain |= figures_of(result) | {"groups": _groups(result, names)}
     if are_several:
         margins = {name: result.by(name) for name in result.by_names}

@@ -11,12 +11,14 @@ from logscore._extras import require
 from logscore._inputs.frames import column_names
 from logscore.bulk.sources.scheduler import for_tasks, is_dask, merge_delayed
 from logscore.bulk.sources.sources import HEAD_ROWS, Frame
+from logscore.bulk.summary import reference
 from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.by import split_by
 from logscore.bulk.summary.multilabel import label_shape
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.shapes import class_axes, classes_last
 from logscore.bulk.summary.tokens import PRECEDING, check_shape, shifted, unshifted
+from logscore.topk import TopK
 
 SHUFFLE = re.compile(r"(disk|p2p)shuffle|hashjoinp2p|shuffle-(transfer|barrier)")  # whose order differs from run to run
 
@@ -42,10 +44,12 @@ def _update[S: Summary](template: S, arguments: dict[str, Any]) -> S:
     return summary
 
 
-def _summarise_chunk[S: Summary](template: S, names: list[str], place: tuple[Any, ...], *chunks: Any) -> S:
+def _summarise_chunk[S: Summary](
+    template: S, names: list[str], place: tuple[Any, ...], top_k: dict[str, TopK], *chunks: Any
+) -> S:
     shape, corner, whole, is_shifted = place
     try:
-        summary = _update(template, {"y": None} | dict(zip(names, chunks, strict=True)))
+        summary = _update(template, {"y": None} | top_k | dict(zip(names, chunks, strict=True)))
     except BadSample as bad:
         index = tuple(own + at for own, at in zip(bad.index, corner, strict=True))
         raise unshifted(bad.replace(index=index)) if is_shifted else bad.replace(index=index) from None
@@ -146,7 +150,9 @@ def _move_classes_last(arrays: dict[str, Any], preds: list[str], options: Option
 
 
 def _chunk_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]:
-    da = require("dask.array", "dask")
+    da, shift = require("dask.array", "dask"), summary.options.shift
+    base = arguments.pop("pred_a") if isinstance(arguments.get("pred_a"), TopK) else None
+    shift = shift if base is None else reference.agreed("shift", shift or None, base.settings["shift"])
     for name, values in arguments.items():
         if column_names(values) is not None:
             cure = "pass an array, with its columns in the order of the classes"
@@ -180,11 +186,13 @@ def _chunk_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]
             arrays[name] = da.broadcast_to(array[..., 0] if shapes[name] == (*whole, 1) else array, whole + rows[name])
         except ValueError:
             raise ValueError(f"{name} has samples of shape {shapes[name]}, but {lead} has {shapes[lead]}") from None
-    if shift := summary.options.shift:  # here, since a chunk may end within a sequence
+    if shift:  # here, since a chunk may end within a sequence
         if "mask" in arrays:
             arrays[PRECEDING], rows[PRECEDING] = arrays["mask"], ()
         arrays = {name: shifted(array, name, len(whole)) for name, array in arrays.items()}
         whole = (*whole[:-1], whole[-1] - 1)
+    if base is not None:
+        reference.check_shape(base, whole, shift)
     # The argument with the smallest chunks sets them, so that none is gathered.
     finest = max(arrays, key=lambda name: (np.prod(arrays[name].numblocks[: len(whole)]), name in preds))
     if arrays[finest].numblocks[len(whole) :] > (1,):
@@ -197,7 +205,9 @@ def _chunk_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]
     for at, *columns in zip(np.ndindex(*map(len, chunks)), *parts, strict=True):
         shape, corner = (tuple(each[i] for each, i in zip(table, at, strict=True)) for table in (chunks, corners))
         place = shape + labels, corner + (0,) * len(labels), whole + labels, shift
-        task = partial(_summarise_chunk, template, list(arrays), place)
+        cut = tuple(slice(start, start + length) for start, length in zip(corner, shape, strict=True))
+        top_k = {} if base is None else {"pred_a": reference.lined_up(base[cut])}
+        task = partial(_summarise_chunk, template, list(arrays), place, top_k)
         tasks.append(require("dask", "dask").delayed(task)(*columns))
     return tasks
 

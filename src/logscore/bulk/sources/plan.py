@@ -137,7 +137,8 @@ class Plan:
             for role, name in each.roles.items():
                 leads = streams and isinstance(self.assignments[0].source, Tensors)
                 sample_axes = len(streams[0].shapes[0]) if leads else 1
-                tensors = each.source.tensors(name)
+                tensors: list[Tensor] = [*each.source.top_k] if role == "pred_a" else []
+                tensors = tensors or each.source.tensors(name)
                 axes = [self._class_axis(tensor, role, sample_axes) for tensor in tensors]
                 streams.append(_Stream(role, tensors, axes))
                 if leads and role != "y" and not role.startswith("pred"):

@@ -52,7 +52,9 @@ def readings(assignments: list[Assignment], options: Options) -> tuple[dict[str,
     """For each role, how a CSV file's cells are parsed; and the options that must change to match the labels."""
     found = {role: READINGS.get("by" if is_by(role) else role, "text") for each in assignments for role in each.roles}
     holder = next((each for each in assignments if "y" in each.roles), None)
-    if holder is None or isinstance(holder.source, Frame):
+    if holder is None:  # a TopK may have the labels
+        return found, {"ignore_index": _as_number(options.ignore_index)}
+    if isinstance(holder.source, Frame):
         return found, {}
     if isinstance(holder.roles["y"], list):
         return found | {"y": "label"}, {}

@@ -25,8 +25,9 @@ from logscore.bulk.sources.readings import readings
 from logscore.bulk.sources.roles import add_witnesses, assign
 from logscore.bulk.sources.rows import Rows
 from logscore.bulk.sources.scheduler import for_tasks, is_dask, merge_parts
-from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source
+from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source, top_k_in
 from logscore.bulk.sources.usage import add_usage
+from logscore.bulk.summary import reference
 from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.by import by_roles, is_by
 from logscore.bulk.summary.options import Options, refuse_under_loglik
@@ -74,7 +75,11 @@ def _models(data: Any, preds: dict[str, Any], files: FileOptions) -> list[Source
             raise BadInput(f"compare takes two sets of predictions, not {len(data)}{cure}", Option("pred_b"))
         if len(data) == 2:
             pair = [open_source(each, "data", files) for each in data]
-            if a == b or (None not in (a, b) and not any(name in pair[0].names for name in _listed(b))):
+            if (
+                a == b
+                or top_k_in(pair[0])
+                or (None not in (a, b) and not any(name in pair[0].names for name in _listed(b)))
+            ):
                 return pair
     return [open_source(data, "data", files)]
 
@@ -117,9 +122,13 @@ def _plan(
     check_weight_name(others.get("sample_weight"))
     models = _models(data, preds, files)
     is_labelled, shift = truth is not None or "y" in others, options.shift
+    if top_k := len(models) == 2 and top_k_in(models[0]):
+        shift = reference.agreed("shift", shift or None, top_k.settings["shift"])
+        preds = preds | {"pred_a": None}
     if options.kind == "loglik" and is_labelled:
         refuse_under_loglik("y" if truth is None else "truth")
-    if not is_labelled and options.kind != "loglik" and (len(preds) == 1 or options.ignore_index is not None):
+    needs_labels = options.kind != "loglik" and not top_k and (len(preds) == 1 or options.ignore_index is not None)
+    if needs_labels and not is_labelled:
         unable = () if options.ignore_index is None else (" for ", Option("ignore_index"), " to act on")
         cure = (": name their column with ", Option("y"), ", or their file with ", Option("truth"))
         raise BadInput("there are no labels", *unable, *cure)
@@ -143,7 +152,7 @@ def _plan(
         steps, own = [condition], condition.readings
     steps += add_usage(assignments[-1], where) if solution else []
     found, changed = readings(assignments, options)
-    if options.names is None and len(models) == 2 and preds["pred_a"] == preds["pred_b"]:
+    if options.names is None and len(models) == 2 and (top_k or preds["pred_a"] == preds["pred_b"]):
         changed["names"] = names_of_paths(*data)
     by = list(filter(is_by, others))
     axis = None if options.kind == "loglik" else options.axis

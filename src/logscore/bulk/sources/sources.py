@@ -14,6 +14,7 @@ from logscore.bulk.forks import require_polars
 from logscore.bulk.sources.contents import Content, content_of_type
 from logscore.bulk.sources.file import File
 from logscore.bulk.sources.formats.tensors import Npz, Safetensors, Tensor, open_npy
+from logscore.bulk.sources.formats.top_k import StoredTopK, stored_top_k
 from logscore.bulk.sources.names import SAVED_INDEX, Names
 from logscore.bulk.sources.parts import Part, part_bytes
 from logscore.bulk.sources.paths import find_files
@@ -153,12 +154,19 @@ class Tensors:
     def _archives(self) -> list[Npz | Safetensors]:
         return [(Npz if file.format == "npz" else Safetensors)(file) for file in self.files if file.format != "npy"]
 
+    @cached_property
+    def top_k(self) -> list[StoredTopK]:
+        """One from each file, if that is what they hold."""
+        return stored_top_k([each for each in self._archives if isinstance(each, Safetensors)])
+
     @property
     def names(self) -> Names:
-        return self._archives[0].names if self._archives else Names(self.files[0].name, [], "tensor")
+        return self._archives[0].names if self._archives and not self.top_k else Names(self.files[0].name, [], "tensor")
 
     def tensors(self, name: Any) -> list[Tensor]:
         """One from each file."""
+        if self.top_k:
+            raise ValueError(f"{self.name}: is a stored TopK, which can only be model a of a comparison")
         if isinstance(name, list):
             raise ValueError(f"{self.name}: a tensor holds all the classes, so it takes one name and not a list")
         if name is not None and not self.names.all:
@@ -261,6 +269,11 @@ class Frame:
 
 
 Source = Tables | Tensors | Frame
+
+
+def top_k_in(source: Source) -> StoredTopK | None:
+    """That of its first file."""
+    return source.top_k[0] if isinstance(source, Tensors) and source.top_k else None
 
 
 def open_source(given: Any, argument: str, options: FileOptions) -> Source:

@@ -41,12 +41,15 @@ class Form(NamedTuple):
     multilabel: bool = False
     documents: bool = False  # the samples come as a list for each document
     measured: bool = False  # with each token's bytes
+    top_k_temperature: float | None = None  # None unless model a is a TopK
 
     def __str__(self) -> str:
         given = zip(("y", f"by {list(self.by_names)}" if self.by_names else "by", "cluster"), self[1:4], strict=True)
         extras = ", ".join(f"{'with' if present else 'without'} {name}" for name, present in given)
         single = "lists of tokens" if self.documents else "binary predictions" if self.labelled else "single values"
-        return f"{f'{self.classes} classes' if self.classes else single} {extras}" + ", with lengths" * self.measured
+        extras += ", with lengths" * self.measured
+        extras += f", from a TopK at temperature {self.top_k_temperature}" * bool(self.top_k_temperature)
+        return f"{f'{self.classes} classes' if self.classes else single} {extras}"
 
 
 class Layout(NamedTuple):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from logscore import measures
 from logscore._docstrings import with_shared_parameters
+from logscore._driver.driver import classes_of
 from logscore._driver.team import default_threads
 from logscore._errors import BadInput, BadSample, Option
 from logscore._inputs.labels import label_list
@@ -74,7 +75,7 @@ class Summary:
     def __init__(
         self,
         *,
-        kind: measures.Kind = "probs",
+        kind: measures.LossKind = "probs",
         labels: Iterable[Any] | None = None,
         ignore_index: object = None,
         eps: float | None = None,
@@ -96,7 +97,11 @@ class Summary:
         {shared}
         """
         sample = (None, SOUND_SAMPLE[0]) if kind == "loglik" else SOUND_SAMPLE
-        measures.log_loss(*sample, kind=kind, eps=eps, base=base, threads=threads)  # checks them
+        measures.log_loss(
+            *sample, kind=kind, eps=eps, base=base, threads=threads, temperature=temperature
+        )  # checks them
+        if classes is not None and classes_of(classes, 1 << 62, "pred") < 2:
+            raise BadInput(Option("classes"), " must be at least 2")
         if not 0 <= as_index(worst) <= MOST_WORST:
             raise ValueError(f"worst must be from 0 to {MOST_WORST:,}, not {worst!r}")
         named = None if labels is None else tuple(label_list(labels))
@@ -224,7 +229,8 @@ class Summary:
 
     def _add(self, batch: Batch, start: int | None, per_sample: bool) -> dict[str, Array]:
         given = batch.y is not None, batch.by is not None, batch.cluster is not None
-        of_tokens = batch.documents is not None, batch.lengths is not None
+        temperature = None if batch.top_k is None else batch.options.temperature or 1
+        of_tokens = batch.documents is not None, batch.lengths is not None, temperature
         totals = self._totals_for(Form(batch.classes, *given, batch.by_names, self.options.multilabel, *of_tokens))
         threads = 1 if batch.count < SERIAL_SAMPLES else self.options.threads or default_threads()
         outputs: dict[str, Array] = {}
@@ -298,9 +304,10 @@ class Summary:
 
     def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
         losses = scratch(name, math.prod(block.shape))
-        measure = measures.LOG_LOSS if batch.classes else measures.BINARY_LOG_LOSS
-        score: Any = measures.log_loss if self.options.kind == "loglik" else measure.score
-        score(block.y, pred, reduction="none", out=losses.reshape(block.shape), **batch.options.scoring(block.mask))
+        measure = measures.LOG_LOSS if batch.classes or block.y is None else measures.BINARY_LOG_LOSS
+        measure.score(
+            block.y, pred, reduction="none", out=losses.reshape(block.shape), **batch.options.scoring(block.mask)
+        )
         return losses
 
     @staticmethod

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._driver.driver import whole_shape
+from logscore._driver.driver import classes_of, whole_shape
 from logscore._errors import BadInput, BadSample, Option, concerning
 from logscore._inputs import labels as label_codes
 from logscore._inputs.arrays import as_array, objects_to_floats, read
@@ -19,6 +19,7 @@ from logscore._inputs.classes import check_positive
 from logscore._inputs.factorize import factorize
 from logscore._inputs.frames import column_names, lone_name
 from logscore._inputs.tensors import widen
+from logscore.bulk.summary import reference
 from logscore.bulk.summary.by import Keys, by_name, combined, is_by
 from logscore.bulk.summary.documents import documents_in
 from logscore.bulk.summary.ids import Ids, is_column
@@ -28,6 +29,7 @@ from logscore.bulk.summary.named_classes import LinedUp, NamedClasses
 from logscore.bulk.summary.options import Options, refuse_under_loglik
 from logscore.bulk.summary.shapes import class_axes, classes_last, cuts, spread
 from logscore.bulk.summary.tokens import PRECEDING, check_shape, check_weight_name, shifted, unshifted
+from logscore.topk import TopK
 lazy from logscore.bulk.summary.refusals import worded
 
 Array = NDArray[Any]
@@ -42,7 +44,7 @@ class Block(NamedTuple):
     start: int
     shape: tuple[int, ...]
     y: Array | None
-    preds: list[Array]
+    preds: list[Any]  # arrays, but the first may be a TopK
     weights: Array | None
     kept: Array | None  # None: all
     by: Keys | None
@@ -71,6 +73,10 @@ def computable(array: Array) -> Array:
 class Batch:
     def __init__(self, arguments: dict[str, Any], options: Options, known: NamedClasses | None) -> None:
         """`arguments` are those of `update` that were given. `known`: the classes of the earlier batches."""
+        self.top_k = arguments["pred_a"] if isinstance(arguments.get("pred_a"), TopK) else None
+        if self.top_k is not None:
+            options = reference.adopted(options, self.top_k.settings, "y" in arguments)
+            arguments = {name: each for name, each in arguments.items() if name != "pred_a"}
         self.options, self._arguments = options, arguments
         self.pred_names = [name for name in arguments if name.startswith("pred")]
         self._check_arguments()
@@ -84,12 +90,14 @@ class Batch:
         except BadInput:
             raise
         except (ValueError, TypeError) as error:
-            if self.is_cut or "mask" in arguments:  # the measures would stop at a sample that does not count
+            if self.is_cut or "mask" in arguments:  # the measures might stop at a sample that does not count
                 raise
             self.refuse(error)
         self.count = math.prod(self.shape)
         self.rows = len(self.documents.lengths) if self.documents else self.shape[0]
         self.masks = self._read_masks() if "mask" in arguments else {}
+        if self.top_k is not None:
+            self._add_top_k(self.top_k)
         self.weights = self._per_sample("sample_weight") if "sample_weight" in arguments else None
         self.lengths = self._per_sample("lengths") if "lengths" in arguments else None
         roles = list(filter(is_by, arguments))
@@ -104,9 +112,10 @@ class Batch:
         given, is_loglik = self._arguments, self.options.kind == "loglik"
         if is_loglik and "y" in given:
             refuse_under_loglik("y")
-        if not (is_loglik or "y" in given) and "pred" in given:
+        has_losses = is_loglik or "y" in given or (self.top_k is not None and self.top_k.labels is not None)
+        if not has_losses and "pred" in given:
             raise TypeError('y is None, but a log loss needs labels, or else kind="loglik"')
-        if not (is_loglik or "y" in given) and "lengths" in given:
+        if not has_losses and "lengths" in given:
             raise BadInput(Option("lengths"), " is for bits per byte, which need labels; give them with ", Option("y"))
         if self.options.multilabel and "lengths" in given:
             raise BadInput(Option("lengths"), " is for tokens, and not for ", Option("multilabel", True))
@@ -116,7 +125,7 @@ class Batch:
     @property
     def is_cut(self) -> bool:
         """Whether only a part of each argument is scored."""
-        return self.options.shift or self.options.classes is not None
+        return self.options.shift or self.options.classes is not None or self.top_k is not None
 
     def _read_samples(self, known: NamedClasses | None) -> None:
         names, y = self.pred_names, self.given.get("y")
@@ -167,10 +176,11 @@ class Batch:
             self._name_classes(lined_up, present)
 
     def _classes_last(self, array: Array, axis: int | None, name: str) -> tuple[Array, int]:
-        (array, width), wanted = classes_last(array, axis), self.options.classes
-        if wanted is not None and wanted > width:
-            raise BadInput(Option("classes", wanted), f" is more than {name} has: {width or 'it is binary'}")
-        return (array, width) if wanted is None else (array[..., :wanted], wanted)
+        array, width = classes_last(array, axis)
+        if self.options.classes is None:
+            return array, width
+        width = classes_of(self.options.classes, width or 1, name)
+        return array[..., :width], width
 
     def _name_classes(self, lined_up: LinedUp, present: list[Any]) -> None:
         if len(self.pred_names) > 1:
@@ -259,6 +269,17 @@ class Batch:
             return masks | {PRECEDING: self.fitted(mask, PRECEDING)}
         return masks | ({PRECEDING: self._per_sample(PRECEDING)} if PRECEDING in self.given else {})
 
+    def _add_top_k(self, base: TopK) -> None:
+        """Its labels and its mask serve for the batch, once any that were given have been found to agree."""
+        reference.check_shape(base, self.given_shape if self.classes else None, self.options.shift)
+        base = base if base.shape else base[None]
+        try:
+            reference.check_samples(base, self.y, self.real((), 0).reshape(self.shape) if self.masks else None)
+        except BadSample as bad:
+            raise self.as_given(bad) from None
+        self.preds, self.y = [base, *self.preds], base.labels
+        self.masks |= {} if base.mask is None else {"pred_a": base.mask}
+
     def _read_keys(self, name: str) -> Keys:
         column = _as_column(self.given[name], name)
         with concerning(name):
@@ -296,7 +317,7 @@ class Batch:
         start = 0
         for cut in self.documents.cuts(size) if self.documents else cuts(self.shape, size) if self.count else ():
             preds = [pred[cut] for pred in self.preds]
-            shape = preds[0].shape[: preds[0].ndim - bool(self.classes)]
+            shape = preds[-1].shape[: preds[-1].ndim - bool(self.classes)]
             y = None if self.y is None else self.y[cut]
             weights = None if self.weights is None else computable(self.weights[cut]).ravel()
             by, cluster = (keys and Keys(keys.codes[cut].ravel(), keys.cache) for keys in (self.by, self.cluster))

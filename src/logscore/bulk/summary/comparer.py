@@ -20,7 +20,8 @@ from logscore.bulk.summary.moments import LEVELS
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.statistics import Reading, bits_per_byte, result_from
 from logscore.bulk.summary.tally import Role, compare_losses
-from logscore.measures import binary_kl_divergence
+from logscore.measures import LOG_LOSS, binary_kl_divergence
+from logscore.topk import compare_top_k
 
 Array = NDArray[Any]
 
@@ -72,9 +73,9 @@ class Comparer(Summary):
         Parameters
         ----------
         y : array_like or None
-            The labels. With None, only the divergence is found.
+            The labels. With None, only the divergence is found, except from log-likelihoods or a `TopK` with labels.
         pred_a, pred_b : array_like
-            The two models' predictions, as for `log_loss`.
+            The two models' predictions, as for `Evaluator.update`. Model a may be a `TopK`.
         out : dict, optional
             Receives the per-sample "kl" and "same_top", and with labels "log_loss_a", "log_loss_b", "difference" and
             "delta_p".
@@ -107,8 +108,17 @@ class Comparer(Summary):
     def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
         values, losses = dict[str, Array](), list[Array]()
         if self.options.kind != "loglik":
-            kl, same_top, *losses = self._score_rows(batch, block) if batch.classes else self._score_binary(block)
+            score = (
+                self._score_binary
+                if not batch.classes
+                else self._score_rows
+                if batch.top_k is None
+                else self._score_top_k
+            )
+            kl, same_top, *losses = score(batch, block)
             values = {"kl": kl, "same_top": same_top}
+            if batch.top_k is not None:
+                values["tail_mass"] = np.exp(block.preds[0].tail, dtype=float).ravel()
             if block.y is None:
                 return Scores(values)
         a, b = losses or [self._losses(name, batch, block, pred) for name, pred in zip("ab", block.preds, strict=True)]
@@ -125,7 +135,7 @@ class Comparer(Summary):
             np.exp(np.fmin(each, 0, out=each), out=each)  # they may be unchecked
         return binary_kl_divergence(p, q, reduction="none", out=kl, base=options.base, threads=options.threads)
 
-    def _score_binary(self, block: Block) -> list[Array]:
+    def _score_binary(self, batch: Batch, block: Block) -> list[Array]:
         options, (a, b) = self.options, block.preds
         kl = scratch("kl", math.prod(block.shape))
         binary_kl_divergence(a, b, reduction="none", out=kl.reshape(block.shape), **options.scoring(block.mask))
@@ -138,7 +148,7 @@ class Comparer(Summary):
         y = None if batch.y_is_rows or batch.classes <= 32 else block.y
         a, b, kl, same_top = compare_rows(
             y, *block.preds, wanted=block.mask, kind=options.kind, eps=options.eps, check=options.check,
-            threads=options.threads,
+            threads=options.threads, temperature=options.temperature,
         )  # fmt: skip
         found = [
             np.divide(values.ravel(), options.nats, out=scratch(name, values.size), dtype=float)
@@ -146,6 +156,19 @@ class Comparer(Summary):
             if values is not None
         ]
         return [found[0], same_top.ravel(), *found[1:]]
+
+    def _score_top_k(self, batch: Batch, block: Block) -> list[Array]:
+        options, (base, rows) = batch.options, block.preds
+        kl, same_top, _ = compare_top_k(
+            base, rows, wanted=block.mask, kind=options.kind, classes=options.classes, eps=options.eps,
+            check=options.check, threads=options.threads,
+        )  # fmt: skip
+        found = [np.divide(kl.ravel(), options.nats, dtype=float), same_top.ravel()]
+        if block.y is None:
+            return found
+        a, stored = scratch("a", kl.size), options.scoring(block.mask) | {"kind": "loglik", "temperature": None}
+        LOG_LOSS.score(None, base.label_logprobs, reduction="none", out=a.reshape(block.shape), **stored)
+        return [*found, a, self._losses("b", batch, block, rows)]
 
 
 def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from logscore.bulk.summary.accumulator import Forecast, Form, Scores
 from logscore.bulk.summary.base import LARGEST_BLOCK, SERIAL_SAMPLES, Summary, scratch
 from logscore.bulk.summary.batch import Batch, Block, computable
 from logscore.bulk.summary.by import split_by
-from logscore.bulk.summary.forecasts import of_top_class, of_two_classes
+from logscore.bulk.summary.forecasts import of_log_odds, of_top_class, of_two_classes
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.statistics import Reading, bits_per_byte, result_from
 from logscore.bulk.summary.tally import Role
@@ -57,7 +57,8 @@ class Evaluator(Summary):
         Parameters
         ----------
         y, pred : array_like
-            The labels and the predictions, as for `log_loss`.
+            The labels and the predictions, as for `log_loss`. Under kind="loglik", `pred` may have a list of any
+            length for each document.
         out : dict, optional
             Receives the per-sample "log_loss".
         {shared}
@@ -84,7 +85,7 @@ class Evaluator(Summary):
     def _scores_in_tally(self, batch: Batch, per_sample: bool) -> bool:
         """A binary loss costs less than storing it, unless something besides the tally will read it."""
         is_wanted = per_sample or batch.cluster or self.options.multilabel or batch.lengths is not None
-        is_binary = not batch.classes and self.options.kind in ("probs", "logits")
+        is_binary = not batch.classes and self.options.kind in ("probs", "logits") and not self.options.temperature
         return batch.count >= SERIAL_SAMPLES and is_binary and not is_wanted
 
     def _block_size(self, batch: Batch, per_sample: bool) -> int:
@@ -105,6 +106,8 @@ class Evaluator(Summary):
         if block.y is None:
             return Scores({"log_loss": self._losses("a", batch, block, pred)})
         forecast = Forecast(computable(pred), block.y, options.kind == "logits")
+        if options.temperature:
+            forecast = of_log_odds(forecast.predicted, block.y, options.temperature)
         values = {"observed": forecast.observed, "predicted": forecast.predicted}
         if block.kept is not None or not self._scores_in_tally(batch, per_sample):
             return Scores({"log_loss": self._losses("a", batch, block, pred)} | values, None, forecast)

@@ -19,6 +19,11 @@ def _share_of(rows: Array, classes: Array | int) -> Array:
     return np.divide(own, np.einsum("...i->...", rows, dtype=float), order="C")  # type: ignore[no-any-return]
 
 
+@np.errstate(over="ignore")
+def of_log_odds(log_odds: Array, observed: Array, temperature: float | None) -> Forecast:
+    return Forecast(np.divide(log_odds, temperature, dtype=float) if temperature else log_odds, observed, True)
+
+
 @np.errstate(all="ignore")  # in samples that are left out
 def of_two_classes(batch: Batch, block: Block) -> Forecast:
     y: Any = block.y
@@ -26,7 +31,7 @@ def of_two_classes(batch: Batch, block: Block) -> Forecast:
     own, other = rows[..., positive], rows[..., 1 - positive]
     observed = _share_of(y, positive) if batch.y_is_rows else y == positive
     if batch.options.kind == "logits":
-        return Forecast(np.subtract(own, other, dtype=float, order="C"), observed, True)
+        return of_log_odds(np.subtract(own, other, dtype=float, order="C"), observed, batch.options.temperature)
     predicted = np.divide(other, own, dtype=float, order="C")  # the sum of two counts could overflow
     predicted += 1
     return Forecast(np.reciprocal(predicted, out=predicted), observed, False)
@@ -43,7 +48,8 @@ def of_top_class(batch: Batch, block: Block, losses: Array) -> Forecast:
     if unknown.any():  # rows that only the careful form can score
         odd = computable(rows[unknown])
         top[unknown] = odd.argmax(-1)
-        own = LOG_LOSS.score(odd.argmax(-1), odd, options["kind"], "none", check=False, threads=options["threads"])
+        shared = {name: options[name] for name in ("kind", "threads", "temperature")}
+        own = LOG_LOSS.score(odd.argmax(-1), odd, reduction="none", check=False, **shared)
         confidence[unknown] = np.exp(-own)
     observed = _share_of(y, top.astype(np.intp).clip(0)) if batch.y_is_rows else top == y
     return Forecast(confidence, observed, False, top)

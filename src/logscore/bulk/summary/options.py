@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from logscore._errors import BadInput, Option
-from logscore.measures import Kind
+from logscore.measures import LossKind
 
-NOT_FOR_LOGLIK = dict.fromkeys(["labels", "ignore_index", "temperature", "classes"])  # each with its default
+NOT_FOR_LOGLIK = dict.fromkeys(["labels", "ignore_index", "classes"])  # each with its default
 NOT_FOR_LOGLIK |= {"axis": -1, "multilabel": False, "shift": False}
 
 
@@ -19,7 +19,7 @@ def refuse_under_loglik(name: str) -> NoReturn:
 
 @dataclass(frozen=True)
 class Options:
-    kind: Kind
+    kind: LossKind
     labels: tuple[Any, ...] | None
     ignore_index: object
     eps: float | None
@@ -58,4 +58,4 @@ class Options:
     def scoring(self, mask: Any) -> dict[str, Any]:
         """What a measure needs to score a block whose classes come last. `mask` marks the samples that count."""
         shared = {"kind": self.kind, "base": self.base, "eps": self.eps, "check": self.check, "threads": self.threads}
-        return shared | {"sample_weight": mask}
+        return shared | {"sample_weight": mask, "temperature": self.temperature}

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from logscore import measures
-from logscore._driver.driver import Measure
 from logscore._errors import BadSample, Option
 from logscore._inputs.arrays import as_array, read
 from logscore._inputs.classes import class_columns
@@ -37,10 +36,10 @@ def _score(batch: Batch, name: str) -> None:
     if y is not None and not batch.is_cut and _can_stand_alone(batch, name):
         measures.log_loss(y, batch.given[name], axis=options.axis, labels=options.labels, **labelled)
     elif is_read:
-        pred = batch.preds[batch.pred_names.index(name)]
+        pred = batch.preds[-(name == "pred_b")]
         if y is not None and batch.is_cut:
             y = batch.y if batch.y_is_rows else batch.fitted(as_array(y), "y")
-            measure: Measure = measures.LOG_LOSS if batch.classes else measures.BINARY_LOG_LOSS
+            measure = measures.LOG_LOSS if batch.classes else measures.BINARY_LOG_LOSS
             measure.score(y, pred, labels=batch.class_names, **labelled)
             return
         counted = 1 if batch.y is None or batch.ignored is None else batch.y != batch.ignored

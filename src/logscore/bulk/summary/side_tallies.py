@@ -127,7 +127,7 @@ class Averages(_SideTally):
 
     @staticmethod
     def _names(layout: Layout) -> list[str]:
-        return ["length"] * layout.form.measured
+        return ["length"] * layout.form.measured + ["tail_mass"] * bool(layout.form.top_k_temperature)
 
     @classmethod
     def applies(cls, layout: Layout) -> bool:

@@ -81,6 +81,8 @@ def _classes(scored: Scored, places: Array) -> dict[str, Array]:
     for name, pred in zip(["top"] if len(block.preds) == 1 else ["top_a", "top_b"], block.preds, strict=True):
         if forecast is not None and forecast.top is not None:
             found[name] = forecast.top[at]
+        elif pred is not block.preds[-1] and batch.top_k is not None:
+            found[name] = pred.indices[*at, 0]
         elif batch.classes:
             found[name] = _top_classes(pred, at)
         else:

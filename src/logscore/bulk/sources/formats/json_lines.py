@@ -29,7 +29,7 @@ def _type_of(values: list[Any]) -> Any:
         return pa.struct({name: _type_of([record.get(name) for record in records]) for name in names})
     try:
         return pa.array(records).type
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         return pa.null()
 
 
@@ -111,6 +111,7 @@ class JsonLines(TypedTable):
                 table = _parsed(data, parsing)
             except pa.ArrowInvalid as error:
                 cause = re.sub(r" in row \d+", "", str(error))
+                cause += "; JSON has no Infinity, but Parquet has" * ("number" in cause and b"Infinity" in data)
                 raise ValueError(
                     f"{locate(_first_bad(data, parsing))}: cannot be read as JSON Lines ({cause})"
                 ) from None

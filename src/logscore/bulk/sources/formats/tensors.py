@@ -184,7 +184,7 @@ class Safetensors:
             size = int.from_bytes(stream.read(8), "little")
             try:
                 self.header = json.loads(stream.read(min(size, file.size, 1 << 27)))
-                self.header.pop("__metadata__", None)
+                self.metadata = dict(self.header.pop("__metadata__", None) or {})
                 end = max((int(entry["data_offsets"][1]) for entry in self.header.values()), default=0)
             except (ValueError, TypeError, LookupError, AttributeError) as error:
                 raise _damaged(file, error) from None
