@@ -2,6 +2,7 @@
 
 import math
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -36,8 +37,10 @@ def _has_losses(arguments: Namespace) -> bool:
     if arguments.label or arguments.truth or arguments.kind == "loglik":
         return True
     first = arguments.data[0]
-    top_k = first != "-" and top_k_in(open_source(first, "data", FileOptions(arguments.format)))
-    return bool(top_k and "labels" in top_k.parts)
+    with suppress(OSError):  # the reading will say so
+        top_k = first != "-" and top_k_in(open_source(first, "data", FileOptions(arguments.format)))
+        return bool(top_k and "labels" in top_k.parts)
+    return False
 
 
 def checked_margin(arguments: Namespace) -> float | str:

@@ -182,7 +182,7 @@ class Plan:
         if len(set(map(len, shapes))) != 1:
             return flat
         files = corners[:, 0].searchsorted(flat[:, 0], "right") - 1
-        places, axes = flat[:, 0] - corners[files, 0], []
+        places, axes = flat[:, 0] - corners[files, 0], list[Any]()
         for lengths in np.array(shapes)[files].T[:0:-1]:
             places, within = np.divmod(places, lengths)
             axes.insert(0, within)

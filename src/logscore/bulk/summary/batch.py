@@ -27,7 +27,7 @@ from logscore.bulk.summary.keys import KeyCache
 from logscore.bulk.summary.multilabel import LABEL, LABEL_ROLE, for_each_label
 from logscore.bulk.summary.named_classes import LinedUp, NamedClasses
 from logscore.bulk.summary.options import Options, refuse_under_loglik
-from logscore.bulk.summary.shapes import class_axes, classes_last, cuts, spread
+from logscore.bulk.summary.shapes import class_axes, classes_last, cuts, positions_in, spread
 from logscore.bulk.summary.tokens import PRECEDING, check_shape, check_weight_name, shifted, unshifted
 from logscore.topk import TopK
 lazy from logscore.bulk.summary.refusals import worded
@@ -368,7 +368,7 @@ class Batch:
         return unshifted(bad) if self.options.shift else bad
 
     def positions(self, places: Array) -> tuple[Array, ...]:
-        return self.documents.positions(places) if self.documents else np.unravel_index(places, self.shape)
+        return self.documents.positions(places) if self.documents else positions_in(self.shape, places)
 
     @property
     def _has_ids_of_documents(self) -> bool:

@@ -166,7 +166,8 @@ class Comparer(Summary):
         found = [np.divide(kl.ravel(), options.nats, dtype=float), same_top.ravel()]
         if block.y is None:
             return found
-        a, stored = scratch("a", kl.size), options.scoring(block.mask) | {"kind": "loglik", "temperature": None}
+        a, stored = scratch("a", kl.size), options.scoring(block.mask)
+        stored.update(kind="loglik", temperature=None)
         LOG_LOSS.score(None, base.label_logprobs, reduction="none", out=a.reshape(block.shape), **stored)
         return [*found, a, self._losses("b", batch, block, rows)]
 

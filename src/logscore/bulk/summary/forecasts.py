@@ -37,19 +37,25 @@ def of_two_classes(batch: Batch, block: Block) -> Forecast:
     return Forecast(np.reciprocal(predicted, out=predicted), observed, False)
 
 
-@np.errstate(all="ignore")
-def of_top_class(batch: Batch, block: Block, losses: Array) -> Forecast:
-    """Fills in the losses too, unless the labels are rows."""
-    y: Any = block.y
-    rows, options = block.preds[0], batch.options.scoring(block.mask)
-    labels = np.zeros((), np.int8) if batch.y_is_rows else y
-    _, top, confidence, _ = EVALUATION.score(labels, rows, reduction="none", out=losses.reshape(block.shape), **options)
-    unknown = np.isnan(confidence) if block.mask is None else np.isnan(confidence) & block.mask
+def top_classes(y: Array | None, rows: Array, options: dict[str, Any], losses: Array | None) -> tuple[Array, Array]:
+    """With their probabilities. `losses` receives those of the labels."""
+    labels, mask = np.zeros((), np.int8) if y is None else y, options["sample_weight"]
+    _, top, confidence, _ = EVALUATION.score(labels, rows, reduction="none", out=losses, **options)
+    unknown = np.isnan(confidence) if mask is None else np.isnan(confidence) & mask
     if unknown.any():  # rows that only the careful form can score
         odd = computable(rows[unknown])
         top[unknown] = odd.argmax(-1)
         shared = {name: options[name] for name in ("kind", "threads", "temperature")}
         own = LOG_LOSS.score(odd.argmax(-1), odd, reduction="none", check=False, **shared)
         confidence[unknown] = np.exp(-own)
+    return top, confidence
+
+
+@np.errstate(all="ignore")
+def of_top_class(batch: Batch, block: Block, losses: Array) -> Forecast:
+    """Fills in the losses too, unless the labels are rows."""
+    y: Any = block.y
+    options = batch.options.scoring(block.mask)
+    top, confidence = top_classes(None if batch.y_is_rows else y, block.preds[0], options, losses.reshape(block.shape))
     observed = _share_of(y, top.astype(np.intp).clip(0)) if batch.y_is_rows else top == y
     return Forecast(confidence, observed, False, top)

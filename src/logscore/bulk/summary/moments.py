@@ -19,7 +19,7 @@ from logscore.bulk.summary.accumulator import (
     stored_records,
 )
 from logscore.bulk.summary.tally import ENTRY, MOST_SORTED_GROUPS, SAMPLE, Role, Tally
-from logscore.bulk.summary.worst import Notebook, Notes, notes_on
+from logscore.bulk.summary.worst import Notebook, Notes, Pages, notes_on
 
 LEVELS = (0.0, 0.01, 0.05, 0.1, 0.5, 0.9, 0.95, 0.99, 0.999, 1.0)
 # A row of the tally, as tally_parts/moments.pxi lays it out: the head, and then the sums of each per-sample value.
@@ -71,7 +71,7 @@ class MomentFigures:
 
     def __init__(self, moments: Moments, whole: Contents, groups: Contents | None) -> None:
         self._whole, self._groups, self._weighted = whole, groups, moments.weighted
-        self._notebook = Notebook(moments.notebook.notes)
+        self._pages = Pages(moments.notebook)
         self.names, self._sketched, self._roles = list(moments.roles), moments.sketched, moments.tally.roles
         self._rows = whole.rows if groups is None else np.concatenate([whole.rows, groups.rows])
         self.counts = self._rows[:, HEAD.index("count")]
@@ -99,10 +99,9 @@ class MomentFigures:
     def __call__(self, number: int) -> dict[str, Any]:
         sketches, records = self._details(number)
         named = dict(zip(self._sketched, sketches, strict=False))
-        worst = [
-            {"index": index, **self._notebook.on(serial), "value": value}
-            for _, value, index, serial in sorted(records, key=lambda sample: (-sample[1], sample[2]))
-        ]
+        records = sorted(records, key=lambda sample: (-sample[1], sample[2]))
+        worst = [{"index": index, "value": value} for _, value, index, _ in records]
+        self._pages.fill_in({sample[3]: record for sample, record in zip(records, worst, strict=True)})
         (found,) = tally.estimates(self._roles, self._rows[number : number + 1]).tolist()
         estimates = {
             name: Estimate._make((*each, named.get(name), self._weighted))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from logscore._errors import BadInput, Option
@@ -62,5 +61,5 @@ def check_samples(base: TopK, y: Array | None, real: Array | None) -> None:
         refuse("y", (y != stored) & counts, lambda at: f"is not the label {stored[at]} that the TopK was made with")
     if real is not None and base.mask is not None:
         ignored = base.settings["ignore_index"]
-        wrong = (real != base.mask) & (True if ignored is None else np.not_equal(base.labels, ignored))
+        wrong = (real != base.mask) & (True if ignored is None else base.labels != ignored)
         refuse("mask", wrong, lambda _: "disagrees with the mask that the TopK was made with")

@@ -32,7 +32,11 @@ def _score(batch: Batch, name: str) -> None:
     options, y, is_read = batch.options, batch.given.get("y"), hasattr(batch, "weights")
     weights = _weights(batch) if is_read and (batch.is_cut or batch.masks) else batch.given.get("sample_weight")
     shared: dict[str, Any] = {"kind": options.kind, "reduction": "sum"}
-    labelled = shared | {"ignore_index": options.ignore_index, "eps": options.eps, "sample_weight": weights}
+    labelled: dict[str, Any] = shared | {
+        "ignore_index": options.ignore_index,
+        "eps": options.eps,
+        "sample_weight": weights,
+    }
     if y is not None and not batch.is_cut and _can_stand_alone(batch, name):
         measures.log_loss(y, batch.given[name], axis=options.axis, labels=options.labels, **labelled)
     elif is_read:

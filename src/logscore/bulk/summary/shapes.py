@@ -35,6 +35,10 @@ def spread(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
+def positions_in(shape: tuple[int, ...], places: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    return (places,) if len(shape) == 1 else np.unravel_index(places, shape)
+
+
 def cuts(shape: tuple[int, ...], size: int) -> Iterator[tuple[Any, ...]]:
     """Indices of blocks of at most `size` samples, in order."""
     inner = math.prod(shape[1:])

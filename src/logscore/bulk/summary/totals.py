@@ -33,7 +33,7 @@ ACCUMULATORS: list[type[Accumulator]] = [
 class Origin(NamedTuple):
     """Where a batch's first sample is, among all of them."""
 
-    index: int
+    sample: int
     row: int | None  # on the first axis; None if it is not known
 
 
@@ -83,7 +83,7 @@ class Totals:
                     if isinstance(cache, TupleCache):
                         cache = self._tuples = cache.or_earlier(self._tuples)
                     codes, numbers = self.groups.look_up(codes, cache, threads)
-                place = origin.index + block.start, origin.row, self.seen
+                place = origin.sample + block.start, origin.row, self.seen
                 scored = Scored(batch, block, scores, *place, len(self.groups), codes, numbers, threads, is_shared)
                 for accumulator in self.accumulators.values():
                     accumulator.add(scored)

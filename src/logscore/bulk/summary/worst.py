@@ -8,10 +8,13 @@ import numpy as np
 
 from logscore.bulk.summary.accumulator import Array, Scored, stored_column
 from logscore.bulk.summary.batch import computable
+from logscore.bulk.summary.forecasts import top_classes
 from logscore.bulk.summary.multilabel import LABEL_ROLE
+from logscore.bulk.summary.shapes import positions_in
+from logscore.topk import TopK
 
-LONG_ROW = 2048  # classes, from which on a call for each row costs less than gathering the rows
-GATHERED_ROWS = 512
+LONG_ROW = 2048  # classes, from which on the kernels find the top sooner than the rows are gathered
+GATHERED_VALUES = 1 << 20
 
 
 class Notes(NamedTuple):
@@ -35,74 +38,89 @@ class Notes(NamedTuple):
             positions[:, 0] += rows
         return self._replace(serials=self.serials + serials, positions=positions)
 
-    def _named(self, number: float) -> Any:
-        if number % 1:  # a soft label
-            return number
-        return int(number) if self.names is None else self.names[int(number)]
+    def _named(self, numbers: list[float]) -> list[Any]:
+        if self.names is not None:
+            return [self.names[int(each)] for each in numbers]
+        return [each if each % 1 else int(each) for each in numbers]  # a label may be soft
 
-    def on(self, serial: int) -> dict[str, Any]:
-        at = int(self.serials.searchsorted(serial))
-        if at == len(self.serials) or self.serials.item(at) != serial:
-            return {}
-        found: dict[str, Any] = {} if self.positions is None else {"position": tuple(self.positions[at].tolist())}
-        for name, keys in self.keys.items():
-            found[name] = keys[at]
-        for name, numbers in self.classes.items():
-            found[name] = self._named(numbers.item(at))
-        return found
+    def fill_in(self, records: dict[int, dict[str, Any]]) -> None:
+        """`records` are by serial."""
+        at = self.serials.searchsorted(list(records), "right") - 1
+        columns: dict[str, Any] = {name: keys[at] for name, keys in self.keys.items()}
+        if self.positions is not None:
+            columns = {"position": map(tuple, self.positions[at].tolist())} | columns
+        columns |= {name: self._named(numbers[at].tolist()) for name, numbers in self.classes.items()}
+        # A version 0 state has no notes on a batch that had no ids.
+        wanted = [
+            record if serial == own else {}
+            for (serial, record), own in zip(records.items(), self.serials[at].tolist(), strict=True)
+        ]
+        for name, values in columns.items():
+            for record, value in zip(wanted, values, strict=True):
+                record[name] = value
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> Self:
         notes = cls(**state)
-        count, names = len(notes.serials), notes.names
-        columns = [*notes.keys.values(), *notes.classes.values(), *[notes.positions] * (notes.positions is not None)]
-        if any(np.shape(each)[:1] != (count,) for each in columns):
+        count = len(notes.serials)
+        columns = [*notes.keys.values(), *notes.classes.values(), notes.positions]
+        if not count or any(each is not None and each.shape[:1] != (count,) for each in columns):
             raise ValueError("what it says of its worst samples is incomplete")
-        for numbers in notes.classes.values() if names else ():
-            stored_column(numbers, count, below=len(names))
+        if notes.names is not None and any(each.max() >= len(notes.names) for each in notes.classes.values()):
+            raise ValueError("one of its worst samples has an unknown class")
         return notes._replace(serials=stored_column(notes.serials, count, np.int64))
 
 
-def _top_classes(rows: Any, at: tuple[Array, ...]) -> Array:
-    if rows.shape[-1] >= LONG_ROW:  # NumPy is slow to compare in half precision
-        each = (computable(rows[one]) for one in zip(*at, strict=True))
-        return np.array([(row.astype(np.float32) if row.dtype == np.float16 else row).argmax() for row in each])
-    runs = (tuple(axis[start : start + GATHERED_ROWS] for axis in at) for start in range(0, len(at[0]), GATHERED_ROWS))
+def _largest(rows: Array, at: tuple[Array, ...]) -> Array:
+    step = max(1, GATHERED_VALUES // rows.shape[-1])
+    runs = (tuple(axis[start : start + step] for axis in at) for start in range(0, len(at[0]), step))
     return np.concatenate([computable(rows[run]).argmax(-1) for run in runs])
 
 
-def _classes(scored: Scored, places: Array) -> dict[str, Array]:
+def _top(scored: Scored, pred: Any, at: tuple[Array, ...]) -> Array:
+    batch, forecast = scored.batch, scored.scores.forecast
+    if forecast is not None and forecast.top is not None:
+        return forecast.top[at]
+    if isinstance(pred, TopK):
+        return pred.indices[..., 0][at]
+    if not batch.classes:
+        return computable(pred[at]) > batch.options.even
+    if batch.classes < LONG_ROW:
+        return _largest(pred, at)
+    wanted = np.zeros(scored.block.shape, bool)
+    wanted[at] = True
+    return top_classes(None, pred, batch.options.scoring(wanted), None)[0][at]
+
+
+def _classes(scored: Scored, places: Array, at: tuple[Array, ...]) -> dict[str, Array]:
     """The label and each model's top class."""
-    batch, block, forecast = scored.batch, scored.block, scored.scores.forecast
-    at, found = np.unravel_index(places, block.shape), {}
+    batch, block, found = scored.batch, scored.block, {}
     if block.y is not None:
         name = "observed" if batch.options.multilabel else "label"
-        found[name] = _top_classes(block.y, at) if batch.y_is_rows else computable(block.y[at])
-    for name, pred in zip(["top"] if len(block.preds) == 1 else ["top_a", "top_b"], block.preds, strict=True):
-        if forecast is not None and forecast.top is not None:
-            found[name] = forecast.top[at]
-        elif pred is not block.preds[-1] and batch.top_k is not None:
-            found[name] = pred.indices[*at, 0]
-        elif batch.classes:
-            found[name] = _top_classes(pred, at)
-        else:
-            found[name] = computable(pred[at]) > batch.options.even
-    return found
+        found[name] = _largest(block.y, at) if batch.y_is_rows else computable(block.y[at])
+    first = _top(scored, block.preds[0], at)
+    if len(block.preds) == 1:
+        return found | {"top": first}
+    second, differ = first.copy(), ~scored.scores.values["same_top"][places]
+    if differ.any():
+        second[differ] = _top(scored, block.preds[1], tuple(axis[differ] for axis in at))
+    return found | {"top_a": first, "top_b": second}
 
 
 def notes_on(scored: Scored, serials: list[int]) -> Notes:
     """Does not fail, since the samples have been added by now."""
-    batch, options = scored.batch, scored.batch.options
-    rising = np.sort(np.array(serials, np.int64))
+    batch, block, options = scored.batch, scored.block, scored.batch.options
+    rising = np.array(serials, np.int64)
+    rising.sort()
     in_block = rising - scored.serial
-    places = in_block + scored.block.start
+    places = in_block + block.start
     at, keys = batch.positions(places), {}
     if batch.ids is not None:
         keys["id"] = np.fromiter(batch.ids_at(places), object, len(places))
     if options.multilabel:
         keys["label"] = batch.given[LABEL_ROLE][0, at[1]]
     positions = None if scored.row is None else np.array((at[0] + scored.row, *at[1:])).T
-    classes = {} if options.kind == "loglik" else _classes(scored, in_block)
+    classes = {} if options.kind == "loglik" else _classes(scored, in_block, positions_in(block.shape, in_block))
     return Notes(rising, positions, keys, classes, batch.class_names)
 
 
@@ -129,6 +147,19 @@ class Notebook:
             each if each.positions is None else each._replace(positions=place(each.positions)) for each in self.notes
         ]
 
-    def on(self, serial: int) -> dict[str, Any]:
-        at = bisect_right(self.notes, serial, key=lambda each: each.serials.item(0))
-        return self.notes[at - 1].on(serial) if at else {}
+
+class Pages:
+    """A snapshot of a notebook, to read from."""
+
+    def __init__(self, notebook: Notebook) -> None:
+        self._notes = list(notebook.notes)
+        self._firsts = [each.serials.item(0) for each in self._notes]
+
+    def fill_in(self, records: dict[int, dict[str, Any]]) -> None:
+        """`records` are by serial."""
+        shares: dict[int, dict[int, Any]] = {}
+        for serial, record in records.items():
+            shares.setdefault(bisect_right(self._firsts, serial), {})[serial] = record
+        for after, share in shares.items():
+            if after:
+                self._notes[after - 1].fill_in(share)
