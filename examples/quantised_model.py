@@ -1,24 +1,31 @@
-"""What does quantising a language model cost? Compares distilgpt2 with an 8-bit or 4-bit copy, token by token.
+"""What does quantising a language model cost? Stores distilgpt2 as a reference, and checks two copies against it.
 
-Downloads the model (350 MB) on its first run:
+A gate on the KL passes the 8-bit copy and fails the 4-bit one. The first run downloads the model (350 MB):
 
-    python scripts/run.py language-model,plot examples/quantised_model.py [--bits 4] [--text FILE] [--plot FILE]
+    python scripts/run.py language-model examples/quantised_model.py [--text FILE] [--keep FOLDER]
 """
 
 import argparse
 import copy
+import shlex
+import subprocess
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from pydoc_data.topics import topics
+from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding
 from transformers.pytorch_utils import Conv1D
 
 import logscore as ls
 
 MODEL = "distilbert/distilgpt2"
-CONTEXT = 256
+SEQUENCES, CONTEXT, BATCH = 12, 128, 4
 WEIGHTS_PER_SCALE = 32
+GATE = "kl > 0.01"
 
 
 def quantised(model: torch.nn.Module, bits: int) -> torch.nn.Module:
@@ -32,62 +39,55 @@ def quantised(model: torch.nn.Module, bits: int) -> torch.nn.Module:
     return model
 
 
-def in_float64(labels: torch.Tensor, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-    """Each token's two losses, KL and agreement, by the textbook formulas."""
-    a, b = a.double().log_softmax(-1), b.double().log_softmax(-1)
-    losses = [-each.gather(-1, labels[:, None])[:, 0] for each in (a, b)]
-    return torch.stack([*losses, (a.exp() * (a - b)).sum(-1), (a.argmax(-1) == b.argmax(-1)).double()])
+def paragraphs(text: str, side: str = "right") -> BatchEncoding:
+    """The first long ones, as padded tokens."""
+    tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side=side)
+    tokenizer.pad_token = tokenizer.eos_token
+    long = [" ".join(words) for words in map(str.split, text.split("\n\n")) if len(words) >= 50]
+    return tokenizer(long[:SEQUENCES], padding=True, truncation=True, max_length=CONTEXT, return_tensors="pt")
 
 
-def check(result: ls.Comparison, exact: torch.Tensor) -> None:
-    loss_a, loss_b, kl, same_top = exact
-    figures = {
-        "perplexity a": (result.perplexity_a, loss_a.mean().exp(), 1e-5),
-        "perplexity b": (result.perplexity_b, loss_b.mean().exp(), 1e-5),
-        "perplexity ratio": (result.perplexity_ratio, (loss_b - loss_a).mean().exp(), 1e-5),
-        "mean KL": (result.kl, kl.mean(), 1e-5),
-        "its standard error": (result.kl_stderr, kl.std() / len(kl) ** 0.5, 1e-5),
-        "largest KL": (result.kl_quantiles[1.0], kl.max(), 1e-5),
-        "99% quantile of KL": (result.kl_quantiles[0.99], kl.quantile(0.99), 1e-2),
-        "RMS delta p": (result.delta_p["rms"], ((-loss_b).exp() - (-loss_a).exp()).square().mean().sqrt(), 1e-5),
-        "same top class": (result.same_top, same_top.mean(), 1e-12),
-    }
-    print("\nrelative error against float64")
-    for name, (found, expected, allowed) in figures.items():
-        error = abs(found / float(expected) - 1)
-        print(f"{name:20}{error:.1e}")
-        if not error <= allowed:
-            raise SystemExit(f"{name} is off by more than {allowed}")
+def logits_of(model: torch.nn.Module, tokens: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    positions = (mask.cumsum(-1) - 1).clamp(min=0)  # which padding on the left must not move
+    return model(tokens, attention_mask=mask, position_ids=positions).logits
+
+
+def check(folder: Path, name: str) -> int:
+    words = ["compare", "base", name, "--kind", "logits", "--worst", "3", "--fail-if", GATE]
+    print(f"\n$ logscore {shlex.join(words)}", flush=True)
+    return subprocess.run([sys.executable, "-m", "logscore", *words], cwd=folder).returncode
 
 
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--bits", type=int, choices=range(2, 9), default=8)
-    parser.add_argument("--tokens", type=int, default=2048)
     parser.add_argument("--text", type=Path, help="a UTF-8 file; by default, part of Python's own manual")
-    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--keep", type=Path, help="a new folder to leave the files in (300 MB)")
     options = parser.parse_args()
 
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    base = AutoModelForCausalLM.from_pretrained(MODEL).eval()
-    small = quantised(base, options.bits)
-    text = options.text.read_text("utf-8") if options.text else topics["types"]
-    tokens = tokenizer(" ".join(text.split()), return_tensors="pt", verbose=False).input_ids[0, : options.tokens]
+    model = AutoModelForCausalLM.from_pretrained(MODEL).eval()
+    encoded = paragraphs(options.text.read_text("utf-8") if options.text else topics["types"])
+    batches = list(zip(encoded.input_ids.split(BATCH), encoded.attention_mask.split(BATCH), strict=True))
 
-    comparer, exact = ls.Comparer(kind="logits", worst=5, names=(MODEL, f"its {options.bits}-bit copy")), []
-    for window in tokens.split(CONTEXT):
-        # Row t predicts token t + 1.
-        labels, a, b = window[1:], *(model(window[None]).logits[0, :-1] for model in (base, small))
-        context = ["under 32" if place < 32 else "32 or more" for place in range(1, len(window))]
-        comparer.update(labels, a, b, by={"context": context}, ids=[tokenizer.decode(token) for token in labels])
-        exact.append(in_float64(labels, a, b))
+    with nullcontext(options.keep) if options.keep else TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "base").mkdir(parents=True)
+        for number, (tokens, mask) in enumerate(batches):
+            reference = ls.top_k(logits_of(model, tokens, mask), 256, y=tokens, shift=True, mask=mask)
+            reference.save(folder / "base" / f"{number}.safetensors")
 
-    result = comparer.result()
-    print(result)
-    check(result, torch.cat(exact, 1))
-    if options.plot:
-        result.plot(options.plot)
+        statuses = {}
+        for bits in (8, 4):
+            small = quantised(model, bits)
+            (folder / f"q{bits}").mkdir()
+            for number, batch in enumerate(batches):
+                # Half precision would spoil raw logits, but not log-probabilities.
+                np.save(folder / f"q{bits}" / f"{number}.npy", logits_of(small, *batch).log_softmax(-1).half())
+            statuses[bits] = check(folder, f"q{bits}")
+
+    print(f"\nexit statuses: {statuses[8]} for 8 bits, {statuses[4]} for 4 bits")
+    if list(statuses.values()) != [0, 1]:
+        raise SystemExit("the gate did not pass the 8-bit copy and fail the 4-bit one")
 
 
 if __name__ == "__main__":

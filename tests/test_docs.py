@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from safetensors.numpy import save_file
 
+import logscore as ls
 from logscore.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -53,6 +54,12 @@ def example_files(rng, tmp_path, monkeypatch):
     np.save("tokens.npy", rng.integers(60, size=(2, 9)))
     save_file({"logits": logits}, "base.safetensors")
     save_file({"logits": logits.round(1)}, "quantized.safetensors")
+    ls.top_k(logits, 5, y=np.load("tokens.npy"), shift=True).save("reference.safetensors")
+    Path("q4").mkdir()
+    np.save("q4/0.npy", logits.round(1))
+    documents = {"name": ["x", "y"], "tokens": [["a"], ["b", "c"]], "bytes": [[1], [1, 1]]}
+    for name, logprobs in {"documents": [[-2], [-1, -3]], "new": [[-1], [-0.5, -3]]}.items():
+        pl.DataFrame(documents | {"logprobs": logprobs}, strict=False).write_ndjson(f"{name}.jsonl")
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -74,6 +74,7 @@ def test_shards_of_different_lengths_with_their_own_keys(pieces):
     [
         ("--weight attention_mask", "give it as --mask attention_mask"),
         ("--cluster flat", "tensor 'flat': cluster has shape (6,), but the samples have (6, 6): one for each sequence"),
+        ("--weight flat", "the samples do not match"),
         ("--mask additive", "tensor 'additive', row (5, 0) (from 0): preceding mask is neither 0"),
         ("--cluster gap", "tensor 'gap', row (2, 0) (from 0): cluster is a NaN"),
     ],

@@ -90,7 +90,7 @@ def test_a_list_is_a_document_and_a_cluster(form, size, monkeypatch):
 
 
 def test_lists_of_masks_weights_keys_and_ids():
-    lists = {"mask": COUNTED.tolist(), "sample_weight": BYTES[:, 1:].tolist(), "ids": Y[:, 1:].tolist()}
+    lists = {"mask": COUNTED.tolist(), "sample_weight": BYTES[:, 1:], "ids": Y[:, 1:].tolist()}
     arrays = {name: np.array(each) for name, each in lists.items()} | LOGLIK
     a, by = np.where(COUNTED, LA, None).tolist(), {"side": SIDE[:, None].tolist()}
     assert_same(
@@ -137,6 +137,7 @@ def test_certain_and_impossible_tokens():
         ({"pred_b": [[-1, -2], [None, -1]]}, r"pred_b at sample \(1, 0\) is a NaN"),
         ({"pred_b": [[-1, -2], None]}, "pred_b at sample 1 is null"),
         ({"pred_b": [[-1, -2]]}, "pred_b has 1 documents, but pred_a has 2"),
+        ({"pred_a": [[[-1, -2]]], "pred_b": [[[-1, -2]]]}, "lists of lists"),
         ({"pred_b": [-1, -2]}, "so pred_b needs the same"),
         ({"by": [[0, 1], [0, 1]]}, "name the documents with cluster="),
         ({"by": [0, 1, 2, 3]}, "one value or one list for each of the 2 documents"),

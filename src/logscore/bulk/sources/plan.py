@@ -97,7 +97,8 @@ def _spread_like(lead: _Stream, other: _Stream) -> _Stream:
         wanted = [whole] if len(own) == 1 else [(shape[0], *whole[1:]) for shape in own]
     tensors, axes = list(other.tensors), list(other.axes)
     for at, (shape, samples) in enumerate(zip(own, wanted, strict=False)):
-        if shape != samples and len(samples) > 1:
+        is_unclear = other.role == "sample_weight" and len(shape) < len(samples)  # of sequences, or of positions?
+        if shape != samples and len(samples) > 1 and not is_unclear:
             with located(tensors[at].name):
                 check_shape(other.role, shape, samples)
             if whole_shape([samples, shape]) == samples:

@@ -131,7 +131,8 @@ def _plan(
     if needs_labels and not is_labelled:
         unable = () if options.ignore_index is None else (" for ", Option("ignore_index"), " to act on")
         cure = (": name their column with ", Option("y"), ", or their file with ", Option("truth"))
-        raise BadInput("there are no labels", *unable, *cure)
+        other = ("; the log-probabilities of what happened need none, under ", Option("kind", "loglik"))
+        raise BadInput("there are no labels", *unable, *cure, *(() if unable else other))
     if "on" in others and truth is None and len(models) == 1:
         cure = (": give one with ", Option("truth"), ", or name the rows with ", Option("ids"))
         raise BadInput(Option("on"), " names the id to join on, but there is no second table", *cure)

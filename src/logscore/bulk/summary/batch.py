@@ -167,6 +167,8 @@ class Batch:
         self.preds = [spread(pred, self.shape + row) for pred in self.preds]
         if self.y is not None:
             self.y = spread(self.y, self.shape + row * self.y_is_rows)
+        if self.documents and self.shape != (self.documents.starts[-1],):
+            raise BadInput("a document holds lists of lists, but it needs one log-probability for each token")
         self._unshifted = self.shape
         if self.options.shift:
             self.preds = [shifted(pred, "pred", len(self.shape)) for pred in self.preds]
@@ -272,7 +274,6 @@ class Batch:
     def _add_top_k(self, base: TopK) -> None:
         """Its labels and its mask serve for the batch, once any that were given have been found to agree."""
         reference.check_shape(base, self.given_shape if self.classes else None, self.options.shift)
-        base = base if base.shape else base[None]
         try:
             reference.check_samples(base, self.y, self.real((), 0).reshape(self.shape) if self.masks else None)
         except BadSample as bad:

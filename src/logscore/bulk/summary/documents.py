@@ -45,6 +45,12 @@ def _of_objects(rows: Any) -> tuple[Array, Any]:
     return lengths, np.concatenate(list(map(as_array, filled)))
 
 
+def _of_matrix(values: Any) -> tuple[Array, Any] | None:
+    """Beside lists of one length, an array may stand for lists."""
+    shape = getattr(values, "shape", ())
+    return (np.full(shape[0], shape[1]), as_array(values).ravel()) if len(shape) == 2 and shape[1] > 1 else None
+
+
 def flattened(values: Any) -> tuple[Array, Any] | None:
     """The length of each list and all their items; or None, for what holds no lists."""
     if is_a(values, "pandas", "Series"):
@@ -126,5 +132,7 @@ def documents_in(given: dict[str, Any]) -> Documents | None:
     lists = {name: found for name, each in given.items() if name.startswith("pred") and (found := flattened(each))}
     if not lists:
         return None
-    lists |= {name: found for name, each in given.items() if name not in lists and (found := flattened(each))}
+    for name, each in given.items():
+        if name not in lists and (found := _of_matrix(each) or flattened(each)):
+            lists[name] = found
     return Documents(given, lists, next(iter(lists)))
