@@ -6,6 +6,7 @@ cdef enum:
     PAGE_BITS = 6
     PAGE = 1 << PAGE_BITS
     CACHED_PAGES = 1024
+    USUAL_PAGES = 24  # of a group; room for them spares copying as the pages grow
     PAGE_KEYS = 5 << 11  # a cell's number without its last PAGE_BITS
 
 cdef struct Histogram:
@@ -80,7 +81,8 @@ cdef inline uint32_t* entry_for(const Histogram* histogram, size_t key, size_t g
 
 cdef size_t new_page(Histogram* histogram, size_t key, size_t group) noexcept nogil:
     """Moves the pages and the directory. 0 if memory ran out."""
-    cdef Py_ssize_t page = histogram.page_count, room = 2 * histogram.page_room + 32
+    cdef Py_ssize_t page = histogram.page_count
+    cdef Py_ssize_t room = max(2 * histogram.page_room, USUAL_PAGES << histogram.group_bits)
     cdef double* pages = histogram.pages
     if page >= histogram.page_room:
         pages = <double*>realloc(pages, room * PAGE * sizeof(double))
