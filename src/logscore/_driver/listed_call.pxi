@@ -1,5 +1,5 @@
 # Calls of the formulas that keep a few classes of each row and merge the others.
-# Needs shapes, operands, options, call.
+# Needs shapes, operands, schedule, options, call.
 
 cdef Formula LISTED_CLASSES = formula_named("listed")
 cdef Formula SELECTION = formula_named("selection")
@@ -39,7 +39,10 @@ def merge_unlisted(
     cdef cnp.ndarray merged = np.empty((*shape, job.listed + 1)), top_classes = np.empty(shape) if finds_top else None
     job.merged, job.samples = <double*>merged.data, cnp.PyArray_SIZE(merged) // (job.listed + 1)
     job.by_products[TOP_CLASS] = <double*>top_classes.data if finds_top else NULL
-    call.run(kernel_for(is_narrow(dtype_of(call.second))), thread_count(threads), &found)
+    cdef int team = thread_count(threads) or default_threads()
+    cdef cnp.ndarray room = np.empty(selects * team * room_for_candidates(job.listed) * sizeof(Candidate), np.uint8)
+    job.candidates = <Candidate*>room.data
+    call.run(kernel_for(is_narrow(dtype_of(call.second))), team, &found)
     if found.first_bad >= 0:
         raise call.bad_sample(found.first_bad)
     return merged, top_classes

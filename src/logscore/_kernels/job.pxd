@@ -110,6 +110,13 @@ cdef struct Watch:
     double next_look
     void (*look)(Watch* watch) noexcept nogil
 
+cdef enum:
+    GLANCE = 16  # values that a selection passes over together, if none is large enough
+
+cdef struct Candidate:
+    double value
+    int32_t index
+
 cdef struct Job:
     Formula formula
     Operand p
@@ -122,6 +129,7 @@ cdef struct Job:
     double* by_products[BY_PRODUCTS]
     Py_ssize_t listed  # the length of p's rows, if they are LISTED
     double* merged  # for each sample, the logits of those classes and then that of all the others together
+    Candidate* candidates  # room for each thread, to select those classes in
     Py_ssize_t samples
     Py_ssize_t classes
     LabelTable table
@@ -212,3 +220,8 @@ cdef inline char* address_of(const Operand* operand, Py_ssize_t sample) noexcept
 
 cdef inline Py_ssize_t distance(Py_ssize_t stride) noexcept nogil:
     return -stride if stride < 0 else stride
+
+
+cdef inline Py_ssize_t room_for_candidates(Py_ssize_t listed) noexcept nogil:
+    """The most that a selection holds, and as many again to sort them."""
+    return 4 * (listed + GLANCE)

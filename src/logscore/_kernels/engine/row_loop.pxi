@@ -25,7 +25,7 @@ cdef enum:
     OUTRUNS_MEMORY = 256  # reads p alone, so quickly that it pays to prefetch it in streams
     ACROSS = 512
     GATHERS = 1024
-    HEATED = 2048
+    HEATED = 2048  # also in the variant that a Finish is given
 
 cdef enum:
     DEPTH = CHUNK // LANES  # steps in a chunk along a row
@@ -234,9 +234,9 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
             if finish != NULL:
                 clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
                 for step in range(steps):
-                    finish_step(&late_sums, finish, variant, LANES, &holding, step)
+                    finish_step(&late_sums, finish, variant | slots & HEATED, LANES, &holding, step)
                 if tail:
-                    finish_step(&late_sums, finish, variant, tail, &holding, steps)
+                    finish_step(&late_sums, finish, variant | slots & HEATED, tail, &holding, steps)
                 for lane in range(LANES):
                     sums.first[lane] += late_sums.first[lane]
                     sums.second[lane] += late_sums.second[lane]

@@ -188,16 +188,22 @@ cdef const Tile* load_tile(
 
 
 cdef void write_marks(const Job* job, const TileStore* store, real mark, output marks) noexcept nogil:
-    cdef size_t row_step = 1 if job.across else store.tile.pitch, class_step = store.tile.pitch if job.across else 1
-    cdef uint32_t first_class = store.first_class, classes = store.classes, place
+    cdef uint32_t row_step = 1 if job.across else store.tile.pitch, class_step = store.tile.pitch if job.across else 1
+    cdef uint32_t first_class = store.first_class, classes = store.classes, place, row
+    cdef uint32_t places[PIECE]
     cdef const int32_t* listed
-    cdef Py_ssize_t row, i
+    cdef Py_ssize_t done, piece, i
     for row in range(store.marked):
-        listed = <const int32_t*>address_of(&job.p, store.start + row)
-        for i in range(job.listed):
-            place = <uint32_t>listed[i] - first_class
-            # A branch could not be predicted, so the classes of other tiles go to a place that is never read.
-            marks[row * row_step + place * class_step if place < classes else TILE - 1] = mark
+        listed, done = <const int32_t*>address_of(&job.p, store.start + row), 0
+        while done < job.listed:
+            piece = min(job.listed - done, PIECE)
+            for i in range(piece):
+                # A branch could not be predicted, so the classes of other tiles go to a place that is never read.
+                place = <uint32_t>listed[done + i] - first_class
+                places[i] = row * row_step + place * class_step if place < classes else TILE - 1
+            for i in range(piece):
+                marks[places[i]] = mark
+            done += piece
 
 
 cdef const Tile* load_marks(

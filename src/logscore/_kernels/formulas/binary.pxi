@@ -8,9 +8,10 @@ cdef inline real unless_improbable(real probability, real value) noexcept nogil:
 
 
 cdef inline Held begin_outcome(real x, bint happened, bint logits, Heat heat) noexcept nogil:
+    """For logits, the odds, and the linear part before any temperature."""
     cdef real against
     if logits:
-        against = pick(happened == (x < ZERO), magnitude(x), ZERO) * heat.inverse
+        against = pick(happened == (x < ZERO), magnitude(x), ZERO)
         return Held(exp_weight(-magnitude(x), SCALE_BITS, heat), against, ZERO, ZERO)
     cdef Held held = begin_log_probability(pick(happened, ZERO, SCALE), x * pick(happened, SCALE, -SCALE))
     held.b = unless_improbable(x, held.b)
@@ -22,7 +23,9 @@ cdef inline real finish_outcome(Held held, real cap, int logits) noexcept nogil:
 
 
 cdef inline Held begin_hard(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
-    return begin_outcome(inputs.q[i], inputs.codes[i] > 0, logits, inputs.heat)
+    cdef Held held = begin_outcome(inputs.q[i], inputs.codes[i] > 0, logits, inputs.heat)
+    held.b *= inputs.heat.inverse
+    return held
 
 
 cdef inline Held begin_soft_as(target y, real x, real cap, bint logits, Heat heat) noexcept nogil:

@@ -37,7 +37,7 @@ cdef inline Terms with_share_of_q(Terms terms, real b, Row row, bint logits) noe
 
 cdef inline Terms finish_share_of_q(Held held, Terms sums, int variant) noexcept nogil:
     if variant & Q_LOGITS:
-        sums.third = mul_add(held.a, small_exp(held.b), sums.third)
+        sums.third = mul_add(held.a, exp_of_rest(held.b, variant & HEATED), sums.third)
     return sums
 
 

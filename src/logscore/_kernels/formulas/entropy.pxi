@@ -12,7 +12,7 @@ cdef inline Terms entropy_term(real a, real _b, Row row, int variant) noexcept n
 
 
 cdef inline Terms finish_entropy(Held held, Terms sums, int variant) noexcept nogil:
-    cdef real weight = held.a * small_exp(held.b)
+    cdef real weight = held.a * exp_of_rest(held.b, variant & HEATED)
     if variant:
         sums.second, sums.third = mul_add(weight, held.c, sums.second), sums.third + weight
     return sums

@@ -91,8 +91,8 @@ cdef inline Terms others_term(real a, real _b, Row row, int variant) noexcept no
     return terms
 
 
-cdef inline Terms finish_others(Held held, Terms sums, int _variant) noexcept nogil:
-    sums.first = mul_add(held.a, small_exp(held.b), sums.first)
+cdef inline Terms finish_others(Held held, Terms sums, int variant) noexcept nogil:
+    sums.first = mul_add(held.a, exp_of_rest(held.b, variant & HEATED), sums.first)
     return sums
 
 

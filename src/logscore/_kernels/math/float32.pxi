@@ -43,11 +43,12 @@ cdef inline real exp_series(real r, real square) noexcept nogil:
     return mul_add(square, upper, mul_add(r, <real>0.16666576845993977, <real>0.5))
 
 
-cdef inline real small_exp(real r) noexcept nogil:
-    """exp(r) for |r| <= ln(2) / 2: a minimax fit, within 1e-7."""
-    cdef real series = mul_add(r, <real>0.008290285927695616, <real>0.04189802698674344)
-    series = mul_add(r, mul_add(r, series, <real>0.16667637155205942), <real>0.4999914879674699)
-    return mul_add(r, mul_add(r, series, <real>0.9999997067764189), <real>1)
+cdef inline real small_exp(real r, double unit) noexcept nogil:
+    """exp(unit r) for |unit r| <= ln(2) / 2: a minimax fit, within 1e-7."""
+    cdef double u2 = unit * unit, u4 = u2 * u2
+    cdef real series = mul_add(r, <real>(u4 * unit * 0.008290285927695616), <real>(u4 * 0.04189802698674344))
+    series = mul_add(r, mul_add(r, series, <real>(u2 * unit * 0.16667637155205942)), <real>(u2 * 0.4999914879674699))
+    return mul_add(r, mul_add(r, series, <real>(unit * 0.9999997067764189)), <real>1)
 
 
 cdef inline real atanh_series(real z, double unit) noexcept nogil:

@@ -43,14 +43,14 @@ cdef inline real exp_series(real r, real square) noexcept nogil:
     return mul_add(series, square, mul_add(r, 0.16666666666666669, 0.5000000000000001))
 
 
-cdef inline real small_exp(real r) noexcept nogil:
-    """exp(r) for |r| <= ln(2) / 2: a minimax fit, within 2e-14."""
-    cdef real square = r * r
-    cdef real series = mul_add(r, 2.7476734350114733e-06, 2.4882034726506664e-05)
-    series = mul_add(series, square, mul_add(r, 0.00019841603444378095, 0.001388880811444572))
-    series = mul_add(series, square, mul_add(r, 0.008333333007302261, 0.04166666698563041))
-    series = mul_add(series, square, mul_add(r, 0.16666666667747818, 0.4999999999960959))
-    return mul_add(series, square, mul_add(r, 0.9999999999999131, 1.0))
+cdef inline real small_exp(real r, double unit) noexcept nogil:
+    """exp(unit r) for |unit r| <= ln(2) / 2: a minimax fit, within 2e-14."""
+    cdef real square = r * r, u2 = unit * unit, u4 = u2 * u2, u6 = u4 * u2, u8 = u4 * u4
+    cdef real series = mul_add(r, u8 * unit * 2.7476734350114733e-06, u8 * 2.4882034726506664e-05)
+    series = mul_add(series, square, mul_add(r, u6 * unit * 0.00019841603444378095, u6 * 0.001388880811444572))
+    series = mul_add(series, square, mul_add(r, u4 * unit * 0.008333333007302261, u4 * 0.04166666698563041))
+    series = mul_add(series, square, mul_add(r, u2 * unit * 0.16666666667747818, u2 * 0.4999999999960959))
+    return mul_add(series, square, mul_add(r, unit * 0.9999999999999131, 1.0))
 
 
 cdef inline real atanh_series(real z, double unit) noexcept nogil:

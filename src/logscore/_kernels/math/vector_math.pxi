@@ -115,8 +115,10 @@ cdef inline Exponential split_exp_as(real x, int scale_bits, bint exactly, Heat 
     cdef real n = rounded - rounder
     cdef Exponential parts
     parts.power = from_bits(bits_of(rounded) << MANTISSA_BITS)
-    if exactly or heat.applies or not HAS_FMA:
+    if exactly or not HAS_FMA:
         parts.r = mul_add(n, -heat.octave_low, mul_add(n, -heat.octave_high, x)) * heat.inverse
+    elif heat.applies:
+        parts.r = fused(x, heat.octaves, -n)
     else:
         parts.r = fused(n, <real>-0.6931471805599453, x)
     return parts
@@ -132,14 +134,19 @@ cdef inline Exponential split_exp(real x, int scale_bits) noexcept nogil:
 
 
 cdef inline Exponential split_weight(real x, int scale_bits, Heat heat) noexcept nogil:
-    """split_heated, to less than the rounding of x."""
+    """split_heated, to about the rounding of x. Only exp_of_rest can read its r."""
     return split_exp_as(x, scale_bits, False, heat)
+
+
+cdef inline real exp_of_rest(real r, bint heated) noexcept nogil:
+    """With r in octaves, a temperature costs no instruction."""
+    return small_exp(r, 0.6931471805599453 if heated and HAS_FMA else 1)
 
 
 cdef inline real exp_weight(real x, int scale_bits, Heat heat) noexcept nogil:
     """scaled_exp, for a value that is only added and multiplied, so that its last digits cannot be magnified."""
     cdef Exponential parts = split_weight(x, scale_bits, heat)
-    return parts.power * small_exp(parts.r)
+    return parts.power * exp_of_rest(parts.r, heat.applies)
 
 
 cdef inline real excess_of(Exponential parts) noexcept nogil:
