@@ -64,7 +64,6 @@ def test_a_label_that_may_be_a_class_or_a_marker_gets_both_with_their_conditions
 @pytest.mark.parametrize(
     ("pred", "words"),
     [
-        (np.log(P), "log-probabilities, take their exp"),
         (100 * P, "divide percentages by 100"),
         (np.append(P[1:], 1 + 1e-7), "rounding, clip"),
         (np.append(ROWS[1:], [[0.5, 0.5, -1e-17]], axis=0), "rounding, clip"),
@@ -74,6 +73,15 @@ def test_a_label_that_may_be_a_class_or_a_marker_gets_both_with_their_conditions
 def test_what_no_kind_cures(score, pred, words):
     message, options = advice(score, Y, pred)
     assert words in message and not options and "kind=" not in message
+
+
+@pytest.mark.parametrize(("y", "shape"), [(Y, -1), (None, -1), (CLASS[:6], (6, 10))])
+def test_log_probabilities_are_pointed_to_loglik(y, shape):
+    logs = -BINARY.reshape(shape)
+    for kind in "probs", "logprobs":
+        assert {"kind": "loglik"} in advice(ls.log_loss, y, logs, kind=kind)[1]
+    assert ls.log_loss(None, logs, kind="loglik") == approx(BINARY.mean(), rel=1e-12)
+    assert "for those of label 1, take their exp" in advice(ls.log_loss, Y, np.log(P))[0]
 
 
 @pytest.mark.parametrize("p", [ROWS, np.log(ROWS)])

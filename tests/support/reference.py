@@ -41,13 +41,14 @@ def assert_close(actual, expected, dtype="float64", allowance=0.0):
     assert not wrong.size, f"at {wrong[:5]}: {actual.flat[wrong[:5]].tolist()} != {expected.flat[wrong[:5]].tolist()}"
 
 
-def assert_accurate(measure, *arguments, kind="probs", eps=None, shifted=False):
+def assert_accurate(measure, *arguments, kind="probs", eps=None, shifted=False, temperature=None):
     """Check each sample, the sum and the mean. `shifted` declares two rows of logits to be at different offsets."""
     function = getattr(ls, measure)
     options = {"kind": kind} if eps is None else {"kind": kind, "eps": eps}
+    options["temperature"] = temperature
     has_labels = measure.endswith("log_loss") and (arguments[0].ndim == 1 or measure.startswith("binary"))
     dtype = output_type(*arguments[has_labels:])
-    expected = evaluate(measure, *arguments, kind=kind, eps=eps)
+    expected = evaluate(measure, *arguments, kind=kind, eps=eps, temperature=temperature)
     actual = function(*arguments, reduction="none", **options)
     assert actual.dtype == dtype
     assert actual.shape == expected.shape
@@ -55,7 +56,7 @@ def assert_accurate(measure, *arguments, kind="probs", eps=None, shifted=False):
     def allowance(i):
         if measure not in DIVERGENCES:
             return 0.0
-        return one_ulp_allowance(measure, *(x[i] for x in arguments), kind_pair(kind), eps, dtype, shifted)
+        return one_ulp_allowance(measure, *(x[i] for x in arguments), kinds_at(kind, temperature), eps, dtype, shifted)
 
     for i in np.flatnonzero(~is_close(actual, expected, dtype)):
         shown = [x[i].astype(float).tolist() if x[i].size <= 20 else x.shape for x in arguments]
@@ -74,16 +75,17 @@ def assert_accurate(measure, *arguments, kind="probs", eps=None, shifted=False):
             assert_close(reduced, total / count, dtype, sum(map(allowance, range(len(expected)))) / count)
 
 
-def kind_pair(kind):
-    return (kind, kind) if isinstance(kind, str) else tuple(kind)
+def kinds_at(kind, temperature):
+    """The kinds of p and q, and what divides the logits of either."""
+    return *((kind, kind) if isinstance(kind, str) else kind), temperature or 1
 
 
-def evaluate(measure, *arguments, kind="probs", eps=None):
+def evaluate(measure, *arguments, kind="probs", eps=None, temperature=None):
     """One float64 per sample, for a flat batch of rows or of binary predictions."""
     first, second = arguments[0].astype(float), arguments[-1].astype(float)
-    kinds = kind_pair(kind)
+    kinds = kinds_at(kind, temperature)
     if measure.endswith("log_loss"):
-        kinds, measure = ("probs", kind), "cross_entropy"
+        kinds, measure = kinds_at(("probs", kind), temperature), "cross_entropy"
         if first.ndim < second.ndim:
             first = (first[:, None] == np.arange(second.shape[1])).astype(float)
     return np.array(
@@ -105,13 +107,13 @@ def _bernoulli(value, kind):
 
 
 @lru_cache(maxsize=4096)
-def _distribution(values, counts, kind, bits):
+def _distribution(values, counts, kind, bits, temperature=1):
     """The probability of each class and its logarithm."""
     with mpmath.workprec(bits):
         values = [mpf(value) for value in values]
         if kind == "logits":
             top = max(values)
-            logs = [value - top for value in values]
+            logs = [(value - top) / temperature for value in values]
             weights = [mpf(0) if mpmath.isinf(log) else mpmath.exp(max(log, LOWEST_EXPONENT)) for log in logs]
         else:
             weights, logs = values, [mpmath.log(value) for value in values]
@@ -122,8 +124,8 @@ def _distribution(values, counts, kind, bits):
 
 def _distributions(classes, kinds, eps, rescale):
     first, second, counts = zip(*classes, strict=True)
-    p, log_p = _distribution(first, counts, kinds[0], mpmath.mp.prec)
-    q, log_q = _distribution(second, counts, kinds[1], mpmath.mp.prec)
+    p, log_p = _distribution(first, counts, kinds[0], mpmath.mp.prec, kinds[2])
+    q, log_q = _distribution(second, counts, kinds[1], mpmath.mp.prec, kinds[2])
     if eps and min(q) < eps:
         q = tuple(max(value, mpf(eps)) for value in q)
         if rescale:

@@ -67,11 +67,11 @@ cdef class Call:
         if self.first is not None:
             first_axis = class_axis_of(self.first.ndim, self.first.shape, axis, ndim, self.names[0])
         cdef int second_axis = class_axis_of(self.second.ndim, self.second.shape, axis, ndim, self.names[1])
-        self.job.classes = classes_of(self.classes, self.second.shape[second_axis], self.names[1])
+        self.job.classes = class_count(self.classes, self.second.shape[second_axis], self.names[1])
         self.set_axes(first_axis, second_axis)
         if self.first is None:
             return 0
-        if classes_of(self.classes, self.first.shape[first_axis], self.names[0]) != self.job.classes:
+        if class_count(self.classes, self.first.shape[first_axis], self.names[0]) != self.job.classes:
             raise faults.shape_mismatch(self.arguments(), f"they need the same number of classes along axis {axis}")
         return 0
 
@@ -85,12 +85,10 @@ cdef class Call:
         if axes.pred < 0 or pred.shape[axes.pred] == 1:
             self.job.formula = BINARY_LOG_LOSS
         else:
-            self.job.classes = classes_of(self.classes, pred.shape[axes.pred], self.names[1])
+            self.job.classes = class_count(self.classes, pred.shape[axes.pred], self.names[1])
         return self.set_axes(axes.y, axes.pred)
 
-    cdef int read_loglik(self, y, axis) except -1:
-        if y is not None:
-            raise BadInput(Option("kind", "loglik"), " holds the log-probabilities of what happened, so y must be None")
+    cdef int read_loglik(self, axis) except -1:
         if self.labels is not None or self.ignore_index is not None or axis != -1:
             unused = "axis" if axis != -1 else "labels" if self.labels is not None else "ignore_index"
             raise BadInput(Option(unused), " cannot act on ", Option("kind", "loglik"), ", which has no classes")
@@ -99,7 +97,7 @@ cdef class Call:
 
     cdef int check_classes(self, bint are_named) except -1:
         if not self.job.formula.reads_rows:
-            raise BadInput(Option("classes"), f" is for rows of classes, and {self.names[1]} is read element by element")
+            raise BadInput(Option("classes"), f" is for rows, and {self.names[1]} is read element by element")
         if are_named or self.columns is not None or (self.first_columns is not None and not self.labelled):
             raise BadInput(Option("classes"), " goes by position, and frames and Series by name; select the classes")
         return 0

@@ -124,8 +124,10 @@ def for_probability(value: float, argument: Argument, scored: list[Argument]) ->
     least, most = argument.extremes()
     least, most = min(least, value), max(most, value)
     if most <= 0:
-        cure = "if these are log-probabilities, take their exp; only if they are log-odds, set the kind to logits"
-        return (cure, "; ", *OF_WHAT_HAPPENED) if scored[0].name == "y" else (cure,)
+        cure = "take their exp; only if they are log-odds, set the kind to logits"
+        if scored[0].name == "y":
+            return (*OF_WHAT_HAPPENED, f"; for those of label 1, {cure}")
+        return (f"if these are log-probabilities, {cure}",)
     if least >= -ROUNDING and most <= 1 + ROUNDING:
         return ("if that is rounding, clip the values to 0 and 1",)
     logits = ("pass ", _kind("logits", argument, scored), " for log-odds")

@@ -66,7 +66,7 @@ cdef class Measure:
     ):
         """The public measures pass every option by position, which saves a tenth of a small call."""
         cdef bint is_log_loss = self.formula.row in (LOG_LOSS.row, EVALUATION.row)
-        cdef bint is_loglik = self.formula.row == LOG_LOSS.row and type(kind) is str and <str>kind == "loglik"
+        cdef bint is_loglik = first is None and self.formula.row == LOG_LOSS.row and kind == "loglik"
         cdef bint takes_labels = self.formula.takes_labels and not is_loglik
         cdef bint both_are_rows = self.formula.reads_rows and not self.formula.takes_labels
         cdef Job job
@@ -86,13 +86,13 @@ cdef class Measure:
                 call.first_columns, call.columns = columns_of(first, first_order), columns_of(second, second_order)
         if self.names[0] is not None and not is_loglik:
             if first is None and takes_labels:
-                raise faults.no_labels(kind)
+                raise faults.no_labels(KIND_NAMES[<int>kind_named(kind, False)])
             call.first = as_array(first, self.names[0], first_order)
             call.first = call.first if takes_labels else as_numbers(call.first, self.names[0])
         call.second = as_numbers(second, self.names[1], second_order)
 
         if is_loglik:
-            call.read_loglik(first, axis)
+            call.read_loglik(axis)
         elif is_log_loss:
             call.read_log_loss(axis)
         elif not self.formula.reads_rows:

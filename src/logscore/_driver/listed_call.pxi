@@ -1,5 +1,5 @@
 # Calls of the formulas that keep a few classes of each row and merge the others.
-# Needs shapes, operands, schedule, options, call.
+# Needs operands, options, call.
 
 cdef Formula LISTED_CLASSES = formula_named("listed")
 cdef Formula SELECTION = formula_named("selection")
@@ -18,8 +18,11 @@ def merge_unlisted(
     cdef Call call = new_call(&job)
     cdef Total found
     cdef int last = rows.ndim - 1, axis
-    if listed.dtype != np.int32 or listed.ndim != rows.ndim or listed.strides[last] != 4 or not listed.shape[last]:
-        raise ValueError("the listed classes must be contiguous rows of int32")
+    shape = (<object>rows).shape[:last]
+    if listed.dtype != np.int32 or listed.ndim != rows.ndim or (<object>listed).shape[:last] != shape:
+        raise ValueError("each row needs a row of int32 that lists its classes")
+    if listed.strides[last] != 4 and not selects:
+        listed = np.ascontiguousarray(listed)
     if rows.shape[last] > 2147483647:
         raise ValueError(f"{name} has {rows.shape[last]} classes, but indices can name at most 2**31 - 1")
     job.formula, job.unit, job.check = SELECTION if selects else LISTED_CLASSES, 1, check
@@ -35,7 +38,6 @@ def merge_unlisted(
     for axis in range(last):
         call.order[axis] = axis
 
-    shape = tuple_of(&call.samples)
     cdef cnp.ndarray merged = np.empty((*shape, job.listed + 1)), top_classes = np.empty(shape) if finds_top else None
     job.merged, job.samples = <double*>merged.data, cnp.PyArray_SIZE(merged) // (job.listed + 1)
     job.by_products[TOP_CLASS] = <double*>top_classes.data if finds_top else NULL

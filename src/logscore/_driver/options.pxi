@@ -12,7 +12,7 @@ cdef Kind kind_named(name, bint binary) except *:
     if name == "counts" and not binary:
         return COUNTS
     if name == "loglik":
-        raise BadInput(Option("kind", "loglik"), " is only for log_loss, perplexity, evaluate and compare")
+        raise BadInput(Option("kind", "loglik"), " is for log_loss, perplexity, evaluate and compare; y must be None")
     if name in ("logprobs", "log_probs", "logprob"):
         raise BadInput(f"kind cannot be {name!r}: ", *cures.LOG_PROBABILITIES)
     if binary:
@@ -46,7 +46,7 @@ cpdef double temperature_of(temperature, bint has_logits) except -1:
     return temperature
 
 
-cpdef Py_ssize_t classes_of(classes, Py_ssize_t held, str name) except -1:
+cpdef Py_ssize_t class_count(classes, Py_ssize_t held, str name) except -1:
     """How many to read of the classes that an argument holds."""
     if classes is None:
         return held

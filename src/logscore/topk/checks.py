@@ -4,23 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from logscore._driver.cures import TOLERANCE
-from logscore._errors import BadInput, BadSample, Option
+from logscore._errors import BadInput, BadSample, Option, Words
 from logscore._inputs.arrays import as_array, objects_to_floats
 from logscore._inputs.tensors import widen
-
-type Array = NDArray[Any]
+from logscore.topk.blocks import Array, output_type
 
 PADDING = -1
+LEAVE_OUT = ("leave it out with ", Option("mask"))
 
 
-def refuse(argument: str, wrong: Array, fault: Callable[[tuple[int, ...]], str], *, in_rows: bool = False) -> None:
+def refuse(
+    argument: str, wrong: Array, fault: Callable[[tuple[int, ...]], str], cure: Words = (), *, in_rows: bool = False
+) -> None:
     """Raises for the first place that is wrong."""
     if wrong.any():
         place = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-        raise BadSample(argument, place[:-1] if in_rows else place, fault(place))
+        raise BadSample(argument, place[:-1] if in_rows else place, fault(place), cure)
 
 
 def numbers(values: object, name: str) -> Array:
@@ -71,7 +72,10 @@ def listed_rows(indices: Any, logprobs: Any, mask: object) -> tuple[Array, Array
             np.not_equal(counts, lengths),
             lambda at: f"has {lengths[at[0]]} values for {counts[at[0]]} indices",
         )
-    indices, logprobs = integers(indices, "indices"), numbers(logprobs, "logprobs")
+    indices, logprobs = numbers(indices, "indices"), numbers(logprobs, "logprobs")
+    indices = integers(
+        np.where(indices == indices, indices, PADDING) if indices.dtype.kind == "f" else indices, "indices"
+    )
     if indices.shape != logprobs.shape or not indices.ndim or not indices.shape[-1]:
         raise BadInput(f"indices and logprobs must both have shape (..., k), not {indices.shape} and {logprobs.shape}")
     kept = None if mask is None else truths(mask, indices.shape[:-1])
@@ -90,11 +94,11 @@ def listed_rows(indices: Any, logprobs: Any, mask: object) -> tuple[Array, Array
     refuse(
         "logprobs",
         empty if kept is None else empty & kept,
-        lambda _: f"lists no class; leave it out with {Option('mask')}",
+        lambda _: "lists no class",
+        LEAVE_OUT,
     )
 
-    dtype = np.float32 if logprobs.dtype.kind == "f" and logprobs.itemsize <= 4 else np.float64
-    indices, logprobs = indices.astype(np.int32, order="C"), logprobs.astype(dtype, order="C")
+    indices, logprobs = indices.astype(np.int32, order="C"), logprobs.astype(output_type(logprobs), order="C")
     indices[padding], logprobs[padding] = PADDING, -np.inf
     rising = np.sort(indices)
     repeats = (rising[..., 1:] == rising[..., :-1]) & (rising[..., 1:] != PADDING)
@@ -113,15 +117,10 @@ def tail_of(logprobs: Array, tail: object, kept: Array | None) -> Array:
         rest = -np.expm1(logprobs[..., 0], dtype=np.float64) - np.exp(logprobs[..., 1:], dtype=np.float64).sum(-1)
         logs = np.log(np.maximum(rest, 0)) if tail is None else of_shape(numbers(tail, "tail"), "tail", rest.shape)
         total = 1 - rest + np.exp(logs, dtype=np.float64)
-    what = "has probabilities that" if tail is None else "has probabilities that, with its tail,"
+    what = "has probabilities that" + ("" if tail is None else ", with its tail,")
     wrong = counts & ~(np.abs(total - 1) <= TOLERANCE)
-    refuse(
-        "logprobs",
-        wrong,
-        lambda at: (
-            f"{what} sum to {total[at]:.7g}, not to 1 within {TOLERANCE:.0%}; both are natural logarithms, and for logits there is top_k"
-        ),
-    )
+    cure = ("a TopK holds natural logarithms of probabilities, and top_k makes one of logits",)
+    refuse("logprobs", wrong, lambda at: f"{what} sum to {total[at]:.7g}, not to 1 within {TOLERANCE:.0%}", cure)
     return np.where(counts, logs, -np.inf).astype(logprobs.dtype)
 
 
@@ -133,7 +132,7 @@ def labelled(labels: object, label_logprobs: object, logprobs: Array, kept: Arra
     counts, shape = True if kept is None else kept, logprobs.shape[:-1]
     classes = of_shape(integers(labels, "labels"), "labels", shape).astype(np.int64)
     logs = of_shape(numbers(label_logprobs, "label_logprobs"), "label_logprobs", shape)
-    refuse("labels", counts & (classes < 0), lambda at: f"is {classes[at]}; leave it out with {Option('mask')}")
+    refuse("labels", counts & (classes < 0), lambda at: f"is {classes[at]}, which is no class", LEAVE_OUT)
     refuse("label_logprobs", counts & ~(logs <= 0), lambda at: f"is {logs[at]}, but a log-probability is at most 0")
     return {"labels": classes, "label_logprobs": np.where(counts, logs, 0).astype(logprobs.dtype)}
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from logscore._driver.cures import TOLERANCE
-from logscore._driver.driver import Measure, class_axis, classes_of, eps_of, merge_unlisted, whole_shape
+from logscore._driver.driver import Measure, class_axis, class_count, eps_of, merge_unlisted, whole_shape
 from logscore._errors import BadInput, Option
 from logscore._inputs.arrays import as_array
 from logscore.topk import checks
-from logscore.topk.blocks import LOG_LOSS, Array, blocks, is_narrow, normalise, placed
+from logscore.topk.blocks import LOG_LOSS, Array, blocks, normalise, output_type, placed
 from logscore.topk.table import TopK
 
 KL_DIVERGENCE = Measure("kl_divergence", "p", "q")
@@ -40,8 +40,8 @@ def compare_top_k(
     if base.mask is not None:
         wanted = base.mask if wanted is None else base.mask & wanted
     kl, tops = _divergences(base, array, "pred_b", wanted, kind, temperature, classes, eps, check, threads, True)
-    same_top = (tops == base.indices[..., 0]) & (True if wanted is None else wanted)
-    return TopKComparison(kl, same_top, tops)
+    counts = True if wanted is None else wanted
+    return TopKComparison(kl, (tops == base.indices[..., 0]) & counts, tops * counts)
 
 
 def kl_from_top_k(
@@ -101,7 +101,7 @@ def _settled(base: TopK, rows: Array, name: str, temperature: float | None, clas
         raise BadInput(
             f"{name} has shape {rows.shape}, but needs a row for each sample of the TopK, of shape {base.shape}"
         )
-    count = classes_of(base.settings["classes"] if classes is None else classes, rows.shape[-1], name)
+    count = class_count(base.settings["classes"] if classes is None else classes, rows.shape[-1], name)
     if base.vocabulary is None:
         checks.within(base.indices, count, name)
     elif count != base.vocabulary:
@@ -133,23 +133,21 @@ def _divergences(
     rows, temperature = _settled(base, rows, name, temperature, classes)
     shape, k, floor = base.shape, base.indices.shape[-1], eps_of(eps)
     options: dict[str, Any] = {"kind": kind, "temperature": temperature, "check": check, "threads": threads}
-    kl, tops = (
-        np.empty(shape, np.float32 if is_narrow(rows) and is_narrow(base.tail) else np.float64),
-        np.empty(shape, np.int64),
-    )
+    kl, tops = np.empty(shape, output_type(rows, base.tail)), np.empty(shape, np.int64)
     for block in blocks(shape, k):
-        indices, counts = base.indices[block], None if wanted is None else np.broadcast_to(wanted, shape)[*block, ...]
-        with placed(block, shape):
+        indices, counts = base.indices[block], None if wanted is None else np.broadcast_to(wanted, shape)[block]
+        with placed(block):
             q, top = merge_unlisted(rows[block], name, indices, counts, finds_top=finds_top, **options)
-        p = np.concatenate([base.logprobs[block], base.tail[*block, ..., None]], -1)
+        p = base._logs[block]
         if k >= rows.shape[-1] or floor:
-            has_tail = np.count_nonzero(indices >= 0, -1, keepdims=True) < rows.shape[-1]
-            # Where every class is listed, a tail is what rounding has left.
-            p[..., -1:][~has_tail & (p[..., -1:] <= math.log(TOLERANCE))] = -np.inf
-        if floor:  # padding is no class, and must not be raised
-            normalise(q, counts, threads)
-            np.maximum(q, math.log(floor), out=q, where=np.concatenate([indices >= 0, has_tail], -1))
-        KL_DIVERGENCE.score(p, q, "logits", "none", counts, check=False, out=kl[*block, ...], threads=threads)
+            is_class = np.concatenate([indices >= 0, (indices >= 0).sum(-1, keepdims=True) < rows.shape[-1]], -1)
+            # Where every class is listed, a small tail is what rounding has left.
+            p = np.where(is_class | (p > math.log(TOLERANCE)), p, -np.inf)
+            if floor:
+                normalise(q, counts, threads)
+                np.maximum(q, math.log(floor), out=q, where=is_class)
+        KL_DIVERGENCE.score(p, q, "logits", "none", counts, check=False, out=kl[block], threads=threads)
         if finds_top:
             tops[block] = top
+        del q  # so that the next block gets its pages, and faults none in
     return kl, tops

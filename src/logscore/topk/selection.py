@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from logscore._docstrings import with_shared_parameters
-from logscore._driver.driver import classes_of, merge_unlisted
+from logscore._driver.driver import class_count, merge_unlisted
 from logscore._errors import BadInput, BadSample, Option
 from logscore._inputs.arrays import as_array
 from logscore.topk import checks
-from logscore.topk.blocks import LOG_LOSS, Array, blocks, is_narrow, normalise, placed
+from logscore.topk.blocks import LOG_LOSS, Array, blocks, normalise, output_type, placed
 from logscore.topk.table import TopK, settings_of
 
 
@@ -51,27 +51,29 @@ def top_k(
     """
     settings = settings_of(shift, ignore_index, temperature, classes)
     rows = as_array(logits, "logits")
-    if rows.ndim < 1 + shift:
-        raise BadInput(f"logits has shape {rows.shape}, but needs (..., {'positions, ' * shift}classes)")
-    vocabulary = classes_of(classes, rows.shape[-1], "logits")
+    if rows.ndim < 1 + shift or rows.shape[-1] < 2:
+        raise BadInput(
+            f"logits has shape {rows.shape}, but needs (..., {'positions, ' * shift}classes), with at least two classes"
+        )
+    vocabulary = class_count(classes, rows.shape[-1], "logits")
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= vocabulary:
         raise BadInput(f"k must be a whole number from 1 to the {vocabulary} classes of logits, not {k!r}")
     labels, kept = _samples(y, mask, rows.shape[:-1], shift, ignore_index)
     rows = rows[..., :-1, :vocabulary] if shift else rows[..., :vocabulary]
 
-    shape, dtype = rows.shape[:-1], np.float32 if is_narrow(rows) else np.float64
-    indices, logprobs, tail = np.empty((*shape, k), np.int32), np.empty((*shape, k), dtype), np.empty(shape, dtype)
+    shape, dtype = rows.shape[:-1], output_type(rows)
+    indices, logs = np.empty((*shape, k), np.int32), np.empty((*shape, k + 1), dtype)
     options: dict[str, Any] = {"temperature": temperature, "threads": threads}
     for block in blocks(shape, k):
-        wanted = None if kept is None else kept[*block, ...]
-        with placed(block, shape):
+        wanted = None if kept is None else kept[block]
+        with placed(block), np.errstate(over="ignore"):
             merged, _ = merge_unlisted(rows[block], "logits", indices[block], wanted, selects=True, **options)
-        normalise(merged, wanted, threads)
-        with np.errstate(over="ignore"):
-            logprobs[block], tail[block] = merged[..., :-1], merged[..., -1]
-        indices[block][logprobs[block] == -np.inf] = checks.PADDING
+            normalise(merged, wanted, threads)
+            logs[block] = merged
+        indices[block][logs[block][..., :-1] == -np.inf] = checks.PADDING
+        del merged  # so that the next block gets its pages, and faults none in
 
-    arrays = {"indices": indices, "logprobs": logprobs, "tail": tail, "labels": labels, "mask": kept}
+    arrays = {"indices": indices, "_logs": logs, "labels": labels, "mask": kept}
     if labels is not None:
         try:
             arrays["label_logprobs"] = 0 - LOG_LOSS.score(labels, rows, "logits", "none", kept, **options)

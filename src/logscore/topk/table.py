@@ -7,17 +7,18 @@ from typing import Any, NoReturn, Self
 lazy import json
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from logscore._driver.driver import classes_of, temperature_of
+from logscore._driver.driver import class_count, temperature_of
 from logscore._errors import BadInput, Option, located
 from logscore.topk import checks, file
-
-type Array = NDArray[Any]
+from logscore.topk.blocks import Array
 
 VERSION = 1
 VERSION_KEY = "logscore.top_k"
-ARRAYS = ("indices", "logprobs", "tail", "labels", "label_logprobs", "mask")
+ROWS = ("indices", "_logs")
+HELD = (*ROWS, "labels", "label_logprobs", "mask")
+TENSORS = ("indices", "logprobs", "tail", "labels", "label_logprobs", "mask")
 NO_SETTINGS = {"shift": False, "ignore_index": None, "temperature": None, "classes": None}
 
 
@@ -55,8 +56,7 @@ class TopK:
     """
 
     indices: Array
-    logprobs: Array
-    tail: Array
+    _logs: Array  # each row's logprobs and then its tail, which is a distribution as it stands
     labels: Array | None
     label_logprobs: Array | None
     mask: Array | None
@@ -74,12 +74,13 @@ class TopK:
         mask: ArrayLike | None = None,
     ) -> None:
         classes, logs, kept = checks.listed_rows(indices, logprobs, mask)
-        arrays = {"indices": classes, "logprobs": logs, "tail": checks.tail_of(logs, tail, kept), "mask": kept}
+        joined = np.concatenate([logs, checks.tail_of(logs, tail, kept)[..., None]], -1)
+        arrays = {"indices": classes, "_logs": joined, "mask": kept}
         self._hold(arrays | checks.labelled(labels, label_logprobs, logs, kept), NO_SETTINGS, None)
 
     def _hold(self, arrays: Mapping[str, Any], settings: Mapping[str, Any], vocabulary: int | None) -> None:
         self.settings, self.vocabulary = dict(settings), vocabulary
-        for name in ARRAYS:
+        for name in HELD:
             if (array := arrays.get(name)) is not None:
                 array = np.asarray(array)
                 array.flags.writeable = False
@@ -91,8 +92,16 @@ class TopK:
         made._hold(arrays, settings, vocabulary)
         return made
 
-    def _arrays(self) -> dict[str, Array]:
-        return {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
+    def _arrays(self, names: tuple[str, ...]) -> dict[str, Array]:
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+    @property
+    def logprobs(self) -> Array:
+        return self._logs[..., :-1]
+
+    @property
+    def tail(self) -> Array:
+        return self._logs[..., -1]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,7 +114,7 @@ class TopK:
     def __getitem__(self, key: Any) -> Self:
         key = key if isinstance(key, tuple) else (key,)
         self.tail[key]  # its error counts the sample axes alone
-        arrays = {name: array[*key, :] if name in ARRAYS[:2] else array[key] for name, array in self._arrays().items()}
+        arrays = {name: array[*key, :] if name in ROWS else array[key] for name, array in self._arrays(HELD).items()}
         return self._unchecked(arrays, self.settings, self.vocabulary)
 
     def __array__(self, *args: object, **options: object) -> NoReturn:
@@ -119,7 +128,7 @@ class TopK:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a safetensors file, which appears whole or not at all."""
-        tensors = self._arrays()
+        tensors = self._arrays(TENSORS)
         if self.indices.max(initial=0) < 2**16:  # padding is known by its log-probability
             tensors["indices"] = self.indices.astype(np.uint16)
         described = self.settings | {"vocabulary": self.vocabulary}
@@ -143,13 +152,13 @@ class TopK:
     def from_tensors(cls, tensors: Mapping[str, Any], metadata: Mapping[str, str]) -> Self:
         """From the contents of such a file, or the same samples of each of its tensors."""
         _check_version(metadata)
-        if not {*ARRAYS[:3]} <= tensors.keys() <= {*ARRAYS}:
+        if not {*TENSORS[:3]} <= tensors.keys() <= {*TENSORS}:
             raise BadInput(f"has the tensors {sorted(tensors)}, which are not those of a TopK")
         made = cls(**tensors)
         try:
             made.settings = settings_of(**{name: json.loads(metadata[name]) for name in NO_SETTINGS})
             if (vocabulary := json.loads(metadata["vocabulary"])) is not None:
-                made.vocabulary = classes_of(vocabulary, 2**31, "an index")
+                made.vocabulary = class_count(vocabulary, 2**31, "an index")
         except (KeyError, TypeError, ValueError) as error:
             raise BadInput(f"has damaged settings in its metadata ({error})") from None
         if made.vocabulary is not None:
@@ -174,5 +183,5 @@ def settings_of(shift: Any, ignore_index: Any, temperature: Any, classes: Any) -
         "shift": bool(shift),
         "ignore_index": None if ignore_index is None else int(ignore_index),
         "temperature": None if temperature is None else temperature_of(temperature, True),
-        "classes": None if classes is None else classes_of(classes, 2**31, "an index"),
+        "classes": None if classes is None else class_count(classes, 2**31, "an index"),
     }

@@ -81,10 +81,11 @@ cdef void convert(Dtype dtype, const void* source, Py_ssize_t count, target* val
         for i in range(count):
             values[i] = float_from_bits(<uint32_t>(<const uint16_t*>source)[i] << 16)
     elif dtype == FLOAT16:
-        if target is float and HAS_F16C:
-            done = count // 8 * 8
-            for i in range(0, done, 8):
+        if target is float and HAS_F16C and count >= 8:
+            for i in range(0, count - 8, 8):
                 widen_eight(<const uint16_t*>source + i, <float*>values + i)
+            widen_eight(<const uint16_t*>source + count - 8, <float*>values + count - 8)
+            done = count
         for i in range(done, count):
             values[i] = from_float16((<const uint16_t*>source)[i])
     elif dtype == LONG_DOUBLE:

@@ -6,7 +6,7 @@ from cython.parallel cimport prange
 cdef enum PassRole:
     SIDE_PASS
     MAIN_PASS  # a formula's slowest, which prefetches the next window so that memory arrives while it computes
-    ONLY_PASS  # a main pass with none before it, made with run_gathering
+    ONLY_PASS  # a main pass with none before it, made with run_gathering unless p is LISTED
 
 cdef struct Sweep:
     const Window* window

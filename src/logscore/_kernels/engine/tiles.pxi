@@ -111,8 +111,9 @@ cdef inline bint is_in_place(const Tile* tile, const Operand* operand) noexcept 
 
 
 cdef inline void plan_close_prefetch(Tile* tile, const Operand* operand, Py_ssize_t classes) noexcept nogil:
-    """A single pass over rows that follow one another in place needs no more than their next few lines."""
-    if is_in_place(tile, operand) and operand.strides[0] == classes * operand.itemsize:
+    """A single pass in place, over rows that are long or nearly touch, needs no more than their next few lines."""
+    cdef Py_ssize_t size = classes * operand.itemsize
+    if is_in_place(tile, operand) and (size >= 32768 or 0 <= operand.strides[0] - size <= size // 16):
         tile.ahead = <const char*>tile.data + 2048
 
 

@@ -24,14 +24,14 @@ cdef void rescale_raised(Side* side) noexcept nogil:
 cdef double log_ratio_to_pivot(const Side* p, const Side* q, double a, double b, double pivot_b) noexcept nogil:
     """log(b / a) - log(pivot_b / p.top), to a few units in its own last place for rows of one sort."""
     cdef int e1, e2, e3, e4
-    cdef Sum total = Sum(b, 0)
+    cdef Sum total = Sum(0.5 * b, 0)  # halves cannot overflow
     if p.logits != q.logits:
         return log_over(q, b, pivot_b) - log_over(p, a, p.top)
     if p.logits:
-        add_to(&total, -a)
-        pivot = Sum(pivot_b, 0)
-        add_to(&pivot, -p.top)
-        return ((total.high - pivot.high) + (total.low - pivot.low)) / p.temperature
+        add_to(&total, -0.5 * a)
+        pivot = Sum(0.5 * pivot_b, 0)
+        add_to(&pivot, -0.5 * p.top)
+        return ((total.high - pivot.high) + (total.low - pivot.low)) / (0.5 * p.temperature)
     # Kahan's determinant, on mantissas so that no product underflows.
     b, pivot_a, a, pivot_b = frexp(b, &e1), frexp(p.top, &e2), frexp(a, &e3), frexp(pivot_b, &e4)
     b = ldexp(b, e1 + e2 - e3 - e4)

@@ -1,6 +1,7 @@
 # Cross-entropy, -sum p log q, and the terms that entropy shares. With t the largest class of q,
 #     -log q[i] = log(q[t] / q[i]) - log q[t]:
 # the class's gap to the top, and the top's own loss. Neither is negative, so nothing cancels.
+# Gaps between logits are summed in their own unit, and a temperature divides the sum.
 # Needs loading, window, row_loop, sweep, careful, rows.
 # Writes the norms, rows.pivot, rows.shift and rows.limit.
 
@@ -47,14 +48,15 @@ cdef inline real gap_to_top(real b, Row row, bint logits) noexcept nogil:
 
 cdef inline Terms cross_entropy_term(real a, real b, Row row, int variant) noexcept nogil:
     cdef real p = weight_of(a, row.p_norm, variant & P_LOGITS, row.heat)
-    cdef real gap = gap_to_top(b, row, variant & Q_LOGITS), widest
+    cdef real gap = gap_to_top(b, row, variant & Q_LOGITS), depth, widest
     cdef Terms terms = no_terms()
     if not variant & Q_LOGITS:
         gap = pick(b * row.q_norm == ZERO, INF, gap)
     gap = at_most(gap + row.shift, row.limit)
     terms.first, terms.second, terms.least = p, pick(p > ZERO, p * gap, ZERO), a
     if variant & P_LOGITS:
-        widest = pick(is_out_of_reach(row.p_norm - a, row.heat), at_least(row.p_norm - a, LARGEST), WIDEST_GAP)
+        depth = row.p_norm - a
+        widest = pick(is_out_of_reach(depth * row.heat.inverse), at_least(depth, LARGEST), WIDEST_GAP)
         terms.second = pick(gap > widest, INF, terms.second)
     elif variant & Q_LOGITS and sizeof(real) == 4:  # a float64 label this small lost its digits on loading
         terms.second = pick((gap > <real>1e4) & (a > ZERO) & (a < TINY), INF, terms.second)

@@ -64,12 +64,12 @@ cdef int unmoved_kl_logits_pass(const RowLoop* loop) noexcept nogil:
 
 cdef inline Terms gap_term(real a, real b, Row row, int _variant) noexcept nogil:
     cdef Terms terms = no_terms()
-    terms.least = pick(is_out_of_reach(row.p_norm - a, row.heat), ZERO, centred_log_ratio(a, b, row))
+    terms.least = pick(is_out_of_reach((row.p_norm - a) * row.heat.inverse), ZERO, centred_log_ratio(a, b, row))
     return terms
 
 
 cdef int gap_pass(const RowLoop* loop) noexcept nogil:
-    return run_on_logits(loop, gap_term, NULL, BOTH_LOGITS, USES_LEAST)
+    return run_row_loop(loop, gap_term, NULL, BOTH_LOGITS, USES_LEAST | HEATED)
 
 
 cdef void distrust_wide_gaps(Window* window) noexcept nogil:

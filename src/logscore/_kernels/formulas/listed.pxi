@@ -101,7 +101,7 @@ cdef void merge_unlisted(Window* window) noexcept nogil:
     for row in range(window.count):
         load_listed(window, row, job.listed - 1, 1, &guess)
         pivots[row] = <real>guess if fabs(guess) < INF else ZERO
-    sweep_rows(window, unlisted_pass, &job.p, &job.q, MAIN_PASS)
+    sweep_rows(window, unlisted_pass, &job.p, &job.q, ONLY_PASS)
     for row in range(window.count):
         window.pending[row] = most[row] > -INF and magnitude(most[row] - pivots[row]) > widest
         if window.pending[row]:

@@ -1,5 +1,5 @@
 # Log loss from the log-probability that a model gave to what happened.
-# Needs window, element_loop.
+# Needs loading, window, element_loop.
 
 cdef void loglik_loss(Window* window) noexcept nogil:
     cdef const real* logs = load_elements(window, &window.job.q)

@@ -19,9 +19,9 @@ cdef inline real weight_of(real x, real norm, bint logits, Heat heat) noexcept n
     return exp_weight(x - norm, SCALE_BITS, heat) if logits else x * norm
 
 
-cdef inline bint is_out_of_reach(real depth, Heat heat) noexcept nogil:
+cdef inline bint is_out_of_reach(real depth) noexcept nogil:
     """Whether a class this far below its row's largest logit is negligible times any finite number."""
-    return depth > <real>3 * EXP_RANGE * heat.temperature
+    return depth > <real>3 * EXP_RANGE
 
 
 cdef inline real flaw_unless(bint sound) noexcept nogil:
