@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from logscore import measures
 from logscore._docstrings import with_shared_parameters
-from logscore._driver.driver import classes_of
+from logscore._driver.driver import class_count
 from logscore._driver.team import default_threads
 from logscore._errors import BadInput, BadSample, Option
 from logscore._inputs.labels import label_list
@@ -100,7 +100,7 @@ class Summary:
         measures.log_loss(
             *sample, kind=kind, eps=eps, base=base, threads=threads, temperature=temperature
         )  # checks them
-        if classes is not None and classes_of(classes, 1 << 62, "pred") < 2:
+        if classes is not None and class_count(classes, 1 << 62, "pred") < 2:
             raise BadInput(Option("classes"), " must be at least 2")
         if not 0 <= as_index(worst) <= MOST_WORST:
             raise ValueError(f"worst must be from 0 to {MOST_WORST:,}, not {worst!r}")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from logscore._driver.driver import classes_of, whole_shape
+from logscore._driver.driver import class_count, whole_shape
 from logscore._errors import BadInput, BadSample, Option, concerning
 from logscore._inputs import labels as label_codes
 from logscore._inputs.arrays import as_array, objects_to_floats, read
@@ -181,7 +181,7 @@ class Batch:
         array, width = classes_last(array, axis)
         if self.options.classes is None:
             return array, width
-        width = classes_of(self.options.classes, width or 1, name)
+        width = class_count(self.options.classes, width or 1, name)
         return array[..., :width], width
 
     def _name_classes(self, lined_up: LinedUp, present: list[Any]) -> None:

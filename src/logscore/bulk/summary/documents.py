@@ -47,7 +47,7 @@ def _of_objects(rows: Any) -> tuple[Array, Any]:
 
 def _of_matrix(values: Any) -> tuple[Array, Any] | None:
     """Beside lists of one length, an array may stand for lists."""
-    shape = getattr(values, "shape", ())
+    shape: tuple[int, ...] = getattr(values, "shape", ())
     return (np.full(shape[0], shape[1]), as_array(values).ravel()) if len(shape) == 2 and shape[1] > 1 else None
 
 
