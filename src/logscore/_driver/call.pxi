@@ -9,15 +9,29 @@ cdef Formula EVALUATION = formula_named("evaluation")  # reads labels as log_los
 cdef Formula LOGLIK_LOSS = formula_named("loglik")
 
 
-cdef Call new_call(Job* job):
-    """`job` must outlive the call. Its operands' axes are not cleared, which saves a tenth of a small call."""
+ctypedef View* ViewAt
+
+cdef struct Layout:
+    View views[6]
+    Shape samples
+    int order[MAX_DIMS]
+
+
+cdef Call new_call(Job* job, Layout* layout):
+    """Both must outlive the call. Their axes are not cleared, which saves a sixth of a small call."""
     cdef Call call = Call.__new__(Call)
     cdef Operand* operands[7]
     operands[:] = [&job.p, &job.q, &job.p_std, &job.q_std, &job.labels, &job.weights, &job.out]
     for operand in operands:
         memset(operand, 0, <char*>operand.shape - <char*>operand)
     memset(job.by_products, 0, <char*>(job + 1) - <char*>job.by_products)
-    call.job, job.temperature = job, 1
+    cdef View* views = layout.views
+    cdef int i
+    for i in range(6):
+        set_view(views + i, None, -1)
+    call.first_view, call.second_view, call.weights_view, call.out_view = views, views + 1, views + 2, views + 3
+    call.first_std_view, call.second_std_view = views + 4, views + 5
+    call.job, call.samples, call.order, job.temperature = job, &layout.samples, layout.order, 1
     return call
 
 
@@ -26,11 +40,10 @@ cdef class Call:
     cdef Job* job
     cdef tuple names
     cdef cnp.ndarray first, second, weights, out
-    cdef View first_view, second_view, weights_view, out_view
     cdef cnp.ndarray first_std, second_std
-    cdef View first_std_view, second_std_view
-    cdef Shape samples
-    cdef int order[MAX_DIMS]
+    cdef ViewAt first_view, second_view, weights_view, out_view, first_std_view, second_std_view
+    cdef Shape* samples
+    cdef int* order
     cdef bint labelled  # `first` holds a label per sample
     cdef object labels, ignore_index, classes
     cdef object first_columns, columns  # the ClassColumns of `first` and `second`, if they are frames
@@ -52,9 +65,9 @@ cdef class Call:
         return found + [cures.Argument(self.names[1], role, self.second, self.second_view.class_axis, names)]
 
     cdef int set_axes(self, int first_axis, int second_axis) except -1:
-        set_view(&self.first_view, self.first, first_axis)
-        set_view(&self.second_view, self.second, second_axis)
-        if not broadcast(&self.first_view.samples, &self.second_view.samples, &self.samples):
+        set_view(self.first_view, self.first, first_axis)
+        set_view(self.second_view, self.second, second_axis)
+        if not broadcast(&self.first_view.samples, &self.second_view.samples, self.samples):
             raise faults.shape_mismatch(
                 self.arguments(), "one of the two must have every sample, and the other broadcast to it"
             )
@@ -106,18 +119,18 @@ cdef class Call:
         cdef View* views[MOST_ARGUMENTS]
         cdef Shape shapes[MOST_ARGUMENTS]
         cdef int i
-        views[0], views[1] = &self.second_view, &self.first_view
-        views[2], views[3] = &self.second_std_view, &self.first_std_view
+        views[0], views[1] = self.second_view, self.first_view
+        views[2], views[3] = self.second_std_view, self.first_std_view
         for i, array in enumerate((self.second, self.first, self.second_std, self.first_std)):
             set_view(views[i], array, -1)
             shapes[i] = views[i].samples
-        if broadcast_all(shapes, MOST_ARGUMENTS, &self.samples):
+        if broadcast_all(shapes, MOST_ARGUMENTS, self.samples):
             return 0
         raise faults.shape_mismatch(self.arguments(), "one must have every sample, and the others broadcast to it")
 
     cdef void replace_labels(self, cnp.ndarray y) noexcept:
         self.first = y
-        set_view(&self.first_view, y, self.first_view.class_axis)
+        set_view(self.first_view, y, self.first_view.class_axis)
 
     cdef int read_labels(self) except -1:
         if self.job.classes > 2147483647:
@@ -152,18 +165,18 @@ cdef class Call:
         cdef cnp.ndarray weights = as_numbers(sample_weight, "sample_weight")
         cdef int last = weights.ndim - 1
         self.weights = weights
-        set_view(&self.weights_view, weights, last if last == self.samples.ndim and weights.shape[last] == 1 else -1)
+        set_view(self.weights_view, weights, last if last == self.samples.ndim and weights.shape[last] == 1 else -1)
         cdef const Shape* shape = &self.weights_view.samples
-        if shape.ndim > self.samples.ndim or not expands_to(shape, &self.samples):
+        if shape.ndim > self.samples.ndim or not expands_to(shape, self.samples):
             raise ValueError(
                 f"sample_weight has shape {(<object>weights).shape}, "
-                f"which does not match the samples' shape {tuple_of(&self.samples)}"
+                f"which does not match the samples' shape {tuple_of(self.samples)}"
             )
         return 0
 
     cdef int describe_input(self, Operand* operand, View* view) except -1:
         """Returns whether the kernels will see labels as class indices."""
-        describe(operand, view, &self.samples, self.order)
+        describe(operand, view, self.samples, self.order)
         if view.array == NULL or not is_stand_in(<object>view.array):
             return 0
         cdef cnp.ndarray array = <cnp.ndarray>view.array
@@ -175,7 +188,7 @@ cdef class Call:
             set_view(view, pieces.joined(), view.class_axis)
             if operand == &self.job.labels and self.coding is not None:
                 self.coding.prepare(&self.job.table, <cnp.ndarray>view.array, self.coding.codes)
-            return describe(operand, view, &self.samples, self.order)
+            return describe(operand, view, self.samples, self.order)
         if self.staging is None:
             self.staging = Staging()
         coding = self.coding if pieces.holds_labels else None
@@ -185,12 +198,12 @@ cdef class Call:
     cdef int run(self, const Kernel* kernel, int threads, Total* found) except -1:
         cdef Job* job = self.job
         self.staging, job.has_ignored = None, job.has_ignored and self.coding is None
-        cdef bint coded = self.describe_input(&job.labels if self.labelled else &job.p, &self.first_view)
-        self.describe_input(&job.q, &self.second_view)
-        self.describe_input(&job.p_std, &self.first_std_view)
-        self.describe_input(&job.q_std, &self.second_std_view)
-        self.describe_input(&job.weights, &self.weights_view)
-        describe(&job.out, &self.out_view, &self.samples, self.order)
+        cdef bint coded = self.describe_input(&job.labels if self.labelled else &job.p, self.first_view)
+        self.describe_input(&job.q, self.second_view)
+        self.describe_input(&job.p_std, self.first_std_view)
+        self.describe_input(&job.q_std, self.second_std_view)
+        self.describe_input(&job.weights, self.weights_view)
+        describe(&job.out, self.out_view, self.samples, self.order)
         if self.coding is not None and not coded:
             job.labels.dtype = OPAQUE
             if job.table.slots == NULL and job.classes <= 16:
@@ -208,7 +221,7 @@ cdef class Call:
             weights = cures.Argument("sample_weight", "weights", self.weights, self.weights_view.class_axis)
             arguments.insert(0, weights)
         cdef bint binary = not self.job.formula.reads_rows
-        index = tuple([int(position) for position in np.unravel_index(sample, tuple_of(&self.samples))])
+        index = tuple([int(position) for position in np.unravel_index(sample, tuple_of(self.samples))])
         codes = None if self.coding is None else self.coding.codes
         columns = self.columns if self.by_name else None
         labelling = cures.Labelling(self.job.classes, binary, self.labels, columns, self.ignore_index, codes)
@@ -235,18 +248,18 @@ cdef class Call:
         self.job.samples, self.job.weight_scale = 1, 1
         for axis in range(self.samples.ndim):
             self.job.samples *= self.samples.lengths[axis]
-        cdef bint moved = order_axes(&self.second_view, &self.samples, self.order)
+        cdef bint moved = order_axes(self.second_view, self.samples, self.order)
         if is_stand_in(self.second) and self.samples.ndim == self.second_view.samples.ndim == 2:
             if (<object>self.second).pieces.is_frame:  # a column at a time
                 self.order[0], self.order[1], moved = 1, 0, True
 
         if reduction == "none":
             if out is None:
-                out = new_output(&self.samples, self.order, cnp.NPY_FLOAT if narrow else cnp.NPY_DOUBLE, moved)
+                out = new_output(self.samples, self.order, cnp.NPY_FLOAT if narrow else cnp.NPY_DOUBLE, moved)
             else:
-                check_out(out, &self.samples, (self.first, self.second, self.first_std, self.second_std, self.weights))
+                check_out(out, self.samples, (self.first, self.second, self.first_std, self.second_std, self.weights))
             self.out = out
-            set_view(&self.out_view, self.out, -1)
+            set_view(self.out_view, self.out, -1)
         elif reduction != "mean" and reduction != "sum":
             raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
         elif out is not None:
@@ -255,7 +268,7 @@ cdef class Call:
         if self.job.formula.has_by_products:
             out = [out]
             for axis in range(BY_PRODUCTS):
-                out.append(new_output(&self.samples, self.order, cnp.NPY_DOUBLE, moved))
+                out.append(new_output(self.samples, self.order, cnp.NPY_DOUBLE, moved))
                 self.job.by_products[axis] = <double*>(<cnp.ndarray>out[axis + 1]).data
 
         self.run(kernel, threads, &found)

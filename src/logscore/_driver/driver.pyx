@@ -70,7 +70,8 @@ cdef class Measure:
         cdef bint takes_labels = self.formula.takes_labels and not is_loglik
         cdef bint both_are_rows = self.formula.reads_rows and not self.formula.takes_labels
         cdef Job job
-        cdef Call call = new_call(&job)
+        cdef Layout layout
+        cdef Call call = new_call(&job, &layout)
         call.names, call.labelled, job.formula, job.classes = self.names, takes_labels, self.formula, 2
         job.unit, job.eps, job.check = unit_of(base), eps_of(eps), check
         call.classes = classes

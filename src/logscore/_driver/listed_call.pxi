@@ -15,7 +15,8 @@ def merge_unlisted(
     each row's likeliest classes.
     """
     cdef Job job
-    cdef Call call = new_call(&job)
+    cdef Layout layout
+    cdef Call call = new_call(&job, &layout)
     cdef Total found
     cdef int last = rows.ndim - 1, axis
     shape = (<object>rows).shape[:last]

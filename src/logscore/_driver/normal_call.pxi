@@ -19,7 +19,8 @@ cdef cnp.ndarray read_parameter(values, str name, order):
 def score_normal(first, first_std, second, second_std, reduction, sample_weight, base, check, out, threads):
     """The log loss of `first` if it has no std, else the KL."""
     cdef Job job
-    cdef Call call = new_call(&job)
+    cdef Layout layout
+    cdef Call call = new_call(&job, &layout)
     cdef bint is_loss = first_std is NO_STD
     job.formula = NORMAL_LOG_LOSS if is_loss else NORMAL_KL
     job.unit, job.check, job.classes = unit_of(base), check, 1

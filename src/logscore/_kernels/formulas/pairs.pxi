@@ -31,7 +31,7 @@ cdef inline Weight precise_weight(real x, real norm, bint logits, Heat heat) noe
 
 cdef inline bint lie_apart(real p_norm, real q_norm, Heat heat) noexcept nogil:
     """Whether b - a would be rounded at the size of the rows' offset, so that each must be shifted first."""
-    return magnitude(q_norm - p_norm) > <real>16 * heat.temperature
+    return magnitude(q_norm - p_norm) * heat.inverse > <real>16
 
 
 cdef inline real centred_log_ratio(real a, real b, Row row) noexcept nogil:
