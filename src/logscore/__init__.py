@@ -12,9 +12,9 @@ from logscore.measures import (
     log_loss,
     perplexity,
 )
-from logscore.topk import TopK, top_k
 lazy from logscore.bulk import Comparer, Comparison, Drift, Evaluator, Report, compare, evaluate
 lazy from logscore.bulk.drift.api import drift
+lazy from logscore.topk import TopK, top_k
 
 __all__ = [
     "Comparer",

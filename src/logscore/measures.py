@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from logscore._docstrings import with_shared_parameters
 from logscore._driver.driver import Measure
-from logscore.topk import TopK, kl_from_top_k
+lazy from logscore.topk import TopK, kl_from_top_k
 
 Kind = Literal["probs", "logits", "counts"]
 Kinds = Kind | tuple[Kind, Kind]

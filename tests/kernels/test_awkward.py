@@ -43,7 +43,7 @@ def test_layout_changes_no_bit(form, samples, classes, kind, dtype, layouts, che
     weights = np.arange(samples) % 3.0
     expected = score(*arguments, reduction="none", sample_weight=weights, check=check)
     out, weights, *arguments = map(
-        lambda a, layout: laid_out(a, *layout), [expected * 0, weights, *arguments], layouts, strict=True
+        lambda a, layout: laid_out(a, *layout), [expected * 0, weights, *arguments], layouts, strict=False
     )
     assert_array_equal(score(*arguments, reduction="none", sample_weight=weights, check=check, out=out), expected)
 

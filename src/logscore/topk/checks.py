@@ -34,11 +34,8 @@ def numbers(values: object, name: str) -> Array:
 def integers(values: object, name: str) -> Array:
     array = numbers(values, name)
     if array.dtype.kind == "f":
-        refuse(
-            name,
-            ~(np.abs(array) < np.float64(2**53)) | (array != np.floor(array)),
-            lambda at: f"is {array[at]}, not a class index",
-        )
+        is_whole = (np.abs(array) < np.float64(2**53)) & (array == np.floor(array))
+        refuse(name, ~is_whole, lambda at: f"is {array[at]}, not a class index")
     return array.astype(np.int64) if array.dtype.kind in "bf" else array
 
 
@@ -67,15 +64,11 @@ def listed_rows(indices: Any, logprobs: Any, mask: object) -> tuple[Array, Array
     """Copies in falling order, with the padding last."""
     (indices, counts), (logprobs, lengths) = _padded(indices, PADDING), _padded(logprobs, -np.inf)
     if counts and lengths and len(counts) == len(lengths):
-        refuse(
-            "logprobs",
-            np.not_equal(counts, lengths),
-            lambda at: f"has {lengths[at[0]]} values for {counts[at[0]]} indices",
-        )
+        differ = np.not_equal(counts, lengths)
+        refuse("logprobs", differ, lambda at: f"has {lengths[at[0]]} values for {counts[at[0]]} indices")
     indices, logprobs = numbers(indices, "indices"), numbers(logprobs, "logprobs")
-    indices = integers(
-        np.where(indices == indices, indices, PADDING) if indices.dtype.kind == "f" else indices, "indices"
-    )
+    if indices.dtype.kind in "bf":  # a frame pads with NaN
+        indices = integers(np.where(np.isnan(indices), PADDING, indices), "indices")
     if indices.shape != logprobs.shape or not indices.ndim or not indices.shape[-1]:
         raise BadInput(f"indices and logprobs must both have shape (..., k), not {indices.shape} and {logprobs.shape}")
     kept = None if mask is None else truths(mask, indices.shape[:-1])
@@ -83,20 +76,11 @@ def listed_rows(indices: Any, logprobs: Any, mask: object) -> tuple[Array, Array
     if kept is not None:
         padding |= ~kept[..., None]
     wrong = ~padding & ((indices < 0) | (indices >= 2**31))
-    refuse(
-        "indices",
-        wrong,
-        lambda at: f"has {indices[at]}, which is no class; padding has a log-probability of -inf",
-        in_rows=True,
-    )
+    cure = ("padding has a log-probability of -inf",)
+    refuse("indices", wrong, lambda at: f"has {indices[at]}, which is no class", cure, in_rows=True)
     refuse("logprobs", ~padding & np.isnan(logprobs), lambda at: f"has nan for class {indices[at]}", in_rows=True)
     empty = padding.all(-1)
-    refuse(
-        "logprobs",
-        empty if kept is None else empty & kept,
-        lambda _: "lists no class",
-        LEAVE_OUT,
-    )
+    refuse("logprobs", empty if kept is None else empty & kept, lambda _: "lists no class", LEAVE_OUT)
 
     indices, logprobs = indices.astype(np.int32, order="C"), logprobs.astype(output_type(logprobs), order="C")
     indices[padding], logprobs[padding] = PADDING, -np.inf

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, BinaryIO
 lazy import json
+lazy from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray

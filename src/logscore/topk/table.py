@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any, NoReturn, Self
 lazy import json
+lazy from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike

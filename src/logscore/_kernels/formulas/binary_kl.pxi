@@ -79,9 +79,8 @@ cdef inline Held begin_logit_kl(const Elements* inputs, Py_ssize_t i, int _varia
     cdef real a = -magnitude(inputs.p[i]), b = pick(inputs.p[i] > ZERO, -inputs.q[i], inputs.q[i])
     # Far above 0 the divergence is linear in b. Raising p to a negligible fraction of q changes no digit.
     cdef Heat heat = inputs.heat
-    cdef real far = negligible_log * heat.temperature
-    cdef real near_b = at_most(b, far), beyond = at_least(b - far, ZERO) * heat.inverse
-    a = at_least(a, at_most(b, ZERO) - far)
+    cdef real near_b = at_most(b, heat.negligible), beyond = at_least(b - heat.negligible, ZERO) * heat.inverse
+    a = at_least(a, at_most(b, ZERO) - heat.negligible)
     cdef real d = pick(a == near_b, ZERO, near_b - a) * heat.inverse, odds = exp_weight(a, SCALE_BITS, heat)
     cdef real p = odds / mul_add(odds, ONE / SCALE, ONE)
     cdef Exponential rise = split_exp(d, 0)

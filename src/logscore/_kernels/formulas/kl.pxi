@@ -27,7 +27,7 @@ cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept 
     """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
     # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
     cdef real d = (b - a) - row.centre if variant & UNMOVED else centred_log_ratio(a, b, row)
-    cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.shift + NEGLIGIBLE_LOG * row.heat.temperature))
+    cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.shift + row.heat.negligible))
     cdef Terms terms = no_terms()
     d = at_most(negligible_log, d * row.heat.inverse)
     cdef Exponential rise = split_exp(d, 0)

@@ -88,17 +88,28 @@ cdef struct Heat:
     real octaves  # in one unit
     real octave_high  # units in an octave, in two parts
     real octave_low
+    # The bounds above, in that unit.
+    real negligible
+    real lowest
+    real lowest_shifted
+    real lowest_scaled
 
 
 cdef inline Heat no_heat() noexcept nogil:
-    """Constants, which the compiler folds away."""
-    return Heat(False, ONE, ONE, <real>1.4426950408889634, LN2_HIGH, LN2_LOW)
+    """Its factors are constants, which the compiler folds away."""
+    return Heat(
+        False, ONE, ONE, <real>1.4426950408889634, LN2_HIGH, LN2_LOW,
+        negligible_log, lowest_exponent, lowest_shifted_exponent, lowest_scaled_exponent,
+    )
 
 
 cdef inline Heat heat_at(double temperature) noexcept nogil:
     cdef double octave = 0.6931471805599453 * temperature
-    cdef real high = upper_half(<real>octave)
-    return Heat(True, <real>temperature, <real>(1 / temperature), <real>(1 / octave), high, <real>(octave - high))
+    cdef real high = upper_half(<real>octave), unit = <real>temperature
+    return Heat(
+        True, unit, <real>(1 / temperature), <real>(1 / octave), high, <real>(octave - high),
+        unit * negligible_log, unit * lowest_exponent, unit * lowest_shifted_exponent, unit * lowest_scaled_exponent,
+    )
 
 
 cdef inline Heat known_heat(Heat heat, bint applies) noexcept nogil:
@@ -108,9 +119,9 @@ cdef inline Heat known_heat(Heat heat, bint applies) noexcept nogil:
 
 
 cdef inline Exponential split_exp_as(real x, int scale_bits, bint exactly, Heat heat) noexcept nogil:
-    cdef real lowest = lowest_shifted_exponent if scale_bits == MANTISSA_BITS else lowest_scaled_exponent
+    cdef real lowest = heat.lowest_shifted if scale_bits == MANTISSA_BITS else heat.lowest_scaled
     cdef real rounder = ROUNDER + <real>(EXPONENT_BIAS + scale_bits)
-    x = at_least(x, (lowest if scale_bits else lowest_exponent) * heat.temperature)
+    x = at_least(x, lowest if scale_bits else heat.lowest)
     cdef real rounded = mul_add(x, heat.octaves, rounder)
     cdef real n = rounded - rounder
     cdef Exponential parts
