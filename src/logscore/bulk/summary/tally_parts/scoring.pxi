@@ -35,6 +35,7 @@ cdef int prepare_scorer(Scorer* scorer, const Column* y, const Column* pred, Py_
     describe(&job.q, pred.data, pred.dtype, count)
     describe(&job.out, NULL, FLOAT64, count)
     job.eps, job.unit, job.check = options
+    job.temperature = 1
     scorer.largest_plain = job.unit * (min(80, -log(job.eps)) if job.eps else 80)
     job.formula, job.q.kind = BINARY_LOG_LOSS, LOGITS if pred.role & LOG_ODDS else PROBS
     job.samples, job.classes, job.weight_scale, job.segment_threads = count, 2, 1, 1
