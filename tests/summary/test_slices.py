@@ -12,6 +12,7 @@ import pytest
 from summaries import assert_same, binary_rows, check_report, clicks, close, nudged, stderr, tokens
 
 import logscore as ls
+from logscore.bulk.summary import batch
 
 COUNT = 3000
 RNG = np.random.default_rng(11)
@@ -155,3 +156,11 @@ def test_the_models_names():
             ls.compare(Y, P, Q, names=names)
     with pytest.raises(ValueError, match="two models"):
         ls.Evaluator(names=("x", "y"))
+
+
+def test_columns_that_are_read_on_threads(monkeypatch):
+    expected = ls.evaluate(Y, P, by=BY, threads=1).to_dict()
+    monkeypatch.setattr(batch, "MANY_KEYS", 1)
+    assert ls.evaluate(Y, P, by=BY, threads=2).to_dict() == expected
+    with pytest.raises(ValueError, match=r"by\[short\] has shape \(2,\)"):
+        ls.evaluate(Y, P, by=BY | {"short": [1, 2]}, threads=2)

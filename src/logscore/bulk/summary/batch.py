@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any, NamedTuple, NoReturn
+lazy from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
 
 from logscore._driver.driver import class_count, whole_shape
+from logscore._driver.team import default_threads
 from logscore._errors import BadInput, BadSample, Option, concerning
 from logscore._inputs import labels as label_codes
 from logscore._inputs.arrays import as_array, objects_to_floats, read
@@ -35,6 +37,7 @@ lazy from logscore.bulk.summary.refusals import worded
 Array = NDArray[Any]
 
 UNKNOWN_LABEL = -2
+MANY_KEYS = 1 << 19
 VOCABULARY = 1000  # classes, from which on two numbers of them may differ by padding
 
 
@@ -102,7 +105,7 @@ class Batch:
         self.lengths = self._per_sample("lengths") if "lengths" in arguments else None
         roles = list(filter(is_by, arguments))
         self.by, self.by_names = (
-            combined(list(map(self._read_keys, roles))),
+            combined(self._read_all_keys(roles)),
             tuple(by_name(each) for each in roles if each != "by"),
         )
         self.cluster = self._read_keys("cluster") if "cluster" in arguments else None
@@ -280,6 +283,14 @@ class Batch:
             raise self.as_given(bad) from None
         self.preds, self.y = [base, *self.preds], base.labels
         self.masks |= {} if base.mask is None else {"pred_a": base.mask}
+
+    def _read_all_keys(self, roles: list[str]) -> list[Keys]:
+        """Hashing text takes longer than scoring, and releases the GIL."""
+        threads = min(len(roles), self.options.threads or default_threads()) if self.count >= MANY_KEYS else 1
+        if threads < 2:
+            return list(map(self._read_keys, roles))
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(self._read_keys, roles))
 
     def _read_keys(self, name: str) -> Keys:
         column = _as_column(self.given[name], name)
