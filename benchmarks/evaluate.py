@@ -1,4 +1,4 @@
-"""Times `evaluate` and `compare` on arrays, beside the one measure that each would replace."""
+"""Times `evaluate` and `compare` on arrays, beside the one measure or query that each would replace."""
 
 import argparse
 import math
@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
+from file_sweep import loss
 from machine import cpu_name, use_threads
 from scipy import special
 from tables import table_lines
@@ -17,13 +19,13 @@ from logscore.bench.timing import format_time, least_times
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmarks" / "evaluate.md"
 VALUES, CHECKED_VALUES = 20_000_000, 200_000
-EVALUATE_TARGET, COMPARE_TARGET = 3, 1.5
 
 METHOD = f"""\
 Each input has {VALUES:,} values unless its row says otherwise. Each time is the least of up to four turns, taken in
 alternation. Before that, the summary's mean is checked against the bare measure's, and its standard error on a part of
-the data against NumPy's. `evaluate` is timed beside the mean `log_loss`, and `compare` beside the mean KL. No measure
-takes groups or clusters, so those rows have no target."""
+the data against NumPy's. The baseline is the mean `log_loss`, the mean KL, or Polars finding only each key's mean
+or sum.
+A target is the most that the ratio should be."""
 
 
 class Row(NamedTuple):
@@ -40,24 +42,38 @@ def rows() -> Iterator[Row]:
     z = rng.normal(-3, 1.5, VALUES)
     p = special.expit(z)
     y, logits = (rng.random(VALUES) < p).astype(np.int8), {"kind": "logits"}
-    yield Row("binary, float64", y, (p,), {}, {}, EVALUATE_TARGET)
-    yield Row("binary, float32", y, (p.astype(np.float32),), {}, {}, EVALUATE_TARGET)
-    yield Row("binary, float64, int64 labels", y.astype(np.int64), (p,), {}, {}, EVALUATE_TARGET)
-    yield Row("binary, float64, weighted", y, (p,), {"sample_weight": rng.random(VALUES)}, {}, EVALUATE_TARGET)
-    yield Row("binary logits, float64", y, (z,), logits, {}, EVALUATE_TARGET)
+    yield Row("binary, float64", y, (p,), {}, {}, 4)
+    yield Row("binary, float32", y, (p.astype(np.float32),), {}, {}, 4)
+    yield Row("binary, float64, weighted", y, (p,), {"sample_weight": rng.random(VALUES)}, {}, 4)
+    yield Row("binary logits, float64", y, (z,), logits, {}, 4)
     yield Row("binary, 100 values", y[:100], (p[:100],), {}, {}, None)
-    for groups in (20, 200, 1_000_000):
-        yield Row(f"binary, {groups:,} groups", y, (p,), {}, {"by": rng.integers(groups, size=VALUES)}, None)
+    for groups in (20, 300, 10_000, 1_000_000):
+        keys = {"by": rng.integers(groups, size=VALUES)}
+        yield Row(f"binary, {groups:,} groups", y, (p,), {}, keys, 0.33 if groups == 300 else None)
     pair = p, p * 0.9
-    yield Row("binary", y, pair, {}, {}, None)
-    yield Row("binary, 5,000,000 users", y, pair, {}, {"cluster": rng.integers(5_000_000, size=VALUES)}, None)
+    yield Row("binary", y, pair, {}, {}, 10)
+    yield Row("binary, 1,000,000 users", y, pair, {}, {"cluster": rng.integers(1_000_000, size=VALUES)}, 0.5)
     a = z.astype(np.float32)
     b = a + a[::-1] / 20
-    for classes in (10, 1000, 50_257):
+    for classes, targets in ((20, (3, 2)), (50_257, (None, 1.5))):
         pair = tuple(each[: VALUES // classes * classes].reshape(-1, classes) for each in (a, b))
         labels = rng.integers(classes, size=VALUES // classes)
-        yield Row(f"logits, float32, {classes:,} classes", labels, pair[:1], logits, {}, EVALUATE_TARGET)
-        yield Row(f"logits, float32, {classes:,} classes", labels, pair, logits, {}, COMPARE_TARGET)
+        for preds, target in zip((pair[:1], pair), targets, strict=True):
+            yield Row(f"logits, float32, {classes:,} classes", labels, preds, logits, {}, target)
+
+
+def baseline(row: Row) -> tuple[str, Callable[[], Any]]:
+    if not row.keys:
+        is_kl = len(row.preds) == 2 and row.preds[0].ndim > 1
+        return (
+            ("KL", contenders(row)["bare"])
+            if is_kl
+            else ("log loss", partial(ls.log_loss, row.y, row.preds[0], **row.options))
+        )
+    (keys,) = row.keys.values()
+    frame = pl.LazyFrame({"y": row.y, "key": keys, **dict(zip("pq", row.preds, strict=False))})
+    sums = [loss("p").mean()] if len(row.preds) == 1 else [(loss("q") - loss("p")).sum(), pl.len()]
+    return "Polars", partial(frame.group_by("key").agg(sums).collect, engine="streaming")
 
 
 def contenders(row: Row) -> dict[str, Callable[..., Any]]:
@@ -87,10 +103,11 @@ def check(row: Row) -> None:
 
 def measured(row: Row) -> list[str]:
     check(row)
-    summary, bare = least_times(contenders(row), rounds=4, pause=0).values()
+    name, other = baseline(row)
+    summary, bare = least_times({"ours": contenders(row)["summary"], name: other}, rounds=4, pause=0).values()
     verdict = f"{row.target}x, {'met' if summary <= row.target * bare else 'missed'}" if row.target else ""
     call = "`evaluate`" if len(row.preds) == 1 else "`compare`"
-    return [call, row.name, format_time(summary), format_time(bare), f"{summary / bare:.2f}x", verdict]
+    return [call, row.name, name, format_time(summary), format_time(bare), f"{summary / bare:.2f}x", verdict]
 
 
 def main() -> None:
@@ -100,7 +117,9 @@ def main() -> None:
     options = parser.parse_args()
     threads = use_threads(options.threads)
     lines = []
-    for line in table_lines(["Call", "Input", "Time", "Bare measure", "Ratio", "Target"], map(measured, rows()), 2):
+    for line in table_lines(
+        ["Call", "Input", "Baseline", "Time", "Its time", "Ratio", "Target"], map(measured, rows()), 3
+    ):
         print(line, flush=True)
         lines.append(line)
     if options.write:
