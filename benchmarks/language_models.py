@@ -25,7 +25,8 @@ TOP_K_CASES = ((50_257, 256), (128_256, 256), (262_144, 1024), (49_152, 20), (32
 METHOD = f"""\
 Each input has about {VALUES:,} logits, drawn as 3 times a standard normal; the second model adds noise of 0.1.
 Each time is the least of three turns, taken in alternation. PyTorch runs eagerly, and checks no value. For `topk` it
-stays in the logits' type, and finds no tail; elsewhere it widens to float32. Its answers are compared with ours."""
+stays in the logits' type, and finds no tail; elsewhere it widens to float32. Its answers are compared with ours.
+Its times vary by a factor of two or more from run to run."""
 OPTIONS = f"""\
 ## Temperature, classes and log-probabilities
 

@@ -82,8 +82,11 @@ cdef void convert(Dtype dtype, const void* source, Py_ssize_t count, target* val
             values[i] = float_from_bits(<uint32_t>(<const uint16_t*>source)[i] << 16)
     elif dtype == FLOAT16:
         if target is float and HAS_F16C and count >= 8:
-            for i in range(0, count - 8, 8):
+            for i in range(0, count - 16, 16):  # with one to a step, the speed depends on where the loop's code lies
                 widen_eight(<const uint16_t*>source + i, <float*>values + i)
+                widen_eight(<const uint16_t*>source + i + 8, <float*>values + i + 8)
+            i = max(count - 16, 0)  # the rest, with overlap
+            widen_eight(<const uint16_t*>source + i, <float*>values + i)
             widen_eight(<const uint16_t*>source + count - 8, <float*>values + count - 8)
             done = count
         for i in range(done, count):
