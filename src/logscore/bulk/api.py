@@ -14,7 +14,7 @@ from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.comparer import Comparer
 from logscore.bulk.summary.evaluator import Evaluator
 from logscore.measures import LossKind
-lazy from logscore.bulk.output.drafts import all_or_nothing
+lazy from logscore._drafts import all_or_nothing
 lazy from logscore.bulk.sources.dask import summarise_collections
 lazy from logscore.bulk.sources.scoring import summarise
 

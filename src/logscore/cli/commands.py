@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import logscore
+from logscore._drafts import all_or_nothing, discard, draft_of
 from logscore._extras import require
 from logscore.bulk.output.base import Result
-from logscore.bulk.output.drafts import all_or_nothing, discard, draft_of
 from logscore.bulk.output.sections import sections_of
 from logscore.bulk.output.text import as_text
 from logscore.bulk.output.words import counted

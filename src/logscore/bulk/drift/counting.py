@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from typing import Any
 
+from logscore._drafts import all_or_nothing
 from logscore._errors import BadInput, Option
 from logscore.bulk.drift.bins import BINS, Bin
 from logscore.bulk.drift.categories import category_bins
@@ -10,7 +11,6 @@ from logscore.bulk.drift.opening import inputs_of, open_sample, type_cells
 from logscore.bulk.drift.ranges import given_bins, quantile_bins, truth_bins
 from logscore.bulk.drift.samples import Sample
 from logscore.bulk.drift.values import StrayCell, kind_of, order_of
-from logscore.bulk.output.drafts import all_or_nothing
 from logscore.bulk.sources.paths import names_standard_input
 from logscore.bulk.sources.scoring import check_file_options
 from logscore.bulk.sources.sources import FileOptions

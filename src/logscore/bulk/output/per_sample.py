@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from logscore._drafts import draft_of
 from logscore._extras import require
 from logscore._inputs.keys import key_text
 from logscore.bulk.forks import require_polars
-from logscore.bulk.output.drafts import draft_of
 
 Values = dict[str, NDArray[Any]]
 

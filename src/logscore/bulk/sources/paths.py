@@ -11,9 +11,9 @@ from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
+from logscore._drafts import scratch_file
 from logscore._errors import BadInput, Option
 from logscore._extras import require
-from logscore.bulk.output.drafts import scratch_file
 from logscore.bulk.sources.file import File, local_stamp, remote_stamp
 from logscore.bulk.sources.table_formats import current_files
 

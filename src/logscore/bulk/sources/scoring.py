@@ -9,12 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from logscore._drafts import all_or_nothing, draft_folder
 from logscore._driver.team import default_threads
 from logscore._errors import BadInput, Option
 from logscore._extras import require
 from logscore._inputs.frames import is_a
 from logscore.bulk.forks import require_polars
-from logscore.bulk.output.drafts import all_or_nothing, draft_folder
 from logscore.bulk.output.per_sample import Samples, Values, check_suffix, per_sample_writer
 from logscore.bulk.sources.dask import DaskFrame, summarise_frame
 from logscore.bulk.sources.names import as_list, names_of_paths
