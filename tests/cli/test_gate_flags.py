@@ -103,6 +103,10 @@ def test_a_worse_model_does_not_pass_because_no_group_could_be_tested(run):
     assert "no group has enough" in run(f"{COMPARE} --by user --cluster user --fail-if-group-worse", 2).err
 
 
+def test_logprobs_points_to_loglik(run):
+    assert "use loglik" in run(f"{SCORE} --kind logprobs", 2).err
+
+
 def test_infinite_and_undefined_figures(run):
     FRAME.with_columns(p=0.0).write_parquet("a.parquet")
     run(f"{SCORE} --fail-if 'log_loss > 9'", 1)

@@ -151,3 +151,35 @@ def test_certain_and_impossible_tokens():
 def test_what_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ls.compare(**{"y": None, "pred_a": [[-1, -2], [-3, -4]], "pred_b": [[-1, -2], [-3, -5]]} | LOGLIK | options)
+
+
+@pytest.mark.parametrize("lazy", [np.asarray, da.from_array])
+@pytest.mark.parametrize("shape", [(2, 1), (2,), (1, 2)])
+def test_one_models_tokens_are_not_spread_over_the_others(shape, lazy):
+    with pytest.raises(ValueError, match="only on the same tokens"):
+        ls.compare(None, lazy(-np.ones((2, 2))), -np.ones(shape), **LOGLIK)
+    assert ls.compare(None, lazy(-np.ones((2, 2))), -3.0, **LOGLIK).difference == 2
+
+
+def test_weights_of_a_square_batch_must_say_which_way_they_go():
+    square = np.array([[-1.0, -2], [-3, -5]])
+    with pytest.raises(ValueError, match=r"sample_weight has shape \(2,\).*\(2, 1\).*\(1, 2\)"):
+        ls.evaluate(None, square, sample_weight=[1, 0], **LOGLIK)
+    assert ls.evaluate(None, square, sample_weight=[[1], [0]], **LOGLIK).log_loss == 1.5
+
+
+def test_an_empty_batch_among_lists():
+    running = ls.Evaluator(**LOGLIK).update(None, [[-1.0]]).update(None, []).update(None, [[-2.0, -3.0]])
+    assert (running.result().log_loss, running.result().clusters) == (2, 2)
+
+
+@pytest.mark.parametrize("on", [None, "name"])
+def test_files_that_name_other_tokens(on, tmp_path):
+    paths, options = [tmp_path / "a.jsonl", tmp_path / "b.parquet"], {"ids": "tok", "on": on, **LOGLIK}
+    frame = pl.DataFrame({"name": ["x", "y"], "lp": [[-1.0], [-2.0, -3.0]], "tok": [["a"], ["b", "c"]]})
+    frame.write_ndjson(paths[0])
+    frame.write_parquet(paths[1])
+    assert ls.compare(None, "lp", "lp", data=paths, **options).difference == 0
+    frame.with_columns(pl.col("tok").list.reverse()).write_parquet(paths[1])
+    with pytest.raises(ValueError, match=r"b\.parquet, row 1.*token 'c' where model a has 'b'"):
+        ls.compare(None, "lp", "lp", data=paths, **options)

@@ -69,6 +69,15 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2)
 
 
+def _kind(text: str) -> str:
+    """argparse would offer "probs" for "logprobs"."""
+    if text.startswith("log") and "prob" in text:
+        raise argparse.ArgumentTypeError(
+            "use loglik for the log-probabilities of what happened, or logits for whole rows"
+        )
+    return text
+
+
 def positive_int(text: str) -> int:
     """An argparse type that also reads 20_000_000 and 2e7."""
     try:
@@ -123,7 +132,7 @@ def _add_scoring(add: Add, command: str) -> None:
         add("--smoothing", type=float, default=0.5, help="is added to each bin's count (default: 0.5)")
         return
     kinds, about = ["probs", "logits", "counts", "loglik"], "loglik is the log-probability of what happened"
-    add("--kind", choices=kinds, default="probs", help=f"of the predictions (default: probs); {about}")
+    add("--kind", type=_kind, choices=kinds, default="probs", help=f"of the predictions (default: probs); {about}")
     add("--labels", nargs="+", metavar="LABEL", help="each class's label, in order; if binary: negative positive")
     add("--multilabel", action="store_true", help="each column is a yes-or-no label of its own, and gets its own loss")
     add("--ignore-index", metavar="LABEL", help="leave out the samples with this label")

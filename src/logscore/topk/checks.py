@@ -8,6 +8,7 @@ import numpy as np
 from logscore._driver.cures import TOLERANCE
 from logscore._errors import BadInput, BadSample, Option, Words
 from logscore._inputs.arrays import as_array, objects_to_floats
+from logscore._inputs.frames import is_a
 from logscore._inputs.tensors import widen
 from logscore.topk.blocks import Array, output_type
 
@@ -53,8 +54,10 @@ def truths(mask: object, shape: tuple[int, ...]) -> Array:
 
 def _padded(rows: Any, filler: float) -> tuple[Any, list[int] | None]:
     """A list of rows that differ in length, filled to the longest; and their lengths."""
-    if not isinstance(rows, list | tuple) or not all(hasattr(row, "__len__") for row in rows):
+    rows = rows.to_list() if is_a(rows, "pandas", "Series") or is_a(rows, "polars", "Series") else rows
+    if not isinstance(rows, list | tuple) or not all(row is None or hasattr(row, "__len__") for row in rows):
         return rows, None
+    rows = [() if row is None else row for row in rows]  # as an API gives the first token
     lengths = list(map(len, rows))
     longest = max(lengths, default=0)
     return [row if len(row) == longest else [*row, *[filler] * (longest - len(row))] for row in rows], lengths

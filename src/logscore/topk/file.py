@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from logscore._errors import BadInput
 lazy from logscore._drafts import draft_of
 
-TYPES = {"F64": "<f8", "I64": "<i8", "F32": "<f4", "I32": "<i4", "U16": "<u2", "BOOL": "|b1"}
+TYPES = {"F64": "<f8", "I64": "<i8", "F32": "<f4", "I32": "<i4", "F16": "<f2", "U16": "<u2", "BOOL": "|b1"}
 TYPE_NAMES = {np.dtype(code): name for name, code in TYPES.items()}
 LONGEST_HEADER = 100_000_000  # the format's own limit
 

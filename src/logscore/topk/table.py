@@ -115,7 +115,14 @@ class TopK:
         key = key if isinstance(key, tuple) else (key,)
         self.tail[key]  # its error counts the sample axes alone
         arrays = {name: array[*key, :] if name in ROWS else array[key] for name, array in self._arrays(HELD).items()}
-        return self._unchecked(arrays, self.settings, self.vocabulary)
+        return self._unchecked(arrays, self.settings | {"shift": self._stays_shifted(key)}, self.vocabulary)
+
+    def _stays_shifted(self, key: tuple[Any, ...]) -> bool:
+        """Only while the positions are the last axis. An index that picks among them fails on an axis of none."""
+        try:
+            return bool(self.settings["shift"]) and np.empty((*self.shape[:-1], 0))[key].shape[-1:] == (0,)
+        except IndexError:
+            return False
 
     def __array__(self, *args: object, **options: object) -> NoReturn:
         raise TypeError("a TopK is no array; it can be p in kl_divergence, or model a in compare")

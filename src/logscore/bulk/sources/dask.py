@@ -17,7 +17,7 @@ from logscore.bulk.summary.by import split_by
 from logscore.bulk.summary.multilabel import label_shape
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.shapes import class_axes, classes_last
-from logscore.bulk.summary.tokens import PRECEDING, check_shape, shifted, unshifted
+from logscore.bulk.summary.tokens import PRECEDING, check_same_tokens, check_shape, shifted, unshifted
 from logscore.topk import TopK
 
 SHUFFLE = re.compile(r"(disk|p2p)shuffle|hashjoinp2p|shuffle-(transfer|barrier)")  # whose order differs from run to run
@@ -177,6 +177,8 @@ def _chunk_tasks[S: Summary](summary: S, arguments: dict[str, Any]) -> list[Any]
     else:
         rows |= _move_classes_last(arrays, preds, summary.options)
     shapes = {name: array.shape[: array.ndim - len(rows[name])] for name, array in arrays.items()}
+    if summary.options.kind == "loglik":
+        check_same_tokens({name: shapes[name] for name in preds})
     lead = max(["y", *preds]["y" not in arrays :], key=lambda name: (np.prod(shapes[name]), arrays[name].npartitions))
     whole = shapes[lead] or (1,)
     for name, array in arrays.items():

@@ -159,7 +159,9 @@ class Plan:
         at = next((at for at, (a, b) in pairs if a != b), -1)
         a, b = (f"{each.tensors[at].name} has shape {each.tensors[at].shape}" for each in (lead, other))
         counts = f" (of {len(lead.tensors)} and {len(other.tensors)} files)" * (len(lead.tensors + other.tensors) > 2)
-        raise ValueError(f"the samples do not match: {a}, but {b}{counts}")
+        is_top_k = lead.role == "pred_a" and getattr(self.assignments[0].source, "top_k", None)
+        note = "; for a TopK that is its samples before any shift, and then k" if is_top_k else ""
+        raise ValueError(f"the samples do not match: {a}, but {b}{counts}{note}")
 
     @property
     def _sample_shapes(self) -> list[Shape]:
@@ -190,8 +192,10 @@ class Plan:
         return np.column_stack([places + corners[files, 1], *axes, flat[:, 1:]])
 
     def _tensor_parts(self) -> Iterator[Part]:
-        if self.shift and any(shape[-1] < 2 for shape in self._streams[0].shapes):
-            raise ValueError("shift needs sequences of at least 2 positions")
+        lead = self._streams[0]
+        if self.shift and (min(lead.counts(True)) < 0 or not any(lead.counts(True))):
+            shortest = lead.tensors[np.argmin([shape[-1] for shape in lead.shapes])]
+            raise ValueError(f"{shortest.name}: shift needs sequences of at least 2 positions")
         tensors = [tensor for stream in self._streams for tensor in stream.tensors]
         count = max(1, sum(self._streams[0].counts(self.shift)))
         total = max(1, sum(math.prod(tensor.shape) * tensor.dtype.itemsize for tensor in tensors))

@@ -24,6 +24,7 @@ from logscore.bulk.sources.plan import Plan
 from logscore.bulk.sources.readings import readings
 from logscore.bulk.sources.roles import add_witnesses, assign
 from logscore.bulk.sources.rows import Rows
+from logscore.bulk.sources.same_tokens import add_token_check, with_same_tokens
 from logscore.bulk.sources.scheduler import for_tasks, is_dask, merge_parts
 from logscore.bulk.sources.sources import FileOptions, Source, Tables, Tensors, open_source, top_k_in
 from logscore.bulk.sources.usage import add_usage
@@ -152,6 +153,7 @@ def _plan(
         condition = add_condition(where, assignments, solution is not None)
         steps, own = [condition], condition.readings
     steps += add_usage(assignments[-1], where) if solution else []
+    steps += [with_same_tokens] if options.kind == "loglik" and add_token_check(assignments[: len(models)]) else []
     found, changed = readings(assignments, options)
     if options.names is None and len(models) == 2 and (top_k or preds["pred_a"] == preds["pred_b"]):
         changed["names"] = names_of_paths(*data)

@@ -228,6 +228,8 @@ class Summary:
             out.update({name: values.reshape(batch.given_shape) for name, values in outputs.items()})
 
     def _add(self, batch: Batch, start: int | None, per_sample: bool) -> dict[str, Array]:
+        if batch.shape == (0,) and not batch.rows and self.options.kind == "loglik":  # of values or of lists
+            return {name: np.empty(0) for name in self.PER_SAMPLE if name not in ("kl", "same_top")}
         given = batch.y is not None, batch.by is not None, batch.cluster is not None
         temperature = None if batch.top_k is None else batch.options.temperature or 1
         of_tokens = batch.documents is not None, batch.lengths is not None, temperature

@@ -30,7 +30,14 @@ from logscore.bulk.summary.multilabel import LABEL, LABEL_ROLE, for_each_label
 from logscore.bulk.summary.named_classes import LinedUp, NamedClasses
 from logscore.bulk.summary.options import Options, refuse_under_loglik
 from logscore.bulk.summary.shapes import class_axes, classes_last, cuts, positions_in, spread
-from logscore.bulk.summary.tokens import PRECEDING, check_shape, check_weight_name, shifted, unshifted
+from logscore.bulk.summary.tokens import (
+    PRECEDING,
+    check_same_tokens,
+    check_shape,
+    check_weight_name,
+    shifted,
+    unshifted,
+)
 from logscore.topk import TopK
 lazy from logscore.bulk.summary.refusals import worded
 
@@ -139,6 +146,8 @@ class Batch:
         lined_up = LinedUp(scored, is_matrix, self.options, known)
         arrays = [_numbers(lined_up.values[name], name) for name in names]
         pred_shapes = {name: array.shape for name, array in zip(names, arrays, strict=True)}
+        if self.options.kind == "loglik":
+            check_same_tokens(pred_shapes)
         y_axis, *axes = class_axes(None if stored is None else stored.shape, pred_shapes, self.options)
         if self.options.classes is not None and lined_up.columns is not None:
             raise BadInput(Option("classes"), " is for arrays; of a table, give only the columns to read")

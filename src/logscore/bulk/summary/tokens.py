@@ -32,13 +32,20 @@ def check_shape(name: str, own: Shape, samples: Shape) -> None:
     """Refuses what would broadcast to the samples in another way than it may be meant."""
     if name == "lengths" and own and (own[-1] != samples[-1] or len(own) < len(samples) and own[0] == samples[0] > 1):
         raise BadInput(Option(name), f" has shape {own}, but it needs the bytes of each token, in the shape {samples}")
-    is_key = is_by(name) or name in ("cluster", "ids", "mask")
-    if is_key and len(own) == 1 < len(samples) and own[0] == samples[0] > 1:
+    is_spread = is_by(name) or name in ("cluster", "ids", "mask", "sample_weight")
+    if is_spread and len(own) == 1 < len(samples) and own[0] == samples[0] > 1:
         column = (*own, *[1] * (len(samples) - 1))
         other = f", and one for each position has {(1, *own)}" * (own[0] == samples[-1])
         raise BadInput(
             f"{name} has shape {own}, but the samples have {samples}: one for each sequence has shape {column}{other}"
         )
+
+
+def check_same_tokens(shapes: dict[str, Shape]) -> None:
+    """Of log-likelihoods, where only a constant may serve as a baseline."""
+    if len(set(filter(None, shapes.values()))) > 1:
+        both = " and ".join(f"{name} has shape {shape}" for name, shape in shapes.items())
+        raise BadInput(f"{both}, but two models can be compared only on the same tokens")
 
 
 def check_weight_name(name: object) -> None:
