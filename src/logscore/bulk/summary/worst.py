@@ -38,26 +38,17 @@ class Notes(NamedTuple):
             positions[:, 0] += rows
         return self._replace(serials=self.serials + serials, positions=positions)
 
-    def _named(self, numbers: list[float]) -> list[Any]:
-        if self.names is not None:
-            return [self.names[int(each)] for each in numbers]
-        return [each if each % 1 else int(each) for each in numbers]  # a label may be soft
-
-    def fill_in(self, records: dict[int, dict[str, Any]]) -> None:
-        """`records` are by serial."""
-        at = self.serials.searchsorted(list(records), "right") - 1
-        columns: dict[str, Any] = {name: keys[at] for name, keys in self.keys.items()}
+    def fill_in(self, record: dict[str, Any], serial: int) -> None:
+        at = bisect_right(memoryview(self.serials), serial) - 1
+        if self.serials.item(at) != serial:  # a version 0 state has no notes on a batch that had no ids
+            return
         if self.positions is not None:
-            columns = {"position": map(tuple, self.positions[at].tolist())} | columns
-        columns |= {name: self._named(numbers[at].tolist()) for name, numbers in self.classes.items()}
-        # A version 0 state has no notes on a batch that had no ids.
-        wanted = [
-            record if serial == own else {}
-            for (serial, record), own in zip(records.items(), self.serials[at].tolist(), strict=True)
-        ]
-        for name, values in columns.items():
-            for record, value in zip(wanted, values, strict=True):
-                record[name] = value
+            record["position"] = tuple(self.positions[at].tolist())
+        for name, keys in self.keys.items():
+            record[name] = keys[at]
+        for name, numbers in self.classes.items():
+            number = numbers.item(at)  # a label may be soft
+            record[name] = self.names[int(number)] if self.names is not None else number if number % 1 else int(number)
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> Self:
@@ -157,9 +148,6 @@ class Pages:
 
     def fill_in(self, records: dict[int, dict[str, Any]]) -> None:
         """`records` are by serial."""
-        shares: dict[int, dict[int, Any]] = {}
         for serial, record in records.items():
-            shares.setdefault(bisect_right(self._firsts, serial), {})[serial] = record
-        for after, share in shares.items():
-            if after:
-                self._notes[after - 1].fill_in(share)
+            if after := bisect_right(self._firsts, serial):
+                self._notes[after - 1].fill_in(record, serial)
