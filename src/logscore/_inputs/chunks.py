@@ -76,7 +76,8 @@ def decode(chunk: Chunk) -> NDArray[Any]:
     """A plain array. Nulls become NaN or None, so that they are refused unless their sample is left out."""
     if isinstance(chunk, Text):
         codes, texts = categories.factorize_text([chunk])
-        return np.array([*texts, None], object)[codes]
+        decoded: NDArray[Any] = np.array([*texts, None], object)[codes]
+        return decoded
     if isinstance(chunk, Coded):
         keys = chunk.keys
         if len(chunk) and chunk.codes.min() < 0:

@@ -14,7 +14,8 @@ Log = Callable[[Array], Array]
 
 def _log_or_zero(x: Array) -> Array:
     """Makes 0 log 0 = 0. It is slower than `np.log`, so only data with zeros pays for it."""
-    return np.log(np.where(x > 0, x, 1))
+    logs: Array = np.log(np.where(x > 0, x, 1))
+    return logs
 
 
 def _dot(a: Array, b: Array) -> Array:

@@ -43,7 +43,7 @@ def shape_rounding(p: Density, q: Density) -> Array:
     exposed = np.zeros(len(p[0].scale), bool)
     for a, b in zip(p, q, strict=True):
         if a.shapes and not a.family.exact:  # where the edges differ, the divergence is mostly their exact gap
-            exposed |= np.not_equal(a.shapes, b.shapes).any(0) & (a.edges == b.edges).all(1)
+            exposed |= (np.array(a.shapes) != np.array(b.shapes)).any(0) & (a.edges == b.edges).all(1)
     return np.where(exposed, 2 * EPSILON / _change(p, q), 0)
 
 

@@ -155,4 +155,5 @@ class Evidence:
         order = np.argsort(chances, kind="stable")
         passes = chances[order] * (np.count_nonzero(tested) - np.arange(len(order))) <= FALSE_ALARMS
         found: Array = places[order[np.logical_and.accumulate(passes)]]
-        return found.take(np.argsort(-self.mean[found], kind="stable"))
+        ranked: Array = found[np.argsort(-self.mean[found], kind="stable")]
+        return ranked

@@ -71,16 +71,16 @@ def _largest(rows: Array, at: tuple[Array, ...]) -> Array:
 def _top(scored: Scored, pred: Any, at: tuple[Array, ...]) -> Array:
     batch, forecast = scored.batch, scored.scores.forecast
     if forecast is not None and forecast.top is not None:
-        return forecast.top[at]
+        return np.asarray(forecast.top[at])
     if isinstance(pred, TopK):
-        return pred.indices[..., 0][at]
+        return np.asarray(pred.indices[..., 0][at])
     if not batch.classes:
         return computable(pred[at]) > batch.options.even
     if batch.classes < LONG_ROW:
         return _largest(pred, at)
     wanted = np.zeros(scored.block.shape, bool)
     wanted[at] = True
-    return top_classes(None, pred, batch.options.scoring(wanted), None)[0][at]
+    return np.asarray(top_classes(None, pred, batch.options.scoring(wanted), None)[0][at])
 
 
 def _classes(scored: Scored, places: Array, at: tuple[Array, ...]) -> dict[str, Array]:
