@@ -9,9 +9,9 @@ import pytest
 from fresh import python
 
 import logscore as ls
-from logscore import compat, continuous
+from logscore import compat, continuous, gradient
 
-FUNCTIONS = [getattr(module, name) for module in (ls, continuous) for name in module.__all__]
+FUNCTIONS = [getattr(module, name) for module in (ls, continuous, gradient) for name in module.__all__]
 FUNCTIONS += [compat.log_loss, compat.d2_log_loss_score, compat.entropy, compat.jensenshannon]
 FUNCTIONS = [each for each in FUNCTIONS if inspect.isfunction(each) and each is not ls.show_config]
 METHODS = [getattr(kind, name) for kind in (ls.Evaluator, ls.Comparer) for name in ("__init__", "update", "merge")]

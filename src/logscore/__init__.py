@@ -14,6 +14,7 @@ from logscore.measures import (
 )
 lazy from logscore.bulk import Comparer, Comparison, Drift, Evaluator, Report, compare, evaluate
 lazy from logscore.bulk.drift.api import drift
+lazy from logscore.temperature import fit_temperature
 lazy from logscore.topk import TopK, top_k
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "drift",
     "entropy",
     "evaluate",
+    "fit_temperature",
     "js_divergence",
     "kl_divergence",
     "log_loss",

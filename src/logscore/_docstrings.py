@@ -28,6 +28,8 @@ SHARED = {
         Divides every side's logits. The result is not multiplied by its square.""",
     "classes": """int, optional
         Read only the first so many classes of each side, for vocabularies that differ by padding.""",
+    "wrt": """{"q", "p"}, default "q"
+        The side to differentiate by, which must hold logits.""",
     "check": """bool, default True
         False trusts the values, and takes rows of probabilities to sum to exactly 1.""",
     "out": """ndarray, optional

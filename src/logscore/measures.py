@@ -351,14 +351,18 @@ def cross_entropy(
     >>> round(cross_entropy([0.5, 0.5], [0.0, 0.0], kind=("probs", "logits")), 4)
     0.6931
     """
+    check_cross_entropy_kind(kind)
+    return CROSS_ENTROPY.score(
+        p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads, temperature, classes
+    )
+
+
+def check_cross_entropy_kind(kind: Kinds) -> None:
     if kind == "logits":
         raise ValueError(
             'kind="logits" is ambiguous in cross_entropy: pass the pair kind=("probs", "logits") '
             'if only q holds logits, or kind=("logits", "logits") if both do'
         )
-    return CROSS_ENTROPY.score(
-        p, q, kind, reduction, sample_weight, base, axis, None, None, eps, check, out, threads, temperature, classes
-    )
 
 
 @overload

@@ -7,9 +7,16 @@ cdef Formula BINARY_LOG_LOSS = formula_named("binary_log_loss")
 cdef Formula CROSS_ENTROPY = formula_named("cross_entropy")
 cdef Formula EVALUATION = formula_named("evaluation")  # reads labels as log_loss does
 cdef Formula LOGLIK_LOSS = formula_named("loglik")
+cdef Formula TOTAL_WEIGHT = formula_named("weight")
 
 
 ctypedef View* ViewAt
+
+cdef struct BackwardViews:
+    View out
+    View upstream
+    View positive
+    View spread  # of label smoothing, with room for a kernel to read whole lanes
 
 cdef struct Layout:
     View views[6]
@@ -50,6 +57,7 @@ cdef class Call:
     cdef bint by_name  # the labels are found in `columns`
     cdef LabelCoding coding
     cdef Staging staging
+    cdef const BackwardViews* backward_views  # if the job has a Backward
 
     cdef list arguments(self):
         found = []
@@ -161,17 +169,19 @@ cdef class Call:
     cdef int code_by_name(self, present) except -1:
         return self.code_labels(_labels.codes_by_name(self.columns, present, self.ignore_index))
 
-    cdef int read_weights(self, sample_weight) except -1:
-        cdef cnp.ndarray weights = as_numbers(sample_weight, "sample_weight")
-        cdef int last = weights.ndim - 1
-        self.weights = weights
-        set_view(self.weights_view, weights, last if last == self.samples.ndim and weights.shape[last] == 1 else -1)
-        cdef const Shape* shape = &self.weights_view.samples
-        if shape.ndim > self.samples.ndim or not expands_to(shape, self.samples):
+    cdef cnp.ndarray read_for_each_sample(self, values, str name, View* view):
+        cdef cnp.ndarray array = as_numbers(values, name)
+        cdef int last = array.ndim - 1
+        set_view(view, array, last if last == self.samples.ndim and array.shape[last] == 1 else -1)
+        if view.samples.ndim > self.samples.ndim or not expands_to(&view.samples, self.samples):
             raise ValueError(
-                f"sample_weight has shape {(<object>weights).shape}, "
+                f"{name} has shape {(<object>array).shape}, "
                 f"which does not match the samples' shape {tuple_of(self.samples)}"
             )
+        return array
+
+    cdef int read_weights(self, sample_weight) except -1:
+        self.weights = self.read_for_each_sample(sample_weight, "sample_weight", self.weights_view)
         return 0
 
     cdef int describe_input(self, Operand* operand, View* view) except -1:
@@ -195,6 +205,15 @@ cdef class Call:
         self.staging.add(self.job, operand, columns, width // len(columns), coding)
         return coding is not None
 
+    cdef int describe_backward(self, Backward* backward, const BackwardViews* views) except -1:
+        describe(&backward.out, &views.out, self.samples, self.order)
+        describe(&backward.upstream, &views.upstream, self.samples, self.order)
+        describe(&backward.positive_weights, &views.positive, self.samples, self.order)
+        if views.spread.array != NULL:
+            describe(&self.job.p, &views.spread, self.samples, self.order)
+            self.job.p.end += MOST_LANES * self.job.p.itemsize
+        return 0
+
     cdef int run(self, const Kernel* kernel, int threads, Total* found) except -1:
         cdef Job* job = self.job
         self.staging, job.has_ignored = None, job.has_ignored and self.coding is None
@@ -204,6 +223,8 @@ cdef class Call:
         self.describe_input(&job.q_std, self.second_std_view)
         self.describe_input(&job.weights, self.weights_view)
         describe(&job.out, self.out_view, self.samples, self.order)
+        if job.backward != NULL:
+            self.describe_backward(job.backward, self.backward_views)
         if self.coding is not None and not coded:
             job.labels.dtype = OPAQUE
             if job.table.slots == NULL and job.classes <= 16:
@@ -212,6 +233,27 @@ cdef class Call:
         if self.coding is not None and self.coding.error is not None:
             raise self.coding.error
         return 0
+
+    cdef int find_divisor(self, const Kernel* kernel, int threads) except -1:
+        """The gradient of a mean needs the total weight before it is written, so that it is rounded once."""
+        cdef Job* job = self.job
+        cdef Formula formula = job.formula
+        cdef Wrt wrt = job.backward.wrt
+        cdef Total found = Total(Sum(0, 0), Sum(job.samples, 0), False, -1)
+        if self.weights is not None or job.has_ignored or self.coding is not None:
+            job.formula, job.backward.wrt = TOTAL_WEIGHT, NEITHER
+            self.run(kernel, threads, &found)
+            if found.first_bad < 0 and not 1e-100 < value_of(found.weight) < 1e100:
+                job.weight_scale = job.backward.weight_scale = ldexp(1, -600 if found.weight.high > 1 else 600)
+                self.run(kernel, threads, &found)
+            job.formula, job.weight_scale, job.backward.wrt = formula, 1, wrt
+        job.backward.divisor = value_of(found.weight)
+        return 0
+
+    cdef inline int run_whole(self, const Kernel* kernel, int threads, bint is_mean, Total* found) except -1:
+        if self.job.backward != NULL and self.job.backward.wrt != NEITHER and is_mean:
+            self.find_divisor(kernel, threads)
+        return self.run(kernel, threads, found)
 
     cdef bad_sample(self, Py_ssize_t sample):
         arguments = self.arguments()
@@ -271,11 +313,13 @@ cdef class Call:
                 out.append(new_output(self.samples, self.order, cnp.NPY_DOUBLE, moved))
                 self.job.by_products[axis] = <double*>(<cnp.ndarray>out[axis + 1]).data
 
-        self.run(kernel, threads, &found)
+        self.run_whole(kernel, threads, reduction == "mean", &found)
         if found.first_bad >= 0 and self.by_name and dtype_of(self.first) == OPAQUE:
             # A label may be spelled in a way that was not foreseen.
             self.code_by_name(factorize(_chunks.unjoined(self.first), "y")[1])
-            self.run(kernel, threads, &found)
+            self.run_whole(kernel, threads, reduction == "mean", &found)
+        if self.job.backward != NULL:
+            self.job.backward.wrt = NEITHER  # any further run is for the value
         if found.first_bad >= 0:
             if moved:  # the first in index order, not in memory
                 for axis in range(self.samples.ndim):

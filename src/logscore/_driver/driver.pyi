@@ -3,6 +3,21 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
+class Gradient:
+    wrt: str | None
+    out: Any
+    scale: float
+    upstream: Any
+    def __init__(
+        self,
+        wrt: str | None = ...,
+        out: NDArray[Any] | None = ...,
+        scale: float = ...,
+        upstream: ArrayLike | None = ...,
+        smoothing: ArrayLike | None = ...,
+        positive_weight: ArrayLike | None = ...,
+    ) -> None: ...
+
 class Measure:
     def __init__(self, formula: str, first_name: str | None, second_name: str) -> None: ...
     def score(
@@ -22,8 +37,10 @@ class Measure:
         threads: int | None = ...,
         temperature: float | None = ...,
         classes: int | None = ...,
+        gradient: Gradient | None = ...,
     ) -> Any: ...
 
+def unit_of(base: float | None) -> float: ...
 def eps_of(eps: float | None) -> float: ...
 def temperature_of(temperature: float | None, has_logits: bool) -> float: ...
 def class_count(classes: int | None, held: int, name: str) -> int: ...
@@ -40,6 +57,19 @@ def merge_unlisted(
     selects: bool = ...,
     finds_top: bool = ...,
 ) -> tuple[NDArray[Any], Any]: ...
+def spread_gradient(
+    rows: NDArray[Any],
+    listed: NDArray[Any],
+    wanted: NDArray[Any] | None,
+    merged: NDArray[Any],
+    by_products: NDArray[Any],
+    gradient: Gradient,
+    *,
+    temperature: float | None = ...,
+    threads: int | None = ...,
+) -> None: ...
+def gradient_array(logits: NDArray[Any], name: str, out: object, inputs: tuple[Any, ...]) -> NDArray[Any]: ...
+def zero_classes_from(gradient: NDArray[Any], axis: int, first: int) -> None: ...
 def log_loss_axes(y: tuple[int, ...], pred: tuple[int, ...], axis: int) -> tuple[int | None, int | None]: ...
 def class_axis(shape: tuple[int, ...], axis: int, most_ndim: int, name: str) -> int: ...
 def whole_shape(shapes: list[tuple[int, ...]]) -> tuple[int, ...] | None: ...

@@ -3,7 +3,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY, fabs, ilogb, ldexp, log
+from libc.math cimport INFINITY, NAN, fabs, ilogb, ldexp, log
 from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
@@ -37,6 +37,7 @@ include "staging.pxi"
 include "schedule.pxi"
 include "options.pxi"
 include "call.pxi"
+include "gradient_call.pxi"
 include "normal_call.pxi"
 include "listed_call.pxi"
 
@@ -62,7 +63,8 @@ cdef class Measure:
 
     def score(
         self, first, second, kind="probs", reduction="mean", sample_weight=None, base=None, axis=-1, labels=None,
-        ignore_index=None, eps=None, check=True, out=None, threads=None, temperature=None, classes=None
+        ignore_index=None, eps=None, check=True, out=None, threads=None, temperature=None, classes=None,
+        Gradient gradient=None,
     ):
         """The public measures pass every option by position, which saves a tenth of a small call."""
         cdef bint is_log_loss = self.formula.row in (LOG_LOSS.row, EVALUATION.row)
@@ -82,6 +84,8 @@ cdef class Measure:
             names_classes = call.labels if is_log_loss else None
             given = dict(zip(self.names, (first, second)))
             first, second, orders = paired(given, kind, axis, both_are_rows, names_classes)
+            if gradient is not None:
+                gradient.check_order(given, (first, second), orders)
             first_order, second_order = orders.get(self.names[0]), orders.get(self.names[1])
             if axis in (1, -1):
                 call.first_columns, call.columns = columns_of(first, first_order), columns_of(second, second_order)
@@ -122,6 +126,8 @@ cdef class Measure:
         cdef bint narrow = is_narrow(dtype_of(call.second))
         if call.first is not None and not takes_labels:
             narrow = narrow and is_narrow(dtype_of(call.first))
+        if gradient is not None:
+            gradient.attach(call, narrow)
         return call.result(reduction, out, thread_count(threads), narrow, narrow)
 
 

@@ -20,7 +20,7 @@ cdef Kind kind_named(name, bint binary) except *:
     raise ValueError(f'kind must be "probs", "logits" or "counts", not {name!r}')
 
 
-cdef double unit_of(base) except -1:
+cpdef double unit_of(base) except -1:
     if base is None:
         return 1
     if not 1 < base < INFINITY:
@@ -63,6 +63,10 @@ cdef int check_out(out, const Shape* samples, tuple inputs) except -1:
         raise TypeError(f"out must be a NumPy array of native float32 or float64, not {found}")
     if out.shape != tuple_of(samples):
         raise ValueError(f"out has shape {out.shape}, but the samples have shape {tuple_of(samples)}")
+    return check_writable(out, inputs)
+
+
+cdef int check_writable(out, tuple inputs) except -1:
     if not out.flags.writeable:
         raise ValueError("out is read-only")
     for array in inputs:

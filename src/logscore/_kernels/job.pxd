@@ -19,6 +19,7 @@ cdef extern from "shims.h" nogil:
     const bint HAS_FMA "LOGSCORE_HAS_FMA"
     const bint HAS_F16C "LOGSCORE_HAS_F16C"
     void widen_eight "logscore_widen_eight"(const void* halves, float* values)  # only with HAS_F16C
+    void narrow_eight "logscore_narrow_eight"(const float* values, void* halves)
     const int OPENMP_VERSION "LOGSCORE_OPENMP"
     const char* OPENMP_RUNTIME "LOGSCORE_RUNTIME"
 
@@ -31,6 +32,7 @@ cdef struct Formula:
     bint reads_rows  # else it works element by element
     bint takes_labels
     bint has_by_products
+    bint has_gradient
 
 cdef enum:
     # The by-products of two models' rows.
@@ -43,6 +45,11 @@ cdef enum:
     # The by-products of one model's rows.
     TOP_CLASS
     CONFIDENCE  # its probability, to about 1e-5 in float32; NaN where not known
+
+cdef enum:
+    # Beside TOP_CLASS, of rows of logits with LISTED classes: the others' total weight, relative to the pivot's logit.
+    TAIL_PIVOT = 1
+    TAIL_WEIGHT
 
 cdef enum Kind:
     PROBS
@@ -117,6 +124,22 @@ cdef struct Candidate:
     double value
     int32_t index
 
+cdef enum Wrt:
+    NEITHER  # the value alone
+    WRT_P
+    WRT_Q
+
+cdef struct Backward:
+    # What training adds to a job.
+    Wrt wrt
+    Operand out  # the gradient: aligned, native floats
+    Operand upstream  # a factor of each sample's gradient
+    Operand positive_weights  # of label 1 in a binary loss
+    double scale  # a factor of them all
+    double weight_scale  # a power of two that keeps the weights in range
+    double divisor  # for a mean, their total
+    double smoothing  # how much of each sample's weight is spread over the classes, as p is
+
 cdef struct Job:
     Formula formula
     Operand p
@@ -127,6 +150,7 @@ cdef struct Job:
     Operand weights
     Operand out
     double* by_products[BY_PRODUCTS]
+    Backward* backward  # NULL for a plain measure
     Py_ssize_t listed  # the length of p's rows, if they are LISTED
     double* merged  # for each sample, the logits of those classes and then that of all the others together
     Candidate* candidates  # room for each thread, to select those classes in

@@ -19,14 +19,16 @@
 #define LOGSCORE_HAS_FMA 0
 #endif
 
-/* Compilers do not vectorise a conversion from float16. */
+/* Compilers do not vectorise a conversion from or to float16. */
 #ifdef __F16C__
 #include <immintrin.h>
 #define LOGSCORE_HAS_F16C 1
 #define logscore_widen_eight(from, to) _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128((const void*)(from))))
+#define logscore_narrow_eight(from, to) _mm_storeu_si128((void*)(to), _mm256_cvtps_ph(_mm256_loadu_ps(from), 0))
 #else
 #define LOGSCORE_HAS_F16C 0
 #define logscore_widen_eight(from, to)
+#define logscore_narrow_eight(from, to)
 #endif
 
 #ifdef _OPENMP

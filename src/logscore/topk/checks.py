@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from logscore._driver.cures import TOLERANCE
+from logscore._driver.driver import whole_shape
 from logscore._errors import BadInput, BadSample, Option, Words
 from logscore._inputs.arrays import as_array, objects_to_floats
 from logscore._inputs.frames import is_a
@@ -44,6 +45,11 @@ def of_shape(array: Array, name: str, shape: tuple[int, ...]) -> Array:
     if array.shape != shape:
         raise BadInput(f"{name} has shape {array.shape}, but the samples have shape {shape}")
     return array
+
+
+def broadcasts(array: Array, name: str, shape: tuple[int, ...]) -> None:
+    if array.ndim > len(shape) or whole_shape([shape, array.shape]) != shape:
+        raise BadInput(f"{name} has shape {array.shape}, which does not match the samples' shape {shape}")
 
 
 def truths(mask: object, shape: tuple[int, ...]) -> Array:

@@ -7,7 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from logscore._driver.cures import TOLERANCE
-from logscore._driver.driver import Measure, class_axis, class_count, eps_of, merge_unlisted, whole_shape
+from logscore._driver.driver import (
+    Gradient,
+    Measure,
+    class_axis,
+    class_count,
+    eps_of,
+    gradient_array,
+    merge_unlisted,
+    spread_gradient,
+    unit_of,
+    zero_classes_from,
+)
 from logscore._errors import BadInput, Option
 from logscore._inputs.arrays import as_array
 from logscore.topk import checks
@@ -21,6 +32,11 @@ class TopKComparison(NamedTuple):
     kl: Array
     same_top: Array
     top_class: Array  # of the rows
+
+
+class _Backward(NamedTuple):
+    out: Array  # in the shape of the rows
+    factors: Array  # of each sample's gradient
 
 
 def compare_top_k(
@@ -58,10 +74,12 @@ def kl_from_top_k(
     threads: int | None,
     temperature: float | None,
     classes: int | None,
+    gradient: Gradient | None = None,
 ) -> Any:
-    """`kl_divergence`, where p is a TopK."""
-    rows = as_array(q, "q")
-    rows = np.moveaxis(rows, class_axis(rows.shape, axis, rows.ndim, "q"), -1)
+    """`kl_divergence`, where p is a TopK. `gradient` is as for `Measure.score`."""
+    whole = as_array(q, "q")
+    axis = class_axis(whole.shape, axis, whole.ndim, "q")
+    rows = np.moveaxis(whole, axis, -1)
     weights = None if sample_weight is None else checks.numbers(sample_weight, "sample_weight")
     if p.settings["shift"] and p.shape:
         unshifted = (*p.shape[:-1], p.shape[-1] + 1)
@@ -74,8 +92,8 @@ def kl_from_top_k(
         rows = rows[..., :-1, :]
         if weights is not None and weights.shape[-1:] == unshifted[-1:]:
             weights = weights[..., 1:]
-    if weights is not None and (weights.ndim > len(p.shape) or whole_shape([p.shape, weights.shape]) != p.shape):
-        raise BadInput(f"sample_weight has shape {weights.shape}, which does not match the samples' shape {p.shape}")
+    if weights is not None:
+        checks.broadcasts(weights, "sample_weight", p.shape)
     if p.mask is not None:
         weights = p.mask if weights is None else np.where(p.mask, weights, 0)
     if out is not None and np.shares_memory(out, rows):
@@ -83,9 +101,30 @@ def kl_from_top_k(
     if isinstance(kind, tuple | list) and len(kind) == 2 and kind[0] == "logits":
         kind = kind[1]
     wanted = None if weights is None else weights != 0
-    kl, _ = _divergences(p, rows, "q", wanted, kind, temperature, classes, eps, check, threads, False)
+    backward = None
+    if gradient is not None:
+        if gradient.wrt != "q" or kind != "logits" or eps:
+            raise BadInput("KL from a TopK has a gradient by the logits of q alone: pass ", Option("kind", "logits"))
+        gradient.out = gradient_array(whole, "q", gradient.out, (whole, weights))
+        slopes = np.moveaxis(gradient.out, axis, -1)
+        if slopes.shape != rows.shape:  # the last position predicts nothing
+            zero_classes_from(slopes, slopes.ndim - 2, rows.shape[-2])
+            slopes = slopes[..., :-1, :]
+        factors = _shares(weights, p.shape, reduction == "mean") * (unit_of(base) * gradient.scale)
+        backward = _Backward(slopes, factors if gradient.upstream is None else factors * gradient.upstream)
+    kl, _ = _divergences(p, rows, "q", wanted, kind, temperature, classes, eps, check, threads, False, backward)
     # A loglik's loss is its negative, so this applies the weights, the base and the reduction.
     return LOG_LOSS.score(None, -kl, "loglik", reduction, weights, base, check=check, out=out, threads=threads)
+
+
+def _shares(weights: Array | None, shape: tuple[int, ...], is_mean: bool) -> Array:
+    """Each sample's part in the result. Bad weights are refused when the values are added up."""
+    shares = np.broadcast_to(np.asarray(1 if weights is None else weights, np.float64), shape)
+    if not is_mean:
+        return shares
+    with np.errstate(all="ignore"):
+        scaled: Array = shares / shares.max(initial=0)
+        return scaled / float(scaled.sum())
 
 
 def _settled(base: TopK, rows: Array, name: str, temperature: float | None, classes: int | None) -> tuple[Array, Any]:
@@ -129,15 +168,18 @@ def _divergences(
     check: bool,
     threads: int | None,
     finds_top: bool,
+    backward: _Backward | None = None,
 ) -> tuple[Array, Array]:
     rows, temperature = _settled(base, rows, name, temperature, classes)
     shape, k, floor = base.shape, base.indices.shape[-1], eps_of(eps)
     options: dict[str, Any] = {"kind": kind, "temperature": temperature, "check": check, "threads": threads}
     kl, tops = np.empty(shape, output_type(rows, base.tail)), np.empty(shape, np.int64)
+    if backward:
+        zero_classes_from(backward.out, rows.ndim - 1, rows.shape[-1])
     for block in blocks(shape, k):
         indices, counts = base.indices[block], None if wanted is None else np.broadcast_to(wanted, shape)[block]
         with placed(block):
-            q, top = merge_unlisted(rows[block], name, indices, counts, finds_top=finds_top, **options)
+            q, by_products = merge_unlisted(rows[block], name, indices, counts, finds_top=finds_top, **options)
         p = base._logs[block]
         if k >= rows.shape[-1] or floor:
             is_class = np.concatenate([indices >= 0, (indices >= 0).sum(-1, keepdims=True) < rows.shape[-1]], -1)
@@ -146,8 +188,16 @@ def _divergences(
             if floor:
                 normalise(q, counts, threads)
                 np.maximum(q, math.log(floor), out=q, where=is_class)
-        KL_DIVERGENCE.score(p, q, "logits", "none", counts, check=False, out=kl[block], threads=threads)
+        merged = Gradient() if backward else None
+        KL_DIVERGENCE.score(
+            p, q, "logits", "none", counts, check=False, out=kl[block], threads=threads, gradient=merged
+        )
+        if backward and merged:
+            whole = Gradient(out=backward.out[block][..., : rows.shape[-1]], upstream=backward.factors[block])
+            spread_gradient(
+                rows[block], indices, counts, merged.out, by_products, whole, temperature=temperature, threads=threads
+            )
         if finds_top:
-            tops[block] = top
+            tops[block] = by_products[0]
         del q  # so that the next block gets its pages, and faults none in
     return kl, tops

@@ -1,5 +1,5 @@
 # What every formula leaves to the engine: labels, weights, ignored samples, the base, the output and the sum.
-# Needs loading, labels, window.
+# Needs loading, labels, window, gradient_loop.
 # Writes codes, weights, wanted and pending, and then the output or the total.
 
 cdef enum:
@@ -13,8 +13,15 @@ cdef struct Forms:
     VectorForm vector  # fills window.values; one that reads rows may also mark window.flaws
     CarefulForm careful  # the value of a sample that the vector form left UNSETTLED, or UNSETTLED for bad input
     Shortcut shortcut  # the unweighted total without each sample's value, or something not finite; may be NULL
+    VectorForm gradient  # does what `vector` does, and writes the gradient; may be NULL
 
 cdef Forms forms[MOST_FORMULAS]  # filled by formulas/table.pxi
+
+
+cdef void cost_nothing(Window* window) noexcept nogil:
+    """The vector form of a job that only adds up the weights of the samples that count."""
+    fill(window.values, whole_lanes(window.count), ZERO)
+    window.all_classes = True  # labels are for the measure to check
 
 
 cdef const double* choose_samples(Window* window, bint* weights_sound) noexcept nogil:
@@ -151,11 +158,15 @@ cdef void score_window(Window* window, Total* result) noexcept nogil:
     cdef int32_t unknown = 0
     cdef double total
     cdef const double* weights = choose_samples(window, &sound)
+    cdef VectorForm form = forms[job.formula.row].vector
+    if wants_gradient(job):
+        form = forms[job.formula.row].gradient
+        find_factors(window, weights)
     if not job.formula.reads_rows:
-        forms[job.formula.row].vector(window)
+        form(window)
     else:
         fill(window.flaws, count, ZERO)
-        forms[job.formula.row].vector(window)
+        form(window)
         for i in range(count):
             window.values[i] += window.flaws[i]
     if not window.all_wanted:
@@ -195,7 +206,7 @@ cdef void score(const Job* job, int thread, Py_ssize_t start, Py_ssize_t stop, T
     cdef Window* window = window_of(job, thread)
     cdef Total own = Total(Sum(0, 0), Sum(0, 0), False, -1)  # neighbouring results belong to other threads
     cdef bint shortcut = job.weights.data == NULL and job.out.data == NULL and job.weight_scale == 1
-    shortcut &= forms[job.formula.row].shortcut != NULL
+    shortcut &= forms[job.formula.row].shortcut != NULL and not wants_gradient(job)
     while start < stop and own.first_bad < 0 and not shared_load(&job.watch.stopped):
         window.start, window.count = start, min(job.window_size, stop - start)
         shortcut = shortcut and add_by_shortcut(window, &own)  # where it has failed once, it would fail again

@@ -67,6 +67,9 @@ cdef struct Window:
     real flaws[PITCH]  # 0, or UNSETTLED where a row failed a check
     real sums[SLOTS][PITCH]
     Rows rows
+    real factors[PITCH]  # of each row's gradient: 0 where it is not wanted
+    real inverses[PITCH]  # with `means`, the rows' Norms
+    real means[PITCH]
     int32_t codes[PITCH]
     int32_t wanted[PITCH]  # neither ignored nor of weight 0
     int32_t pending[PITCH]  # the rows that the next pass is for

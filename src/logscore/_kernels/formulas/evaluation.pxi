@@ -1,12 +1,12 @@
 # The log loss of class labels, with what else a report needs from rows that are in the cache anyway: the top class
 # and its probability.
 # Needs loading, window, rows, log_loss, comparison.
-# Writes job.by_products, rows.pivot and scratch.
+# Writes job.by_products, rows.q_norm and scratch.
 
 cdef void evaluate_rows(Window* window) noexcept nogil:
     cdef const Job* job = window.job
     cdef double* confidences = job.by_products[CONFIDENCE] + window.start
-    cdef real* tops = window.rows.pivot  # where the loss of logits leaves them
+    cdef real* tops = window.rows.q_norm  # where the loss of logits leaves them
     cdef real* lead = window.scratch[0]
     cdef real* shares = window.scratch[1]
     cdef Py_ssize_t count = whole_lanes(window.count), i

@@ -1,7 +1,8 @@
 # Rows of q cut down to the classes that p lists, and one class more that holds all the others. That one is summed
 # with the listed classes masked, since taking them from the whole would cancel its digits.
 # The results are logits at a temperature of 1, whose largest is near 0. The samples' own values are 0.
-# Needs loading, window, row_loop, sweep, rows, log_loss, comparison.
+# Needs loading, window, row_loop, sweep, storing, gradient_loop, samples, rows, log_loss, log_loss_gradient,
+# comparison.
 # Writes job.merged, job.by_products, rows.pivot, staging and scratch.
 from libc.math cimport fabs, log
 
@@ -80,6 +81,9 @@ cdef real merge_row(Window* window, Py_ssize_t row) noexcept nogil:
         for i in range(job.listed):
             merged[i] = (merged[i] - top) * inverse
         merged[job.listed] = (window.rows.pivot[row] - top) * inverse + log(others * EPSILON) if others else -INF
+        if job.by_products[TAIL_WEIGHT] != NULL:
+            job.by_products[TAIL_PIVOT][window.start + row] = window.rows.pivot[row]
+            job.by_products[TAIL_WEIGHT][window.start + row] = others
     else:
         merged[job.listed] = others
         total = sum_of(merged, NULL, False, job.listed + 1)
@@ -116,3 +120,28 @@ cdef void merge_unlisted(Window* window) noexcept nogil:
     fill(window.values, whole_lanes(window.count), ZERO)
     if job.by_products[TOP_CLASS] != NULL:
         find_top_classes(window, &job.q, tops, job.by_products[TOP_CLASS] + window.start)
+
+
+cdef void spread_merged_gradient(Window* window) noexcept nogil:
+    """job.merged now holds a gradient by the merged logits. The unlisted classes share the last by their weights."""
+    cdef const Job* job = window.job
+    cdef const Operand* out = &job.backward.out
+    cdef real factors[WINDOW]
+    cdef Py_ssize_t row, done, piece, i
+    cdef double weight
+    cost_nothing(window)
+    for row in range(window.count):
+        weight, factors[row] = job.by_products[TAIL_WEIGHT][window.start + row], window.factors[row]
+        window.rows.pivot[row] = <real>job.by_products[TAIL_PIVOT][window.start + row]
+        window.inverses[row] = <real>(1 / weight)
+        window.factors[row] *= <real>merged_row(window, row)[job.listed] if weight > 0 else ZERO
+    write_slopes(window, share_slope_pass, &job.q, &job.q)
+    for row in range(window.count):
+        done = 0
+        while done < job.listed and factors[row] != ZERO:
+            piece = min(job.listed - done, PIECE)
+            for i in range(piece):
+                window.staging[i] = <real>(merged_row(window, row)[done + i] * factors[row])
+            scatter(out, window.staging, piece, address_of(out, window.start + row), 0,
+                    <const int32_t*>address_of(&job.p, window.start + row) + done)
+            done += piece

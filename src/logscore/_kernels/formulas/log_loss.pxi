@@ -1,6 +1,6 @@
 # Log loss of class labels: -log(q[y] / sum q), or from logits z, log sum exp(z - z[y]).
 # Needs loading, window, sweep, careful, rows.
-# Writes rows.pivot and scratch.
+# Writes rows.pivot, rows.q_norm, rows.shift and scratch.
 
 cdef inline void pick_items(
     const char* rows, Py_ssize_t row_stride, const Operand* q, const int32_t* classes, Py_ssize_t count, item* items
@@ -50,23 +50,28 @@ cdef void load_labelled(Window* window, real* values) noexcept nogil:
 
 
 cdef void label_loss_from_logits(Window* window) noexcept nogil:
+    """Leaves each row's total weight in sums[WHOLE], relative to rows.pivot, and its largest logit in rows.q_norm."""
     # Shifting by the labelled logit saves the pass that finds the largest, unless that one is far above.
     cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef real* pivot = window.rows.pivot
+    cdef real* top = window.rows.q_norm
+    cdef real* whole = window.rows.shift
     cdef real* lead = window.scratch[0]  # of the largest logit over the labelled one
     cdef real* shares = window.scratch[1]
-    cdef const real* top = window.sums[MOST]
     find_log_shares(window, ONLY_PASS, window.values)
     for i in range(count):
+        top[i] = window.sums[MOST][i]
         window.flaws[i] = flaw_in_logits(window.sums[OTHERS][i], top[i])
         lead[i] = (top[i] - pivot[i]) * window.heat.inverse
         window.pending[i] = lead[i] > HALF * EXP_RANGE
-    memcpy(pivot, top, count * sizeof(real))
     if any_pending(window):
+        for i in range(count):
+            pivot[i], whole[i] = pick(window.pending[i], top[i], pivot[i]), window.sums[WHOLE][i]
         find_log_shares(window, SIDE_PASS, shares)
         for i in range(count):
             window.values[i] = pick(window.pending[i], lead[i] + shares[i], window.values[i])
             window.flaws[i] = pick(window.pending[i], flaw_in_logits(window.sums[OTHERS][i], top[i]), window.flaws[i])
+            window.sums[WHOLE][i] = pick(window.pending[i], window.sums[WHOLE][i], whole[i])
 
 
 cdef void label_loss_from_weights(Window* window) noexcept nogil:

@@ -1,5 +1,6 @@
 # Branch-free log and exp that the compiler vectorises and fuses into a formula.
 # A bare literal is a C double and would widen a float32 loop, hence the casts.
+from libc.math cimport fma
 from libc.string cimport memcpy
 
 from logscore._kernels.job cimport HAS_FMA
@@ -105,9 +106,10 @@ cdef inline Heat no_heat() noexcept nogil:
 
 cdef inline Heat heat_at(double temperature) noexcept nogil:
     cdef double octave = 0.6931471805599453 * temperature
+    cdef double lost = fma(0.6931471805599453, temperature, -octave) + 2.3190468138462996e-17 * temperature
     cdef real high = upper_half(<real>octave), unit = <real>temperature
     return Heat(
-        True, unit, <real>(1 / temperature), <real>(1 / octave), high, <real>(octave - high),
+        True, unit, <real>(1 / temperature), <real>(1 / octave), high, <real>(octave - high + lost),
         unit * negligible_log, unit * lowest_exponent, unit * lowest_shifted_exponent, unit * lowest_scaled_exponent,
     )
 
