@@ -5,7 +5,7 @@ import platform
 from contextlib import suppress
 from pathlib import Path
 
-import numba
+lazy import numba
 
 import logscore
 

@@ -1,7 +1,5 @@
-from logscore._kernels.job cimport Watch
+from logscore._kernels.job cimport Task, Watch
 
-# `thread` is below the number of threads asked for, and no two tasks that run at once share one.
-ctypedef void (*Task)(void* context, int thread, Py_ssize_t task) noexcept nogil
 
 cdef int thread_count(threads) except -1
 cpdef int default_threads() except -1

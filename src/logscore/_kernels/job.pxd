@@ -7,7 +7,6 @@ cdef extern from "shims.h" nogil:
     void prefetch "logscore_prefetch"(const void* address)
     int cpu_level "logscore_cpu_level"()
     int omp_get_max_threads()
-    int omp_get_thread_num()
     double seconds "logscore_seconds"()
     unsigned long this_thread "PyThread_get_thread_ident"()
     Py_ssize_t shared_load "logscore_shared_load"(const Py_ssize_t* place)
@@ -110,12 +109,17 @@ cdef struct LabelTable:
         PyObject* context, const char* source, Py_ssize_t stride, Py_ssize_t count, int32_t* codes
     ) noexcept nogil
 
+# `thread` is below the number of threads asked for, and no two tasks that run at once share one.
+ctypedef void (*Task)(void* context, int thread, Py_ssize_t task) noexcept nogil
+
 cdef struct Watch:
     # Lets the calling thread run Python's signal handlers during a job, and stop the other threads if one raises.
     Py_ssize_t stopped
     unsigned long caller
     double next_look
     void (*look)(Watch* watch) noexcept nogil
+    # Lets a task that runs alone share its work among threads, as thread 0. NULL unless the job said that it would.
+    void (*share)(Task run, void* context, Py_ssize_t tasks, int threads, Watch* watch) noexcept nogil
 
 cdef enum:
     GLANCE = 16  # values that a selection passes over together, if none is large enough

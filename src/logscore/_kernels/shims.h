@@ -12,6 +12,10 @@
 #define logscore_shared_load(place) __atomic_load_n(place, __ATOMIC_RELAXED)
 #define logscore_shared_store(place, value) __atomic_store_n(place, value, __ATOMIC_RELAXED)
 #define logscore_shared_add(place, value) __atomic_fetch_add(place, value, __ATOMIC_RELAXED)
+/* These also hand over what a thread wrote before them. */
+#define logscore_ordered_load(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+#define logscore_ordered_add(place, value) __atomic_fetch_add(place, value, __ATOMIC_ACQ_REL)
+#define logscore_replace(place, old, value) __sync_bool_compare_and_swap(place, old, value)
 
 #if defined(__FMA__) || defined(__aarch64__)
 #define LOGSCORE_HAS_FMA 1
@@ -37,7 +41,8 @@
 #else
 #define LOGSCORE_OPENMP 0
 #define omp_get_max_threads() 1
-#define omp_get_thread_num() 0
+#define omp_get_num_threads() 1
+#define omp_get_thread_limit() 1
 #define omp_get_num_procs() 1
 #define omp_get_proc_bind() 0
 #endif
@@ -63,15 +68,56 @@ static inline void logscore_prefer_huge_pages(void *memory, size_t size) {
 #ifdef _WIN32
 __declspec(dllimport) int __stdcall SwitchToThread(void);
 #define logscore_yield_cpu SwitchToThread
+#define logscore_nap SwitchToThread /* the shortest sleep there is 15 ms */
 static inline double logscore_seconds(void) { return (double)clock() / CLOCKS_PER_SEC; } /* there, wall time */
 #else
 #include <sched.h>
 #define logscore_yield_cpu sched_yield
+#define logscore_nap() nanosleep(&(struct timespec){0, 20000}, NULL)
 static inline double logscore_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec + 1e-9 * now.tv_nsec;
 }
+#endif
+
+/* Python's own threads cannot be joined, which only a fork needs. */
+#ifdef _WIN32
+typedef int logscore_thread;
+#define logscore_start_thread(thread, run, argument) \
+    (PyThread_start_new_thread((void (*)(void *))(run), argument) != PYTHREAD_INVALID_THREAD_ID)
+#define logscore_join_thread(thread)
+#else
+#include <pthread.h>
+typedef pthread_t logscore_thread;
+static inline int logscore_start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
+    pthread_attr_t settings;
+    if (pthread_attr_init(&settings)) return 0;
+    pthread_attr_setstacksize(&settings, 8 << 20); /* Linux's default; that of macOS is 512 KB */
+    int error = pthread_create(thread, &settings, run, argument);
+    pthread_attr_destroy(&settings);
+    return !error;
+}
+#define logscore_join_thread(thread) pthread_join(thread, NULL)
+#endif
+
+/* Under OMP_PROC_BIND a new thread inherits its parent's one place. This lets it run in all of OpenMP's. */
+#if defined(__linux__) && LOGSCORE_OPENMP >= 201511
+static inline void logscore_unbind_thread(void) {
+    int ids[CPU_SETSIZE];
+    cpu_set_t cpus;
+    if (!omp_get_proc_bind()) return;
+    CPU_ZERO(&cpus);
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        int count = omp_get_place_num_procs(place);
+        if (count > CPU_SETSIZE) return;
+        omp_get_place_proc_ids(place, ids);
+        while (count--) CPU_SET(ids[count], &cpus);
+    }
+    sched_setaffinity(0, sizeof cpus, &cpus);
+}
+#else
+#define logscore_unbind_thread()
 #endif
 
 /* The thread that started or forked this process. Where that is not known, any thread may be. */
@@ -80,7 +126,6 @@ static inline double logscore_seconds(void) {
 #include <unistd.h>
 #define logscore_on_first_thread() (syscall(SYS_gettid) == getpid())
 #elif defined(__APPLE__)
-#include <pthread.h>
 #define logscore_on_first_thread pthread_main_np
 #else
 #define logscore_on_first_thread() 1

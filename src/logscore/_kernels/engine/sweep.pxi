@@ -1,7 +1,6 @@
 # Runs a pass over every class of a window, and leaves each row's results in window.sums.
 # Needs loading, window, tiles, row_loop.
 # Writes sums, totals and partials.
-from cython.parallel cimport prange
 
 cdef enum PassRole:
     SIDE_PASS
@@ -15,6 +14,13 @@ cdef struct Sweep:
     const Operand* q
     bint read_ahead
     bint gathers
+
+cdef struct Wave:
+    # Segments that threads share.
+    const Sweep* sweep
+    Py_ssize_t first
+    double* results
+    Py_ssize_t slots
 
 
 cdef inline double identity(int slot) noexcept nogil:
@@ -206,6 +212,7 @@ cdef void sweep_segments(const Sweep* sweep, Window* window) noexcept nogil:
     cdef Py_ssize_t rows = window.count, size = SLOTS * rows, first = 0, wave, i, row
     cdef double results[4 * SLOTS * TILE_ROWS]
     cdef Sum totals[SLOTS * TILE_ROWS]
+    cdef Wave shared
     cdef int slot, slots = 0
     for slot in range(SLOTS):
         for row in range(rows):
@@ -213,8 +220,11 @@ cdef void sweep_segments(const Sweep* sweep, Window* window) noexcept nogil:
     while first < job.segments and not is_stopped(job.watch):
         wave = min(job.segments - first, 4 * TILE_ROWS // rows)
         if job.segment_threads > 1:
-            for i in prange(wave, num_threads=job.segment_threads, schedule="static"):
-                slots |= keep_segment(sweep, window_of(job, omp_get_thread_num()), first + i, results + i * size)
+            shared = Wave(sweep, first, &results[0], 0)
+            job.watch.share(segment_task, &shared, wave, job.segment_threads, job.watch)
+            if is_stopped(job.watch):  # some results are missing
+                break
+            slots = shared.slots
         else:
             for i in range(wave):
                 slots = keep_segment(sweep, window, first + i, results + i * size)
@@ -231,11 +241,18 @@ cdef void sweep_segments(const Sweep* sweep, Window* window) noexcept nogil:
                 window.sums[slot][row] = <real>value_of(totals[slot * rows + row])
 
 
+cdef void segment_task(void* context, int thread, Py_ssize_t task) noexcept nogil:
+    cdef Wave* wave = <Wave*>context
+    cdef const Window* window = wave.sweep.window
+    cdef double* results = wave.results + task * SLOTS * window.count
+    cdef int slots = keep_segment(wave.sweep, window_of(window.job, thread), wave.first + task, results)
+    if task == 0:
+        wave.slots = slots
+
+
 cdef int keep_segment(const Sweep* sweep, Window* scratch, Py_ssize_t segment, double* results) noexcept nogil:
     cdef Py_ssize_t rows = sweep.window.count, row
-    cdef unsigned mode = enter_ieee_mode()
     cdef int slot, slots = 0 if is_stopped(sweep.window.job.watch) else sweep_segment(sweep, scratch, segment)
-    restore_mode(mode)
     for slot in range(SLOTS):
         for row in range(rows):
             results[slot * rows + row] = scratch.totals[slot][row]
