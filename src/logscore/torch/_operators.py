@@ -1,0 +1,199 @@
+"""Joins the kernels to autograd and to torch.compile."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from logscore._inputs.tensors import read_tensor
+from logscore.torch import _fused, _plain
+from logscore.torch._fused import Wanted
+
+SIDES = ("p", "q")
+VALUE_ALONE = Wanted()
+ORDINARY = (Tensor, torch.nn.Parameter)
+
+
+def can_read(*tensors: Any) -> bool:
+    """Whether each is None or lies plainly in main memory, and nothing is at work that must see every operation."""
+    for tensor in tensors:
+        if tensor is None:
+            continue
+        if type(tensor) not in ORDINARY or not tensor.is_cpu or tensor.is_nested or tensor.layout != torch.strided:
+            return False
+    return not (
+        torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    )
+
+
+def _is_recorded() -> bool:
+    """A compiler or a dispatch mode would miss a direct call of the kernels, but it sees an operator."""
+    return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0
+
+
+def _as_tensor(array: Any) -> Tensor:
+    if array.dtype.kind == "f" and array.dtype.name != "bfloat16":
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+
+
+def _as_value(value: Any, dtype: torch.dtype) -> Tensor:
+    if isinstance(value, float):
+        return torch.tensor(value, dtype=dtype, device="cpu")
+    return torch.from_numpy(value).to(dtype).contiguous()
+
+
+class Loss:
+    """A function of `_fused.py` and its namesake in `_plain.py`, with an operator for its value and for its gradient.
+
+    The arguments are the result's dtype, the two sides p and q, any other tensors, the reduction and any options.
+    Values that the kernels refuse are found only as they run, so it is here that they go to PyTorch.
+    """
+
+    def __init__(self, name: str, schema: str, samples: Callable[..., Sequence[int]]) -> None:
+        """`samples` gives the shape for reduction="none" from the arguments."""
+        self.fused, self._plain = getattr(_fused, name), getattr(_plain, name)
+        self.tensor_count = schema.count("Tensor")
+        self.value_operator = torch.library.custom_op(
+            f"logscore::{name}", self.value, mutates_args=(), schema=f"(ScalarType dtype, {schema}) -> Tensor"
+        )
+        self.gradient_operator = torch.library.custom_op(
+            f"logscore::{name}_backward",
+            self.gradient_in_default_layout,
+            mutates_args=(),
+            schema=f"(int side, Tensor upstream, {schema}) -> Tensor",
+        )
+
+        def fake_value(dtype: torch.dtype, *arguments: Any) -> Tensor:
+            shape = samples(*arguments) if arguments[self.tensor_count] == "none" else ()
+            return torch.empty(shape, dtype=dtype, device=arguments[1].device)
+
+        self.value_operator.register_fake(fake_value)
+        self.value_operator.register_autograd(
+            self.backward, setup_context=lambda ctx, inputs, output: self.save(ctx, inputs[1:])
+        )
+        self.gradient_operator.register_fake(lambda side, upstream, *arguments: torch.empty_like(arguments[side]))
+
+    def __call__(self, dtype: torch.dtype, *arguments: Any) -> Tensor:
+        if _is_recorded():
+            return self.value_operator(dtype, *arguments)  # type: ignore[no-any-return]
+        if torch.is_grad_enabled() and (arguments[0].requires_grad or arguments[1].requires_grad):
+            return Eager.apply(dtype, *arguments, self)  # type: ignore[no-any-return]
+        return self.value(dtype, *arguments)
+
+    def plain(self, dtype: torch.dtype, *arguments: Any) -> Tensor:
+        """Like the kernels, it computes half precision in float32 and rounds once."""
+        floats = [at for at, each in enumerate(arguments) if isinstance(each, Tensor) and each.is_floating_point()]
+        wide = torch.float64 if any(arguments[at].dtype == torch.float64 for at in floats) else torch.float32
+        widened = [each.to(wide) if at in floats else each for at, each in enumerate(arguments)]
+        return self._plain(*widened).to(dtype)  # type: ignore[no-any-return]
+
+    def plain_gradient(self, side: int, upstream: Tensor, *arguments: Any) -> Tensor:
+        def of_side(logits: Tensor) -> Tensor:
+            return self.plain(upstream.dtype, *arguments[:side], logits, *arguments[side + 1 :])
+
+        return torch.func.vjp(of_side, arguments[side])[1](upstream)[0]  # type: ignore[no-any-return]
+
+    def value(self, dtype: torch.dtype, *arguments: Any) -> Tensor:
+        with suppress(ValueError):
+            return _as_value(self.fused(VALUE_ALONE, *arguments)[0], dtype)
+        return self.plain(dtype, *arguments).contiguous()
+
+    def gradient(self, side: int, upstream: Tensor, *arguments: Any) -> Tensor:
+        if arguments[self.tensor_count] == "none":
+            wanted = Wanted(SIDES[side], upstream=read_tensor(upstream, "upstream"))
+        else:
+            wanted = Wanted(SIDES[side], upstream.item())
+        with suppress(ValueError):
+            return _as_tensor(self.fused(wanted, *arguments)[1])
+        return self.plain_gradient(side, upstream, *arguments)
+
+    def gradient_in_default_layout(self, side: int, upstream: Tensor, *arguments: Any) -> Tensor:
+        """A compiled graph relies on the strides of `empty_like`."""
+        gradient = self.gradient(side, upstream, *arguments)
+        if gradient.stride() == torch.empty_like(arguments[side], device="meta").stride():
+            return gradient
+        return torch.empty_like(arguments[side]).copy_(gradient)
+
+    def save(self, ctx: Any, arguments: Sequence[Any], ready: Tensor | None = None) -> None:
+        ctx.options = arguments[self.tensor_count :]
+        ctx.save_for_backward(*arguments[: self.tensor_count], ready)
+
+    def backward(self, ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        *tensors, ready = ctx.saved_tensors
+        gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
+        differentiate: Callable[..., Tensor]
+        if torch.is_grad_enabled() or _is_batched(upstream):  # the first is create_graph
+            differentiate, ready = self.plain_gradient, None
+        elif _is_recorded():
+            differentiate, ready = self.gradient_operator, None
+        else:
+            differentiate = self.gradient
+        if ready is not None:
+            gradients[2] = _scaled(ready, upstream.item())
+        for side in (0, 1):
+            if ctx.needs_input_grad[1 + side] and gradients[1 + side] is None:
+                gradients[1 + side] = differentiate(side, upstream, *tensors, *ctx.options)
+        return tuple(gradients)
+
+
+def _is_batched(upstream: Tensor) -> bool:
+    return torch._C._are_functorch_transforms_active() or torch._C._functorch.is_legacy_batchedtensor(upstream)
+
+
+def _scaled(gradient: Tensor, scale: float) -> Tensor | None:
+    """None where scaling would round half precision a second time."""
+    if scale != 1 and gradient.itemsize == 2:
+        return None
+    if torch._C._autograd._get_current_graph_task_keep_graph():  # retain_graph
+        return gradient * scale
+    return gradient if scale == 1 else gradient.mul_(scale)
+
+
+class Eager(torch.autograd.Function):
+    """Calls the kernels directly, which costs less than an operator, and can make q's gradient with the value."""
+
+    @staticmethod
+    def forward(ctx: Any, dtype: torch.dtype, *arguments: Any) -> Tensor:
+        loss = ctx.loss = arguments[-1]
+        arguments, value, ready = arguments[:-1], None, None
+        if ctx.needs_input_grad[2] and arguments[loss.tensor_count] != "none" and arguments[1].itemsize > 2:
+            with suppress(ValueError):
+                total, gradient = loss.fused(Wanted("q"), *arguments)
+                value, ready = _as_value(total, dtype), _as_tensor(gradient)
+        if arguments[0].is_inference():  # a teacher's logits, which autograd refuses to save
+            arguments = (arguments[0].clone(), *arguments[1:])
+        loss.save(ctx, arguments, ready)
+        return loss.value(dtype, *arguments) if value is None else value
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:  # type: ignore[override]
+        return ctx.loss.backward(ctx, upstream)
+
+
+def _first_shape(first: Tensor, *others: Any) -> Sequence[int]:
+    return first.shape
+
+
+def _without_last_axis(first: Tensor, *others: Any) -> Sequence[int]:
+    return first.shape[:-1]
+
+
+def _without_class_axis(first: Tensor, *others: Any) -> Sequence[int]:
+    return first.shape[:1] + first.shape[2:] if first.ndim > 1 else ()
+
+
+_WEIGHTED = "Tensor target, Tensor input, Tensor? weight"
+_DIVERGENCE = "Tensor p, Tensor q, Tensor? mask, str reduction, float temperature"
+
+CROSS_ENTROPY = Loss("cross_entropy", f"{_WEIGHTED}, str reduction, SymInt ignore_index, float smoothing", _first_shape)
+SOFT_CROSS_ENTROPY = Loss("soft_cross_entropy", f"{_WEIGHTED}, str reduction, float smoothing", _without_class_axis)
+BINARY = Loss("binary_cross_entropy_with_logits", f"{_WEIGHTED}, Tensor? pos_weight, str reduction", _first_shape)
+KL_DIVERGENCE = Loss("kl_divergence", _DIVERGENCE, _without_last_axis)
+JS_DIVERGENCE = Loss("js_divergence", _DIVERGENCE, _without_last_axis)

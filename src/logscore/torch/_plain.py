@@ -1,0 +1,73 @@
+"""Each loss in PyTorch's own operations, for any device, any value and any order of derivative.
+
+As in the measures, the truth comes first. The arguments are those of the operators.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def cross_entropy(
+    target: Tensor, input: Tensor, weight: Tensor | None, reduction: str, ignore_index: int, smoothing: float
+) -> Tensor:
+    return functional.cross_entropy(
+        input, target, weight, ignore_index=ignore_index, reduction=reduction, label_smoothing=smoothing
+    )
+
+
+def soft_cross_entropy(
+    target: Tensor, input: Tensor, weight: Tensor | None, reduction: str, smoothing: float
+) -> Tensor:
+    return functional.cross_entropy(input, target, weight, reduction=reduction, label_smoothing=smoothing)
+
+
+def binary_cross_entropy_with_logits(
+    target: Tensor, input: Tensor, weight: Tensor | None, pos_weight: Tensor | None, reduction: str
+) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(
+        input, target, weight, reduction=reduction, pos_weight=pos_weight
+    )
+
+
+def kl_divergence(p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float) -> Tensor:
+    return _divergence(_kl, p, q, mask, reduction, temperature)
+
+
+def js_divergence(p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float) -> Tensor:
+    return _divergence(_js, p, q, mask, reduction, temperature)
+
+
+def _kl(log_p: Tensor, log_q: Tensor) -> Tensor:
+    return (log_p.exp() * (log_p - log_q).masked_fill(log_p == -math.inf, 0)).sum(-1)
+
+
+def _js(log_p: Tensor, log_q: Tensor) -> Tensor:
+    # logaddexp has no finite derivatives at -inf. Half the lowest number has the same probability, 0.
+    lowest = torch.finfo(log_p.dtype).min / 2
+    log_p, log_q = log_p.clamp(min=lowest), log_q.clamp(min=lowest)
+    log_middle = torch.stack([log_p, log_q]).logsumexp(0) - math.log(2)
+    return (_kl(log_p, log_middle) + _kl(log_q, log_middle)) / 2
+
+
+def _divergence(
+    of_logs: Callable[[Tensor, Tensor], Tensor],
+    p: Tensor,
+    q: Tensor,
+    mask: Tensor | None,
+    reduction: str,
+    temperature: float,
+) -> Tensor:
+    if mask is not None:  # padding may hold anything, and must leave no NaN in a gradient
+        p, q = torch.where(mask[..., None], p, 0), torch.where(mask[..., None], q, 0)
+    values = of_logs((p / temperature).log_softmax(-1), (q / temperature).log_softmax(-1))
+    if mask is not None:
+        values = torch.where(mask, values, 0)
+    if reduction == "none":
+        return values
+    if reduction == "sum":
+        return values.sum()
+    return values.mean() if mask is None else values.sum() / mask.expand_as(values).sum()
