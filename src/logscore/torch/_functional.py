@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from logscore.topk import TopK
 from logscore.torch import _operators
 from logscore.torch._operators import Loss, can_read
 
@@ -155,7 +156,11 @@ def binary_cross_entropy_with_logits(
 
 
 def kl_divergence(
-    p_logits: Tensor, q_logits: Tensor, temperature: float = 1, mask: Tensor | None = None, reduction: str = "mean"
+    p_logits: Tensor | TopK,
+    q_logits: Tensor,
+    temperature: float = 1,
+    mask: Tensor | None = None,
+    reduction: str = "mean",
 ) -> Tensor:
     """KL(p || q) between rows of logits. Either side may require a gradient.
 
@@ -163,6 +168,7 @@ def kl_divergence(
     ----------
     p_logits, q_logits : Tensor
         With the classes last, such as a teacher's and a student's. One may broadcast to the other's samples.
+        `p_logits` may be a `TopK`: q is then read with its settings, and the unlisted classes count as one.
     temperature : float, default 1
         Divides both sides' logits. The result is not multiplied by its square.
     mask : Tensor, optional
@@ -178,6 +184,8 @@ def kl_divergence(
     >>> student.grad
     tensor([[-0.4000,  0.4000]])
     """
+    if isinstance(p_logits, TopK):
+        return _kl_from_top_k(p_logits, q_logits, temperature, mask, reduction)
     return _divergence(_operators.KL_DIVERGENCE, p_logits, q_logits, temperature, mask, reduction)
 
 
@@ -221,6 +229,30 @@ def _divergence(loss: Loss, p: Tensor, q: Tensor, temperature: float, mask: Tens
     mask = _truths(mask, q.shape[:-1])
     run = loss if can_read(p, q, mask) and not isinstance(temperature, Tensor) else loss.plain
     return run(dtype, p, q, mask, reduction, temperature)
+
+
+def _kl_from_top_k(p: TopK, q: Tensor, temperature: float, mask: Tensor | None, reduction: str) -> Tensor:
+    _check_logits(q, "q_logits")
+    _check_options(temperature, reduction)
+    stored = p.settings["temperature"] or 1
+    if temperature != stored:
+        raise ValueError(f"temperature={temperature} disagrees with the TopK, which was made with temperature={stored}")
+    shift = bool(p.settings["shift"] and p.shape)
+    samples = (*p.shape[:-1], p.shape[-1] + 1) if shift else p.shape
+    classes = p.vocabulary or q.shape[-1]
+    width = max(classes, q.shape[-1]) if p.settings["classes"] else classes
+    if q.shape != (*samples, width):
+        raise ValueError(f"q_logits has shape {tuple(q.shape)}, but the TopK is for the shape {(*samples, width)}")
+    mask = _truths(mask, samples)
+    if mask is not None and shift:  # a token counts if it and the position that predicts it are both real
+        mask = mask.expand(samples)[..., 1:] & mask.expand(samples)[..., :-1]
+    if p.mask is not None:
+        own = torch.tensor(p.mask, device=q.device)
+        mask = own if mask is None else own & mask
+    logs, indices = torch.tensor(p._logs, device=q.device), torch.tensor(p.indices, device=q.device)
+    loss = _operators.TOP_K_KL_DIVERGENCE
+    run = loss if can_read(q, mask) else loss.plain
+    return run(_loss_type(q), logs, q, indices, mask, reduction, stored, shift, classes)
 
 
 def _check_logits(logits: Tensor, name: str) -> None:

@@ -14,6 +14,7 @@ from torch import Tensor
 from logscore._driver.driver import Gradient, Measure
 from logscore._inputs.tensors import read_tensor
 from logscore.measures import BINARY_LOG_LOSS, CROSS_ENTROPY, JS_DIVERGENCE, KL_DIVERGENCE, LOG_LOSS
+from logscore.topk import TopK, kl_from_top_k
 
 type Array = NDArray[Any]
 type Scored = tuple[Any, Any]
@@ -96,7 +97,16 @@ def cross_entropy(
             weights += spread.sum()
     terms = None if spread is None else {"smoothing": spread}
     return _score(
-        wanted, LOG_LOSS, target, input, reduction, weights, divisor=divisor, terms=terms, axis=axis, ignore_index=ignore_index
+        wanted,
+        LOG_LOSS,
+        target,
+        input,
+        reduction,
+        weights,
+        divisor=divisor,
+        terms=terms,
+        axis=axis,
+        ignore_index=ignore_index,
     )
 
 
@@ -137,3 +147,22 @@ def js_divergence(
     wanted: Wanted, p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float
 ) -> Scored:
     return _score(wanted, JS_DIVERGENCE, p, q, reduction, _array(mask), temperature=temperature)
+
+
+def top_k_kl_divergence(
+    wanted: Wanted,
+    logs: Tensor,
+    q: Tensor,
+    indices: Tensor,
+    mask: Tensor | None,
+    reduction: str,
+    temperature: float,
+    shift: bool,
+    classes: int,
+) -> Scored:
+    arrays = {"indices": _array(indices), "_logs": _array(logs), "mask": _array(mask)}
+    p = TopK._unchecked(arrays, {"shift": shift, "temperature": temperature, "classes": classes}, None)
+    request = Gradient("q", None, wanted.scale, wanted.upstream) if wanted.side else None
+    rows, threads = read_tensor(q, "q"), torch.get_num_threads()
+    value = kl_from_top_k(p, rows, "logits", reduction, None, None, -1, None, True, None, threads, None, None, request)
+    return value, request and request.out

@@ -26,9 +26,7 @@ def can_read(*tensors: Any) -> bool:
         if type(tensor) not in ORDINARY or not tensor.is_cpu or tensor.is_nested or tensor.layout != torch.strided:
             return False
     return not (
-        torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0 or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
     )
 
 
@@ -197,3 +195,8 @@ SOFT_CROSS_ENTROPY = Loss("soft_cross_entropy", f"{_WEIGHTED}, str reduction, fl
 BINARY = Loss("binary_cross_entropy_with_logits", f"{_WEIGHTED}, Tensor? pos_weight, str reduction", _first_shape)
 KL_DIVERGENCE = Loss("kl_divergence", _DIVERGENCE, _without_last_axis)
 JS_DIVERGENCE = Loss("js_divergence", _DIVERGENCE, _without_last_axis)
+TOP_K_KL_DIVERGENCE = Loss(
+    "top_k_kl_divergence",
+    "Tensor logs, Tensor q, Tensor indices, Tensor? mask, str reduction, float temperature, bool shift, SymInt classes",
+    _without_last_axis,
+)

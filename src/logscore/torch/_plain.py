@@ -41,14 +41,41 @@ def js_divergence(p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, tem
     return _divergence(_js, p, q, mask, reduction, temperature)
 
 
+def top_k_kl_divergence(
+    logs: Tensor,
+    q: Tensor,
+    indices: Tensor,
+    mask: Tensor | None,
+    reduction: str,
+    temperature: float,
+    shift: bool,
+    classes: int,
+) -> Tensor:
+    """`logs` has the listed classes' log-probabilities and then the tail's. An index of -1 is padding."""
+    rows = q[..., :-1, :classes] if shift else q[..., :classes]
+    if mask is not None:
+        rows = torch.where(mask[..., None], rows, 0)
+    nothing = _log_of_nothing(q)
+    padded = functional.pad(rows / temperature, (0, 1), value=nothing)
+    places = torch.where(indices < 0, classes, indices.long())
+    tail = padded.scatter(-1, places, nothing).logsumexp(-1, keepdim=True)
+    # Where every class is listed, p's tail is what rounding has left.
+    lists_all = (indices >= 0).sum(-1, keepdim=True) == classes
+    p = torch.cat([logs[..., :-1], logs[..., -1:].masked_fill(lists_all, -math.inf)], -1)
+    return kl_divergence(p, torch.cat([padded.gather(-1, places), tail], -1), mask, reduction, 1)
+
+
+def _log_of_nothing(like: Tensor) -> float:
+    """Has the probability 0, like -inf, where logsumexp has no finite derivatives."""
+    return torch.finfo(like.dtype).min / 2
+
+
 def _kl(log_p: Tensor, log_q: Tensor) -> Tensor:
     return (log_p.exp() * (log_p - log_q).masked_fill(log_p == -math.inf, 0)).sum(-1)
 
 
 def _js(log_p: Tensor, log_q: Tensor) -> Tensor:
-    # logaddexp has no finite derivatives at -inf. Half the lowest number has the same probability, 0.
-    lowest = torch.finfo(log_p.dtype).min / 2
-    log_p, log_q = log_p.clamp(min=lowest), log_q.clamp(min=lowest)
+    log_p, log_q = log_p.clamp(min=_log_of_nothing(log_p)), log_q.clamp(min=_log_of_nothing(log_q))
     log_middle = torch.stack([log_p, log_q]).logsumexp(0) - math.log(2)
     return (_kl(log_p, log_middle) + _kl(log_q, log_middle)) / 2
 
