@@ -69,10 +69,13 @@ def test_autocast_in_a_graph():
     torch.testing.assert_close(*((each, torch.autograd.grad(each, weight)) for each in (found, expected)))
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_a_trace_holds_no_value_as_a_constant():
-    def loss(logits):
-        return lst.cross_entropy(logits, torch.tensor([0]))
+def test_traces_hold_no_value_as_a_constant():
+    from torch.fx.experimental.proxy_tensor import make_fx
 
-    traced = torch.jit.trace(loss, torch.zeros(1, 2))
-    assert traced(torch.tensor([[math.log(3), 0]])).item() == pytest.approx(math.log(4 / 3))
+    class Model(torch.nn.Module):
+        def forward(self, logits):
+            return lst.cross_entropy(logits, torch.tensor([0]))
+
+    example = torch.zeros(1, 2)
+    for traced in (make_fx(Model())(example), torch.export.export(Model(), (example,)).module()):
+        assert traced(torch.tensor([[math.log(3), 0]])).item() == pytest.approx(math.log(4 / 3))

@@ -261,7 +261,7 @@ def test_a_top_k_of_every_class_or_with_padding():
         ({"p_logits": ls.top_k(LOGITS, 2, temperature=2)}, ValueError, "temperature=1 disagrees with the TopK"),
         ({"p_logits": ls.top_k(LOGITS, 2, shift=True)[:0]}, ValueError, r"the TopK is for the shape"),
         ({"p_logits": ls.top_k(np.zeros((2, 2)), 1)}, ValueError, r"the TopK is for the shape \(2, 2\)"),
-        ({"p_logits": ls.TopK([[0], [3]], [[-1], [-1]])}, ValueError, "3"),
+        ({"p_logits": ls.TopK([[0], [3]], [[-1], [-1]])}, RuntimeError, "a class that q_logits does not have"),
     ],
 )
 def test_bad_arguments_to_a_divergence(changes, error, words):

@@ -13,7 +13,7 @@ torch = pytest.importorskip("torch")
 
 import logscore as ls  # noqa: E402
 import logscore.torch as lst  # noqa: E402
-from logscore.torch import _plain  # noqa: E402
+from logscore.torch import _functional, _plain  # noqa: E402
 
 functional = torch.nn.functional
 REDUCTIONS = ("mean", "sum", "none")
@@ -51,10 +51,9 @@ def widened(value):
 @contextmanager
 def kernels_only():
     """Fails whatever reaches PyTorch's own losses."""
-    refuse = mock.Mock(side_effect=AssertionError("went to PyTorch"))
     with (
-        mock.patch.multiple(functional, cross_entropy=refuse, binary_cross_entropy_with_logits=refuse),
-        mock.patch.object(_plain, "_divergence", refuse),
+        mock.patch.object(_functional, "functional", None),
+        mock.patch.multiple(_plain, functional=None, _divergence=None),
     ):
         yield
 

@@ -17,7 +17,7 @@ FLOATS = (torch.float32, torch.float64, *HALVES)
 
 def _loss_type(tensor: Tensor) -> torch.dtype:
     """The type that PyTorch's losses would see. Autocast widens half precision for them."""
-    if tensor.dtype in HALVES and torch.is_autocast_enabled("cpu" if tensor.is_cpu else tensor.device.type):
+    if tensor.dtype in HALVES and not tensor.is_meta and torch.is_autocast_enabled(tensor.device.type):
         return torch.float32
     return tensor.dtype
 
@@ -77,6 +77,7 @@ def cross_entropy(
         and size_average is None
         and reduce is None
         and reduction in REDUCTIONS
+        and isinstance(ignore_index, int)
         and isinstance(label_smoothing, (float, int))
         and 0 <= label_smoothing <= 1
         and input.dtype in FLOATS
@@ -250,6 +251,8 @@ def _kl_from_top_k(p: TopK, q: Tensor, temperature: float, mask: Tensor | None, 
         own = torch.tensor(p.mask, device=q.device)
         mask = own if mask is None else own & mask
     logs, indices = torch.tensor(p._logs, device=q.device), torch.tensor(p.indices, device=q.device)
+    if p.vocabulary is None:
+        torch._assert_async((indices < classes).all(), "the TopK lists a class that q_logits does not have")
     loss = _operators.TOP_K_KL_DIVERGENCE
     run = loss if can_read(q, mask) else loss.plain
     return run(_loss_type(q), logs, q, indices, mask, reduction, stored, shift, classes)

@@ -25,9 +25,7 @@ def can_read(*tensors: Any) -> bool:
             continue
         if type(tensor) not in ORDINARY or not tensor.is_cpu or tensor.is_nested or tensor.layout != torch.strided:
             return False
-    return not (
-        torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0 or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    )
+    return not torch._C._are_functorch_transforms_active() and forward_ad._current_level < 0
 
 
 def _is_recorded() -> bool:
@@ -165,9 +163,9 @@ class Eager(torch.autograd.Function):
             with suppress(ValueError):
                 total, gradient = loss.fused(Wanted("q"), *arguments)
                 value, ready = _as_value(total, dtype), _as_tensor(gradient)
-        if arguments[0].is_inference():  # a teacher's logits, which autograd refuses to save
-            arguments = (arguments[0].clone(), *arguments[1:])
-        loss.save(ctx, arguments, ready)
+        # Autograd refuses to save what was made in inference mode, as a teacher's logits often are.
+        saved = [each.clone() if type(each) is Tensor and each.is_inference() else each for each in arguments]
+        loss.save(ctx, saved, ready)
         return loss.value(dtype, *arguments) if value is None else value
 
     @staticmethod
