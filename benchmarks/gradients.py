@@ -6,6 +6,7 @@ import math
 import random
 import statistics
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ class Case(NamedTuple):
     dtype: str
     rows: int
     classes: int
+    scale_changes: bool = False
 
 
 def torch_kl(log_p: Tensor, log_q: Tensor) -> Tensor:
@@ -119,7 +121,8 @@ def measure(case: Case, with_memory: bool, leads: list[float]) -> list[str]:
     ours, theirs = losses(case, logits)
 
     def step(loss: Callable[[Tensor], Tensor], leaf: Tensor) -> Callable[[], Tensor]:
-        return lambda: torch.autograd.grad(loss(leaf), leaf)[0]
+        scales = cycle([torch.tensor(1.0), torch.tensor(0.3)] if case.scale_changes else [None])
+        return lambda: torch.autograd.grad(loss(leaf), leaf, next(scales))[0]
 
     wide = torch.promote_types(logits.dtype, torch.float32)
     contenders = {
@@ -140,7 +143,8 @@ def measure(case: Case, with_memory: bool, leads: list[float]) -> list[str]:
     *times, compiled = map(format_time, seconds.values())
     peaks = [f"{peak_bytes(call) / logits.nbytes:.2f}" for call in list(steps.values())[: 3 * with_memory]]
     shape = f"{case.rows:,} x {case.classes:,}"
-    return [case.loss, case.dtype, shape, *times, f"{leads[-1]:.1f}x", compiled, *peaks]
+    name = case.loss + ", a new scale each step" * case.scale_changes
+    return [name, case.dtype, shape, *times, f"{leads[-1]:.1f}x", compiled, *peaks]
 
 
 def large(loss: str, dtype: str, classes: int) -> Case:
@@ -168,6 +172,8 @@ def sections(seed: int) -> dict[str, list[Case]]:
         "Options": [
             large("Cross-entropy, scaled", "float32", 50_000),
             large("Cross-entropy, scaled", "bfloat16", 128_000),
+            large("Cross-entropy", "bfloat16", 128_000)._replace(scale_changes=True),
+            large("KL", "bfloat16", 50_000)._replace(scale_changes=True),
             large("Label smoothing", "float32", 1000),
             large("Class weights, ignored labels", "float32", 20),
             large("Soft targets", "float32", 1000),

@@ -8,6 +8,7 @@ import pytest
 from torch_cases import (
     DTYPES,
     REDUCTIONS,
+    Case,
     assert_within,
     check,
     every_loss,
@@ -40,6 +41,7 @@ def test_second_derivatives_where_one_side_is_made_from_the_other(rng):
     assert torch.autograd.gradgradcheck(lambda x: lst.kl_divergence(2 * x, x), [x])
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
 @every_loss
 def test_forward_mode_and_vmap(make, rng):
     case = small(make, rng, reduction="sum")
@@ -159,8 +161,36 @@ def test_the_only_large_array_becomes_the_gradient(dtype, factor):
 
 
 @every_loss
-def test_checkpointing(make, rng):
+def test_earlier_scales_change_no_bit(make, rng):
+    case = small(make, rng, torch.bfloat16, reduction="mean")
+    results = []
+    for factor in (0.3, 0.3, 5, 0.3):
+        value = case.loss()
+        results.append((value, torch.autograd.grad(factor * value, case.leaves)))
+    torch.testing.assert_close([results[1], results[3]], [results[0]] * 2, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:3], ids=str)
+def test_a_steady_scale_takes_one_visit(dtype):
+    logits = torch.zeros(2, 3, dtype=dtype, requires_grad=True)
+    for _ in range(2):
+        with mock.patch("logscore.torch._fused.LOG_LOSS", wraps=LOG_LOSS) as measure:
+            (0.3 * lst.cross_entropy(logits, torch.tensor([0, 1]))).backward()
+    assert measure.score.call_count == 1
+
+
+@every_loss
+@pytest.mark.parametrize("dtype", DTYPES[1:3], ids=str)
+def test_checkpointing_with_another_scale_in_between(make, dtype, rng):
     from torch.utils.checkpoint import checkpoint
 
-    case = small(make, rng, reduction="mean")
-    check(case, lambda *leaves: checkpoint(case.loss, *leaves, use_reentrant=False), factor=3)
+    case = small(make, rng, dtype, reduction="mean")
+    expected = torch.autograd.grad(3 * case.loss(), case.leaves)
+    value = checkpoint(case.loss, *case.leaves, use_reentrant=False)
+    torch.autograd.grad(7 * case.loss(), case.leaves)
+    torch.testing.assert_close(torch.autograd.grad(3 * value, case.leaves), expected, rtol=0, atol=0)
+
+
+def test_half_precision_soft_targets_in_several_blocks(rng):
+    logits, target = (torch.tensor(rng.random((70, 9000))).bfloat16() for _ in range(2))
+    check(Case(lst.cross_entropy, functional.cross_entropy, (logits.requires_grad_(), target), {"reduction": "none"}))

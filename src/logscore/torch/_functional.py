@@ -1,8 +1,10 @@
 """The public losses. From types and shapes alone, each picks the kernels or PyTorch's own operations."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -247,15 +249,18 @@ def _kl_from_top_k(p: TopK, q: Tensor, temperature: float, mask: Tensor | None, 
     mask = _truths(mask, samples)
     if mask is not None and shift:  # a token counts if it and the position that predicts it are both real
         mask = mask.expand(samples)[..., 1:] & mask.expand(samples)[..., :-1]
+    logs, indices = _tensor_of(p._logs, q), _tensor_of(p.indices, q)
     if p.mask is not None:
-        own = torch.tensor(p.mask, device=q.device)
-        mask = own if mask is None else own & mask
-    logs, indices = torch.tensor(p._logs, device=q.device), torch.tensor(p.indices, device=q.device)
+        mask = _tensor_of(p.mask, q) if mask is None else _tensor_of(p.mask, q) & mask
     if p.vocabulary is None:
         torch._assert_async((indices < classes).all(), "the TopK lists a class that q_logits does not have")
     loss = _operators.TOP_K_KL_DIVERGENCE
     run = loss if can_read(q, mask) else loss.plain
     return run(_loss_type(q), logs, q, indices, mask, reduction, stored, shift, classes)
+
+
+def _tensor_of(array: NDArray[Any], beside: Tensor) -> Tensor:
+    return torch.from_numpy(array.copy()).to(beside.device)  # PyTorch has no read-only tensors
 
 
 def _check_logits(logits: Tensor, name: str) -> None:

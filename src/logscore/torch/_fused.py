@@ -16,14 +16,17 @@ from logscore._inputs.tensors import read_tensor
 from logscore.measures import BINARY_LOG_LOSS, CROSS_ENTROPY, JS_DIVERGENCE, KL_DIVERGENCE, LOG_LOSS
 from logscore.topk import TopK, kl_from_top_k
 
+BLOCK_VALUES = 2**18
+
 type Array = NDArray[Any]
 type Scored = tuple[Any, Any]
 
 
 class Wanted(NamedTuple):
-    """The side to differentiate, or None, and what multiplies its gradient: a number, and one for each sample."""
+    """The first four arguments of a `Gradient`. With no side, only the value is wanted."""
 
     side: str | None = None
+    out: Array | None = None
     scale: float = 1.0
     upstream: Array | None = None
 
@@ -48,7 +51,7 @@ def _score(
             raise ValueError("the mean is over no samples")
         reduction, factor = "sum", 1 / divisor
     if wanted.side or terms:
-        request = Gradient(wrt=wanted.side, scale=wanted.scale * factor, upstream=wanted.upstream, **terms or {})
+        request = Gradient(wanted.side, wanted.out, wanted.scale * factor, wanted.upstream, **terms or {})
     arrays = read_tensor(first, "p"), read_tensor(second, "q")
     value = measure.score(
         *arrays, kind, reduction, weights, threads=torch.get_num_threads(), gradient=request, **options
@@ -110,19 +113,28 @@ def cross_entropy(
     )
 
 
+def _row_sums(rows: Tensor, axis: int, dtype: torch.dtype) -> Tensor:
+    if rows.dtype == dtype or rows.ndim == 1:
+        return rows.sum(axis, dtype=dtype)
+    blocks = rows.split(max(1, BLOCK_VALUES // rows[0].numel()))  # a sum in another type converts all its input first
+    return torch.cat([block.sum(axis, dtype=dtype) for block in blocks])
+
+
 def soft_cross_entropy(
     wanted: Wanted, target: Tensor, input: Tensor, weight: Tensor | None, reduction: str, smoothing: float
 ) -> Scored:
     """PyTorch leaves the targets as they are, and the kernel rescales them, so each row's mass is its weight."""
     axis = min(1, input.ndim - 1)
-    classes = input.shape[axis]
-    counts = target.to(torch.promote_types(input.dtype, torch.promote_types(target.dtype, torch.float32)))
+    wide = torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
+    counts = target
+    if smoothing or weight is not None:
+        # NumPy asks for huge pages, which are far quicker to fill.
+        counts = torch.from_numpy(np.empty_like(read_tensor(target, "target"), f"f{wide.itemsize}")).copy_(target)
     if smoothing:
-        counts = torch.add(counts.new_tensor(smoothing / classes), counts, alpha=1 - smoothing)
+        counts.mul_(1 - smoothing).add_(smoothing / input.shape[axis])
     if weight is not None:
-        along_classes = weight.view(-1, *[1] * (input.ndim - axis - 1))
-        counts = counts * along_classes if counts is target else counts.mul_(along_classes)
-    mass = read_tensor(counts.sum(axis), "mass")
+        counts.mul_(weight.view(-1, *[1] * (input.ndim - axis - 1)))
+    mass = read_tensor(_row_sums(counts, axis, wide), "mass")
     if not mass.all() and np.moveaxis(read_tensor(counts, "target"), axis, -1)[mass == 0].any():
         raise ValueError("a row's targets cancel")
     return _score(
@@ -162,7 +174,7 @@ def top_k_kl_divergence(
 ) -> Scored:
     arrays = {"indices": _array(indices), "_logs": _array(logs), "mask": _array(mask)}
     p = TopK._unchecked(arrays, {"shift": shift, "temperature": temperature, "classes": classes}, None)
-    request = Gradient("q", None, wanted.scale, wanted.upstream) if wanted.side else None
+    request = Gradient(*wanted) if wanted.side else None
     rows, threads = read_tensor(q, "q"), torch.get_num_threads()
     value = kl_from_top_k(p, rows, "logits", reduction, None, None, -1, None, True, None, threads, None, None, request)
     return value, request and request.out

@@ -1,5 +1,6 @@
 """Joins the kernels to autograd and to torch.compile."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -34,9 +35,9 @@ def _is_recorded() -> bool:
 
 
 def _as_tensor(array: Any) -> Tensor:
-    if array.dtype.kind == "f" and array.dtype.name != "bfloat16":
-        return torch.from_numpy(array)
-    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if array.dtype.type.__name__ == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def _as_value(value: Any, dtype: torch.dtype) -> Tensor:
@@ -56,6 +57,7 @@ class Loss:
         """`samples` gives the shape for reduction="none" from the arguments."""
         self.fused, self._plain = getattr(_fused, name), getattr(_plain, name)
         self.tensor_count = schema.count("Tensor")
+        self.likely_scale = 1.0
         self.value_operator = torch.library.custom_op(
             f"logscore::{name}", self.value, mutates_args=(), schema=f"(ScalarType dtype, {schema}) -> Tensor"
         )
@@ -101,11 +103,11 @@ class Loss:
             return _as_value(self.fused(VALUE_ALONE, *arguments)[0], dtype)
         return self.plain(dtype, *arguments).contiguous()
 
-    def gradient(self, side: int, upstream: Tensor, *arguments: Any) -> Tensor:
+    def gradient(self, side: int, upstream: Tensor, *arguments: Any, out: Any = None) -> Tensor:
         if arguments[self.tensor_count] == "none":
-            wanted = Wanted(SIDES[side], upstream=read_tensor(upstream, "upstream"))
+            wanted = Wanted(SIDES[side], out, upstream=read_tensor(upstream, "upstream"))
         else:
-            wanted = Wanted(SIDES[side], upstream.item())
+            wanted = Wanted(SIDES[side], out, upstream.item())
         with suppress(ValueError):
             return _as_tensor(self.fused(wanted, *arguments)[1])
         return self.plain_gradient(side, upstream, *arguments)
@@ -117,56 +119,69 @@ class Loss:
             return gradient
         return torch.empty_like(arguments[side]).copy_(gradient)
 
-    def save(self, ctx: Any, arguments: Sequence[Any], ready: Tensor | None = None) -> None:
+    def save(self, ctx: Any, arguments: Sequence[Any], *ready: Tensor | None) -> None:
+        """`ready` may be q's gradient and, for half precision, the scale that it was made for."""
         ctx.options = arguments[self.tensor_count :]
-        ctx.save_for_backward(*arguments[: self.tensor_count], ready)
+        ctx.save_for_backward(*arguments[: self.tensor_count], *ready)
 
     def backward(self, ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        *tensors, ready = ctx.saved_tensors
-        gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
-        differentiate: Callable[..., Tensor]
+        saved, needs = ctx.saved_tensors, ctx.needs_input_grad
+        arguments, ready = (*saved[: self.tensor_count], *ctx.options), saved[self.tensor_count :]
+        differentiate: Callable[..., Tensor] = self.gradient
         if torch.is_grad_enabled() or _is_batched(upstream):  # the first is create_graph
-            differentiate, ready = self.plain_gradient, None
+            differentiate, ready = self.plain_gradient, ()
         elif _is_recorded():
-            differentiate, ready = self.gradient_operator, None
-        else:
-            differentiate = self.gradient
-        if ready is not None:
-            gradients[2] = _scaled(ready, upstream.item())
-        for side in (0, 1):
-            if ctx.needs_input_grad[1 + side] and gradients[1 + side] is None:
-                gradients[1 + side] = differentiate(side, upstream, *tensors, *ctx.options)
+            differentiate, ready = self.gradient_operator, ()
+        gradients: list[Tensor | None] = [None] * len(needs)
+        if needs[1]:
+            gradients[1] = differentiate(0, upstream, *arguments)
+        if needs[2]:
+            gradients[2] = (
+                self.rescale(upstream, arguments, *ready) if ready else differentiate(1, upstream, *arguments)
+            )
         return tuple(gradients)
+
+    def rescale(self, upstream: Tensor, arguments: Sequence[Any], gradient: Tensor, made_for: Tensor | None) -> Tensor:
+        scale = upstream.item()
+        if torch._C._autograd._get_current_graph_task_keep_graph():  # retain_graph
+            gradient = gradient.clone()
+        if made_for is None:
+            return gradient if scale == 1 else gradient.mul_(scale)
+        if scale == made_for.item():
+            return gradient
+        if math.isfinite(scale):
+            self.likely_scale = scale
+        return self.gradient(1, upstream, *arguments, out=read_tensor(gradient, "out"))
 
 
 def _is_batched(upstream: Tensor) -> bool:
     return torch._C._are_functorch_transforms_active() or torch._C._functorch.is_legacy_batchedtensor(upstream)
 
 
-def _scaled(gradient: Tensor, scale: float) -> Tensor | None:
-    """None where scaling would round half precision a second time."""
-    if scale != 1 and gradient.itemsize == 2:
-        return None
-    if torch._C._autograd._get_current_graph_task_keep_graph():  # retain_graph
-        return gradient * scale
-    return gradient if scale == 1 else gradient.mul_(scale)
-
-
 class Eager(torch.autograd.Function):
-    """Calls the kernels directly, which costs less than an operator, and can make q's gradient with the value."""
+    """Calls the kernels directly, which costs less than an operator, and makes q's gradient along with the value.
+
+    The factor that will multiply the loss is not known yet, and half precision cannot be multiplied later without a
+    second rounding. So it is made for the factor that came last time, and made again if that was wrong. A wrong guess
+    costs time, and changes no bit.
+    """
 
     @staticmethod
     def forward(ctx: Any, dtype: torch.dtype, *arguments: Any) -> Tensor:
-        loss = ctx.loss = arguments[-1]
-        arguments, value, ready = arguments[:-1], None, None
-        if ctx.needs_input_grad[2] and arguments[loss.tensor_count] != "none" and arguments[1].itemsize > 2:
-            with suppress(ValueError):
-                total, gradient = loss.fused(Wanted("q"), *arguments)
-                value, ready = _as_value(total, dtype), _as_tensor(gradient)
+        loss: Loss = arguments[-1]
+        ctx.loss, arguments = loss, arguments[:-1]
         # Autograd refuses to save what was made in inference mode, as a teacher's logits often are.
         saved = [each.clone() if type(each) is Tensor and each.is_inference() else each for each in arguments]
-        loss.save(ctx, saved, ready)
-        return loss.value(dtype, *arguments) if value is None else value
+        if ctx.needs_input_grad[2] and arguments[loss.tensor_count] != "none":
+            is_half = arguments[1].itemsize == 2
+            scale = loss.likely_scale if is_half else 1.0
+            with suppress(ValueError):
+                value, gradient = loss.fused(Wanted("q", None, scale), *arguments)
+                # As a saved tensor, the scale stays with its gradient when checkpointing runs this again.
+                loss.save(ctx, saved, _as_tensor(gradient), _as_value(scale, torch.float64) if is_half else None)
+                return _as_value(value, dtype)
+        loss.save(ctx, saved)
+        return loss.value(dtype, *arguments)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:  # type: ignore[override]
