@@ -116,7 +116,8 @@ def cross_entropy(
 def _row_sums(rows: Tensor, axis: int, dtype: torch.dtype) -> Tensor:
     if rows.dtype == dtype or rows.ndim == 1:
         return rows.sum(axis, dtype=dtype)
-    blocks = rows.split(max(1, BLOCK_VALUES // rows[0].numel()))  # a sum in another type converts all its input first
+    # A sum in another type converts all its input first.
+    blocks = torch.split(rows, max(1, BLOCK_VALUES // rows[0].numel()))
     return torch.cat([block.sum(axis, dtype=dtype) for block in blocks])
 
 

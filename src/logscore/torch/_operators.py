@@ -128,10 +128,10 @@ class Loss:
         saved, needs = ctx.saved_tensors, ctx.needs_input_grad
         arguments, ready = (*saved[: self.tensor_count], *ctx.options), saved[self.tensor_count :]
         differentiate: Callable[..., Tensor] = self.gradient
-        if torch.is_grad_enabled() or _is_batched(upstream):  # the first is create_graph
-            differentiate, ready = self.plain_gradient, ()
-        elif _is_recorded():
+        if _is_recorded() and not torch.is_grad_enabled():
             differentiate, ready = self.gradient_operator, ()
+        elif torch.is_grad_enabled() or _is_batched(upstream):  # the first is create_graph
+            differentiate, ready = self.plain_gradient, ()
         gradients: list[Tensor | None] = [None] * len(needs)
         if needs[1]:
             gradients[1] = differentiate(0, upstream, *arguments)
@@ -184,7 +184,7 @@ class Eager(torch.autograd.Function):
         return loss.value(dtype, *arguments)
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, upstream: Tensor) -> Any:
         return ctx.loss.backward(ctx, upstream)
 
 
