@@ -26,7 +26,7 @@ def click_logs() -> pl.DataFrame:
     true, prod, new = (
         1 / (1 + np.exp(-log_odds - error)) for error in (0, rng.normal(0, 0.3, ROWS), rng.normal(0, 0.2, ROWS) + fault)
     )
-    day = np.datetime64("2026-03-02") + rng.integers(7, size=ROWS)
+    day = np.datetime64("2026-03-02") + rng.integers(7, size=ROWS).astype("m8[D]")
     click = rng.random(ROWS) < true
     return pl.DataFrame(
         {"day": day, "user": user, "country": country, "device": device, "click": click, "prod": prod, "new": new}

@@ -17,7 +17,7 @@ import logscore as ls
 
 Y, P = [1, 0, 0], [0.9, 0.2, 0.4]
 LOSS = approx(-np.log([0.9, 0.8, 0.6]).mean(), rel=1e-12)
-DAYS = np.datetime64("2024-02-28") + np.arange(3)
+DAYS = np.datetime64("2024-02-28") + np.arange(3).astype("m8[D]")
 MOMENTS = DAYS + np.timedelta64(1500, "ms")
 LARGE = [2**126 + n * 2**64 for n in range(3)]
 UUIDS = [UUID(int=number) for number in LARGE]

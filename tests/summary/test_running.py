@@ -155,7 +155,7 @@ def test_a_bad_sample_in_a_large_block_changes_nothing():
     running = ls.Evaluator().update(y, p)
     before = running.result()
     with pytest.raises(BadSample, match=f"y at sample {LARGE - 1} is the unknown label 255"):
-        running.update(np.append(y[1:], 255).astype(np.uint8), p / 100)
+        running.update(np.append(y[1:].astype(np.uint8), np.uint8(255)), p / 100)
     assert running.result() == before and running.seen == LARGE
 
 

@@ -21,7 +21,7 @@ Q, WEIGHTS, USERS = nudged(P), RNG.integers(4, size=COUNT), RNG.integers(200, si
 BY = {
     "country": RNG.choice(np.array(["jp", "fr", None]), COUNT),
     "hour": RNG.integers(-2, 2, COUNT).astype(np.int8),
-    "day": np.datetime64("2026-12-30") + RNG.integers(3, size=COUNT),
+    "day": np.datetime64("2026-12-30") + RNG.integers(3, size=COUNT).astype("m8[D]"),
 }
 
 

@@ -29,7 +29,7 @@ def pair(rows):
 
 
 def days(rows, unit):
-    return (np.datetime64("2024-02-27") + rows % 4).astype(f"M8[{unit}]")
+    return (np.datetime64("2024-02-27") + (rows % 4).astype("m8[D]")).astype(f"M8[{unit}]")
 
 
 def named(rows, names=NAMES):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from logscore._errors import BadInput, Option
 from logscore._extras import require
+from logscore.bulk.output.deferred import Deferrable
 lazy from logscore.bulk.output import markup, sections, text
 lazy from logscore.bulk.output.frames import as_frame
 lazy from logscore.bulk.output.plots import draw
@@ -26,7 +27,7 @@ class Ranking(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Result:
+class Result(Deferrable):
     inputs: dict[str, Any] | None = field(default=None, compare=False)
     _sketches: list[NDArray[Any]] = field(default_factory=list, compare=False)
     classes: int = field(default=0, compare=False)  # along the class axis, if there is one; decides what is shown

@@ -1,6 +1,6 @@
 """Each cluster's sums, overall and in each group, for standard errors where samples are not independent."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,24 @@ from logscore.bulk.summary.keys import SUM_SCALE, KeyedSums, paired, unpaired
 
 CLUSTERED = ("log_loss", "kl", "difference")
 SHRINK = 2.0**-520  # brings any float64 down to where its square is finite
+PROBED, FEW_REPEATS = 4096, 256  # keys; with fewer repeats among them, the clusters are more than about 30,000
+MOST_WAITING = 1 << 21  # samples
+
+
+class Samples(NamedTuple):
+    keys: Array
+    values: list[Array]
+    weights: Array | None
+    groups: Array | None
+
+    def copied(self) -> Samples:
+        weights = None if self.weights is None else self.weights.copy()
+        return Samples(self.keys.copy(), [each.copy() for each in self.values], weights, self.groups)
+
+
+def _seldom_repeat(keys: Array) -> bool:
+    probed = np.sort(keys[:PROBED])
+    return bool(np.count_nonzero(probed[1:] != probed[:-1]) > PROBED - FEW_REPEATS)
 
 
 def _errors(table: KeyedSums, groups: Array | None, count: int) -> Array:
@@ -49,6 +67,8 @@ class Clusters(Accumulator):
         self.has_repr_digests = False
         self.has_value_digests = False  # of such keys
         self._earlier: Clusters | None = None  # that these will be merged into
+        # A part's own table of many clusters would save nothing, so its samples wait for the table that it joins.
+        self._waiting: list[Samples] = []
 
     @classmethod
     def applies(cls, layout: Layout) -> bool:
@@ -73,9 +93,22 @@ class Clusters(Accumulator):
             places, found = cache.look_up(keys, self._identities, scored.threads)
             keys = found[places]
         values = [np.require(scored.kept(scored.scores.values[name]), float, ["C", "A"]) for name in self.names]
-        numbers = self.overall.add(scored.kept(keys), values, scored.weights, scored.threads)
-        if scored.groups is not None:
-            self.in_groups.add(paired(scored.groups, numbers), values, scored.weights, scored.threads)
+        samples = Samples(scored.kept(keys), values, scored.weights, scored.groups)
+        may_wait = not scored.is_shared and not len(self.overall.keys) and scored.serial < MOST_WAITING
+        if may_wait and (self._waiting or _seldom_repeat(samples.keys)):
+            self._waiting.append(samples.copied())
+        else:
+            self._add_waiting(scored.threads)
+            self._add(samples, scored.threads)
+
+    def _add(self, samples: Samples, threads: int) -> None:
+        numbers = self.overall.add(samples.keys, samples.values, samples.weights, threads)
+        if samples.groups is not None:
+            self.in_groups.add(paired(samples.groups, numbers), samples.values, samples.weights, threads)
+
+    def _add_waiting(self, threads: int = 1) -> None:
+        while self._waiting:
+            self._add(self._waiting.pop(0), threads)
 
     def merge(self, other: Self, placement: Placement) -> None:
         differ = any(a.has_repr_digests and b.has_value_digests for a, b in ((self, other), (other, self)))
@@ -84,6 +117,10 @@ class Clusters(Accumulator):
                 "one summary is from logscore 0.1.0, and its clusters cannot be matched with dates, decimals or UUIDs "
                 "in a newer one; give the newer batches to its update()"
             )
+        self._add_waiting(placement.threads)
+        for samples in other._waiting:
+            placed = None if samples.groups is None else placement.groups[samples.groups]
+            self._add(samples._replace(groups=placed), placement.threads)
         numbers = self.overall.absorb(other.overall.keys, other.overall.sums)
         groups, clusters = unpaired(other.in_groups.keys)
         keys = paired(placement.groups[groups], numbers[clusters])
@@ -95,6 +132,7 @@ class Clusters(Accumulator):
         return dict(zip(["weight", *self.names], table.sums.T.copy(), strict=True))
 
     def state(self) -> dict[str, Any]:
+        self._add_waiting()
         groups, clusters = unpaired(self.in_groups.keys)
         return {
             "overall": {"identity": self.overall.keys.copy(), **self._named(self.overall)},
@@ -116,6 +154,7 @@ class Clusters(Accumulator):
         self.has_repr_digests, self.has_value_digests = state["has_repr_digests"], state["has_value_digests"]
 
     def figures(self, group_count: int) -> Columns:
+        self._add_waiting()
         found = _errors(self.overall, None, 1)
         if group_count:
             found = np.concatenate([found, _errors(self.in_groups, unpaired(self.in_groups.keys)[0], group_count)])

@@ -92,7 +92,7 @@ class Comparer(Summary):
 
     def result(self) -> Comparison:
         """The comparison of all the samples so far. More may be added afterwards."""
-        return self._result(Reading(_numbers, _comparison))
+        return self._result(Reading(Comparison, _numbers, _comparison))
 
     @staticmethod
     def _checked_names(names: Iterable[str]) -> tuple[str, str]:

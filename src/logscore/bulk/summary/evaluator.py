@@ -73,7 +73,7 @@ class Evaluator(Summary):
 
     def result(self) -> Report:
         """The report of all the samples so far. More may be added afterwards."""
-        return self._result(Reading(_numbers, _report))
+        return self._result(Reading(Report, _numbers, _report))
 
     @staticmethod
     def _roles(kind: str, form: Form) -> dict[str, int]:

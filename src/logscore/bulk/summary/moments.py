@@ -136,7 +136,7 @@ class Moments(Accumulator):
         if not sound:
             scored.batch.refuse(ValueError("a sample could not be scored; was an input changed during the call?"))
         self.weighted |= block.weights is not None
-        if self.worst and (serials := self.tally.worst_serials(scored.serial)):
+        if self.worst and len(serials := self.tally.worst_serials(scored.serial)):
             self._keep([notes_on(scored, serials)], scored.group_count)
 
     def _keep(self, notes: list[Notes], group_count: int) -> None:

@@ -1,6 +1,6 @@
 """Numbers 64-bit keys in order of first appearance, and sums values by number."""
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from logscore._inputs.categories cimport mixed
 from logscore._kernels.job cimport prefetch, shared_add
@@ -75,35 +75,43 @@ cdef inline int32_t count_unknown(const int32_t* numbers, Py_ssize_t count) noex
     return unknown
 
 
+cdef inline bint holds_another(Table table, int32_t number, int64_t key) noexcept nogil:
+    return (row_of(table, number)[0] != key) & (number >= 0)
+
+
 cdef Py_ssize_t find(Table table, const whole* keys, Py_ssize_t count, int32_t* numbers) noexcept nogil:
-    """For at most RUN keys. Those that are not in their home slots get -1. Returns how many they are."""
-    cdef size_t homes[RUN]
+    """For at most RUN keys. New ones get -1. Returns how many they are."""
+    cdef uint32_t homes[RUN]
+    cdef uint32_t sought[RUN + 1]
     cdef const int32_t* direct = table.slots + (<size_t>1 << table.bits)
     cdef whole any_key = 0
-    cdef Py_ssize_t i
+    cdef size_t last = (<size_t>1 << table.bits) - 1
+    cdef Py_ssize_t listed = 0, unsettled, i
     for i in range(count):
         any_key |= keys[i]
     if <uint64_t><int64_t>any_key >> table.bits == 0:
         for i in range(count):
             numbers[i] = direct[keys[i]] - 1
         return count_unknown(numbers, count)
+    # Loops without branches let many reads be under way at once, so all the keys take each step together.
     for i in range(count):
         homes[i] = home_of(table, keys[i])
-    # Loops without branches let many reads be under way at once.
-    for i in range(count):
         numbers[i] = table.slots[homes[i]] - 1
+    for i in range(count if table.bits > CACHED_BITS else 0):
+        prefetch(row_of(table, numbers[i]))
     for i in range(count):
-        numbers[i] |= -<int32_t>(row_of(table, numbers[i])[0] != keys[i])
+        sought[listed] = i
+        listed += holds_another(table, numbers[i], keys[i])
+    while listed:
+        for i in sought[:listed]:
+            homes[i] = (homes[i] + 1) & last
+            numbers[i] = table.slots[homes[i]] - 1
+            prefetch(row_of(table, numbers[i]))
+        unsettled, listed = listed, 0
+        for i in sought[:unsettled]:
+            sought[listed] = i
+            listed += holds_another(table, numbers[i], keys[i])
     return count_unknown(numbers, count)
-
-
-cdef inline Py_ssize_t find_further(Table table, const whole* keys, Py_ssize_t count, int32_t* numbers) noexcept nogil:
-    """Returns how many keys are new."""
-    cdef Py_ssize_t unknown = find(table, keys, count, numbers), i
-    for i in range(count if unknown else 0):
-        if numbers[i] < 0:
-            numbers[i] = slot_for(table, keys[i])[0] - 1
-    return unknown and count_unknown(numbers, count)
 
 
 cdef void find_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
@@ -113,11 +121,11 @@ cdef void find_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
         start = run * RUN
         count = min(RUN, end - start)
         if search.key_size == 1:
-            unknown += find_further(search.table, <const uint8_t*>search.keys + start, count, search.numbers + start)
+            unknown += find(search.table, <const uint8_t*>search.keys + start, count, search.numbers + start)
         elif search.key_size == 4:
-            unknown += find_further(search.table, <const int32_t*>search.keys + start, count, search.numbers + start)
+            unknown += find(search.table, <const int32_t*>search.keys + start, count, search.numbers + start)
         else:
-            unknown += find_further(search.table, <const int64_t*>search.keys + start, count, search.numbers + start)
+            unknown += find(search.table, <const int64_t*>search.keys + start, count, search.numbers + start)
     shared_add(&search.unknown, unknown)
 
 
@@ -249,20 +257,29 @@ cdef class Numbering:
                     self.number_run(&keys[start], min(RUN, count - start), &numbers[start])
         return result
 
-    def add(self, keys, list columns, const double[::1] weights, double scale, int threads):
+    def add(self, const whole[::1] keys, list columns, const double[::1] weights, double scale, int threads):
         """Adds weights[i] * (1, scale * columns[0][i], ...) to the sums of keys[i]. Returns each key's number."""
         cdef Addition job
         cdef const double[::1] view
-        if len(columns) != self.table.width - 2 or any([len(each) != len(keys) for each in columns]):
+        if len(columns) != self.table.width - 2 or any([len(each) != keys.shape[0] for each in columns]):
             raise ValueError("these columns do not fit the keys and their sums")
         for i, view in enumerate(columns):
             job.columns[i] = &view[0]
-        result = self.number(keys, threads)
-        cdef const int32_t[::1] numbers = result
-        job.table, job.numbers, job.count, job.scale = self.table, &numbers[0], numbers.shape[0], scale
+        cdef Py_ssize_t count = keys.shape[0], run, start
+        result = np.empty(count, np.int32) if threads == 1 else self.number(keys, threads)
+        cdef int32_t[::1] numbers = result
+        job.table, job.numbers, job.count, job.scale = self.table, &numbers[0], count, scale
         job.weights = NULL if weights is None else &weights[0]
-        job.owners = min(threads, MOST_OWNERS) if self.table.bits > CACHED_BITS else 1
-        run_tasks(add_task, &job, job.owners, job.owners)
+        if threads > 1:
+            job.owners = min(threads, MOST_OWNERS) if self.table.bits > CACHED_BITS else 1
+            run_tasks(add_task, &job, job.owners, job.owners)
+            return result
+        with nogil:
+            for run in range(runs_in(count)):  # each key's row is then still in the cache
+                start = run * RUN
+                self.number_run(&keys[start], min(RUN, count - start), &numbers[start])
+                job.table = self.table
+                add_samples(&job, job.table.width - 2, NULL, start, min(RUN, count - start))
         return result
 
     def absorb(self, const int64_t[:] keys, const double[:, :] sums):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from logscore._inputs.keys import key_value
 from logscore.bulk.output.base import Ranking, Result
-from logscore.bulk.summary.accumulator import Array
+from logscore.bulk.output.deferred import deferred
+from logscore.bulk.summary.accumulator import Array, Columns
 from logscore.bulk.summary.by import NAMELESS, in_key_order
 from logscore.bulk.summary.gates import Evidence
 from logscore.bulk.summary.moments import Moments
@@ -20,29 +21,28 @@ from logscore.bulk.summary.totals import Totals
 Figures = dict[str, Any]
 
 TOGETHER = 1024  # slices
+NUMPY_TYPES = (np.generic, np.ndarray)
 
 
 @dataclass(frozen=True)
 class Reading[R: Result]:
     """How the accumulators' figures become a result."""
 
+    kind: type[R]
     numbers: Callable[[Options, Figures], Figures]  # serves one slice, and arrays of many alike
     result: Callable[[Options, Figures], R]  # of one slice, whose figures include those numbers
 
 
 def result_from[R: Result](kind: type[R], figures: Figures) -> R:
     """Takes the figures that are named like its fields."""
-    return kind(**{name: _plain(figures[name]) for name in kind.__dataclass_fields__ if name in figures})
+    named = {name: figures[name] for name in kind.__dataclass_fields__ if name in figures}
+    return kind(**{name: each.item() if isinstance(each, NUMPY_TYPES) else each for name, each in named.items()})
 
 
 def bits_per_byte(nats: Any, figures: Figures) -> Any:
     """From the mean loss. NaN if there are no bytes."""
     length = figures.get("length")
     return None if length is None else nats / np.where(length, length * np.log(2), np.nan)
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
 
 class Statistics[R: Result]:
@@ -65,7 +65,7 @@ class Statistics[R: Result]:
         columns = totals.inputs.get("columns") or {}
         self._shared = {"classes": form.classes, "columns": columns}
         self.by_names = form.by_names or (str(columns.get("by", NAMELESS)),) * form.grouped
-        self._evidences: dict[int, Evidence] = {}
+        self._runs: dict[int, Figures] = {}
         self.inputs = None
         if totals.inputs:
             classes = options.labels or (None if form.classes or options.kind == "loglik" else (0, 1))
@@ -82,19 +82,25 @@ class Statistics[R: Result]:
         with np.errstate(all="ignore"):
             return figures | self.reading.numbers(self.options, figures | self._shared)
 
-    def _evidence_around(self, run: int) -> Evidence:
-        """That of many slices takes little longer to weigh than one's."""
-        if run not in self._evidences:
-            numbers = np.arange(run * TOGETHER, min((run + 1) * TOGETHER, len(self.keys) + 1))
-            self._evidences[run] = self.columns(numbers)["_evidence"]
-        return self._evidences[run]
+    def _figures_around(self, run: int) -> Figures:
+        """The fields that many slices give in little more time than one: arrays, and the evidence."""
+        if run not in self._runs:
+            found = self.columns(np.arange(run * TOGETHER, min((run + 1) * TOGETHER, len(self.keys) + 1)))
+            named = ((name, found.get(name)) for name in self.reading.kind.__dataclass_fields__)
+            self._runs[run] = {name: each for name, each in named if isinstance(each, np.ndarray | Evidence)}
+        return self._runs[run]
+
+    def deferred_result(self, number: int) -> R:
+        run, at = divmod(number, TOGETHER)
+        known = {name: each.item(at) for name, each in self._figures_around(run).items() if name != "_evidence"}
+        return deferred(self.reading.kind, known, partial(self.result, number))
 
     def result(self, number: int = 0) -> R:
         found = self.moments(number)
         for figures in self._others:
             found |= figures(number)
         if number and "difference" in self.moments.names:
-            found["_evidence"] = self._evidence_around(number // TOGETHER).at(number % TOGETHER)
+            found["_evidence"] = self._figures_around(number // TOGETHER)["_evidence"].at(number % TOGETHER)
         if not number:
             found |= {
                 "groups": GroupResults(self) if self.keys else {},
@@ -107,7 +113,7 @@ class Statistics[R: Result]:
         """`every`: also from the accumulators that give their figures one slice at a time."""
         found = self.moments.columns(numbers)
         for figures in self._others:
-            if hasattr(figures, "columns"):
+            if isinstance(figures, Columns) or (every and hasattr(figures, "columns")):
                 found |= figures.columns(numbers)
             elif every:
                 names = [name for name, value in figures(0).items() if isinstance(value, Real)]
@@ -128,7 +134,7 @@ class GroupResults[R: Result](Mapping[Any, R]):
         number = self._statistics.numbers.get(key_value(key))
         if number is None or not self._counts[number]:
             raise KeyError(key)
-        return self._statistics.result(number + 1)
+        return self._statistics.deferred_result(number + 1)
 
     @cached_property
     def _order(self) -> Array:

@@ -98,11 +98,9 @@ def _classes(scored: Scored, places: Array, at: tuple[Array, ...]) -> dict[str, 
     return found | {"top_a": first, "top_b": second}
 
 
-def notes_on(scored: Scored, serials: list[int]) -> Notes:
-    """Does not fail, since the samples have been added by now."""
+def notes_on(scored: Scored, rising: Array) -> Notes:
+    """From their serials. Does not fail, since the samples have been added by now."""
     batch, block, options = scored.batch, scored.block, scored.batch.options
-    rising = np.array(serials, np.int64)
-    rising.sort()
     in_block = rising - scored.serial
     places = in_block + block.start
     at, keys = batch.positions(places), {}
@@ -123,12 +121,13 @@ class Notebook:
         self.size = sum(len(each.serials) for each in self.notes)
         self._needed = 0  # when they were last sifted
 
-    def extend(self, notes: list[Notes], room: int, worst_serials: Callable[[], list[int]]) -> None:
+    def extend(self, notes: list[Notes], room: int, worst_serials: Callable[[], Array]) -> None:
         """Drops the samples that are no longer among the worst, once that could halve them."""
         self.notes += notes
         self.size += sum(len(each.serials) for each in notes)
         if self.size > 2 * max(room, self._needed):
-            needed = np.isin(np.concatenate([each.serials for each in self.notes]), worst_serials())
+            serials, kept = np.concatenate([each.serials for each in self.notes]), worst_serials()
+            needed = np.append(kept, -1)[kept.searchsorted(serials)] == serials  # many times as fast as `isin`
             chosen = np.split(needed, np.cumsum([len(each.serials) for each in self.notes[:-1]]))
             self.notes = [each.take(own) for each, own in zip(self.notes, chosen, strict=True) if own.any()]
             self.size = self._needed = int(np.count_nonzero(needed))

@@ -277,12 +277,21 @@ cdef class Tally:
             self.add_worst(listed[i].group, listed[i].sample)
 
     def worst_serials(self, int64_t since):
-        """Those from `since` on, of every sample that may be among the worst."""
-        cdef Py_ssize_t group, i
-        cdef const Heap* heap
-        found = []
-        for shard in range(MOST_SHARDS):
-            for group in range(self.heaps if self.shards[shard].heaps != NULL else 0):
-                heap = self.shards[shard].heaps + group
-                found += [heap.samples[i].serial for i in range(heap.size) if heap.samples[i].serial >= since]
+        """Those from `since` on, of every sample that may be among the worst, rising."""
+        cdef Py_ssize_t count = 0, listed = 0
+        cdef Heap heap
+        cdef Sample each
+        cdef Details details
+        for details in self.shards:
+            for heap in details.heaps[: 0 if details.heaps == NULL else self.heaps]:
+                count += heap.size
+        cdef cnp.ndarray room = np.empty(count + 1, np.int64)
+        cdef int64_t* serials = <int64_t*>room.data
+        for details in self.shards:
+            for heap in details.heaps[: 0 if details.heaps == NULL else self.heaps]:
+                for each in heap.samples[: heap.size]:
+                    serials[listed] = each.serial
+                    listed += each.serial >= since
+        found = room[:listed].copy()
+        found.sort()
         return found
