@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import MISSING, Field, fields
-from functools import cache
 from typing import Any
 
 WHOLE = "_whole"  # among a result's attributes until it is complete
+_watched: set[type] = set()
 
 
 class _Plain:
@@ -26,7 +26,7 @@ class Deferrable(_Plain):
             own.pop(WHOLE, None)
         return own
 
-    __dict__ = property(__getstate__)  # type: ignore[assignment]
+    __dict__ = property(__getstate__)
 
 
 class _Absent:
@@ -43,15 +43,16 @@ class _Absent:
         return value
 
 
-@cache
 def _watch_fields(kind: Any) -> None:
     for field in fields(kind):
         setattr(kind, field.name, _Absent(field))
+    _watched.add(kind)
 
 
 def deferred[R: Deferrable](kind: type[R], known: dict[str, Any], whole: Callable[[], R]) -> R:
     """A result with the `known` fields, which takes the others from `whole()`."""
-    _watch_fields(kind)
+    if kind not in _watched:
+        _watch_fields(kind)
     result = object.__new__(kind)
     _attributes_of(result).update(known, **{WHOLE: whole})
     return result

@@ -12,10 +12,9 @@ from typing import NamedTuple, Self
 from logscore._driver.team import default_threads
 from logscore._errors import located
 from logscore.bulk.output.per_sample import Values
-from logscore.bulk.sources.rows import ROLES, Rows
+from logscore.bulk.sources.many_groups import GroupLimit, rows_worth_a_summary
+from logscore.bulk.sources.rows import Rows
 from logscore.bulk.summary.base import Summary
-from logscore.bulk.summary.by import is_by
-from logscore.bulk.summary.tokens import PRECEDING
 
 Keep = Callable[[Rows, Values], None]  # takes a batch's per-sample values
 
@@ -44,6 +43,22 @@ class Outcome[S: Summary]:
     def empty_like(self) -> Outcome[S]:
         return Outcome(self.name, self.summary.empty_like())
 
+    def add(self, batch: Rows, keeps_values: bool, limit: GroupLimit | None) -> Values | None:
+        """Returns the per-sample values, if there are rows and they are wanted."""
+        summary, seen, values = self.summary, self.summary.seen, Values()
+        self.left_out += batch.left_out
+        if not batch.count:
+            return None
+        try:
+            summary._update(batch.arguments(), None, values if keeps_values else None)
+            if summary.seen - seen != batch.count and not (summary.options.multilabel or summary._takes_documents):
+                raise ValueError("a row holds lists of lists, but each row must be one sample")
+            if limit:
+                limit.check(summary)
+        except (ValueError, TypeError) as error:
+            raise batch.explain(error) from None
+        return values if keeps_values else None
+
     def merge(self, other: Self) -> Self:
         with located(f"in or after {other.name}"):
             self.summary.merge(other.summary)
@@ -51,42 +66,59 @@ class Outcome[S: Summary]:
         return self
 
 
-def _update(summary: Summary, batch: Rows, keeps_values: bool) -> Values:
-    values = {role: column.values for role, column in batch.columns.items()}
-    arguments = {role: values[role] for role in ROLES if role in values} | {"ids": values.get("ids", values.get("on"))}
-    arguments |= {role: each for role, each in values.items() if is_by(role) or role == PRECEDING}
-    arguments.pop("on", None)
-    out: Values = {}
-    seen = summary.seen
-    try:
-        summary._update(arguments, None, out if keeps_values else None)
-        if summary.seen - seen != batch.count and not (summary.options.multilabel or summary._takes_documents):
-            raise ValueError("a row holds lists of lists, but each row must be one sample")
-    except (ValueError, TypeError) as error:
-        raise batch.explain(error) from None
-    return out
+class Unscored(NamedTuple):
+    """The rows of a part that are too few to repay a summary of their own. They go straight into the total."""
+
+    name: str
+    batches: list[Rows]
+
+
+type Found[S: Summary] = tuple[Rows, Values] | Outcome[S] | Unscored
 
 
 def summarised[S: Summary](
-    template: S, part: Part, keeps_values: bool, stop: Event | None = None
-) -> Iterator[tuple[Rows, Values] | Outcome[S]]:
+    template: S, part: Part, keeps_values: bool, stop: Event | None = None, limit: GroupLimit | None = None
+) -> Iterator[Found[S]]:
     """Each batch with its per-sample values, if they are wanted, and then the outcome."""
     outcome = Outcome(part.name, template.empty_like())
     outcome.summary._is_part = not part.is_whole
     for batch in takewhile(lambda _: not (stop and stop.is_set()), part.read()):
-        outcome.left_out += batch.left_out
-        if batch.count:
-            values = _update(outcome.summary, batch, keeps_values)
-            yield from [(batch, values)] * keeps_values
+        if (values := outcome.add(batch, keeps_values, limit)) is not None:
+            yield batch, values
     outcome.summary._is_part = False
     yield outcome
 
 
-def merged[S: Summary](results: Iterable[tuple[Rows, Values] | Outcome[S]], write: Keep | None) -> Outcome[S] | None:
+def _unless_few[S: Summary](part: Part, summarise: Callable[[Part], Iterator[Found[S]]]) -> Iterator[Found[S]]:
+    batches, held, room = part.read(), deque[Rows](), None
+    try:
+        for batch in batches:
+            held.append(batch)
+            if batch.count and (room := (rows_worth_a_summary(batch) if room is None else room) - batch.count) < 0:
+                break
+        else:
+            yield Unscored(part.name, list(held))
+            return
+    except Exception:
+        yield Unscored(part.name, list(held))  # a fault in an earlier row is named first
+        raise
+    yield from summarise(part._replace(read=lambda: chain((held.popleft() for _ in range(len(held))), batches)))
+
+
+def merged[S: Summary](
+    template: S, results: Iterable[Found[S]], write: Keep | None, limit: GroupLimit | None = None
+) -> Outcome[S] | None:
     total = None
     for result in results:
         if isinstance(result, Outcome):
             total = result if total is None else total.merge(result)
+        elif isinstance(result, Unscored):
+            total = total or Outcome(result.name, template.empty_like())
+            total.summary._is_part = True
+            for batch in result.batches:
+                if (values := total.add(batch, write is not None, limit)) is not None and write:
+                    write(batch, values)
+            total.summary._is_part = False
         elif write:
             write(*result)
     return total
@@ -144,13 +176,20 @@ def in_order[T](streams: Iterator[Iterator[T]], threads: int, stop: Event | None
         pool.shutdown(cancel_futures=True)
 
 
-def summarise_here[S: Summary](template: S, parts: Iterator[Part], write: Keep | None) -> Outcome[S] | None:
+def summarise_here[S: Summary](
+    template: S, parts: Iterator[Part], write: Keep | None, limit: GroupLimit | None
+) -> Outcome[S] | None:
     """A lone part has all the threads for its kernels. Several have one each."""
     threads, stop, first = template.options.threads or default_threads(), Event(), next(parts, None)
     if first is None or first.is_whole:
         threads = 1
     else:
         template = template.empty_like(threads=1)
-    streams = (summarised(template, part, write is not None, stop) for part in chain([first] if first else [], parts))
+
+    def summarise(part: Part) -> Iterator[Found[S]]:
+        return summarised(template, part, write is not None, stop, limit)
+
+    parts = chain([first] if first else [], parts)
+    streams = (summarise(part) if part.is_whole else _unless_few(part, summarise) for part in parts)
     with closing(in_order(streams, threads, stop)) as results:
-        return merged(results, write)
+        return merged(template, results, write, limit)

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from logscore._errors import BadInput, BadSample
+from logscore.bulk.summary.by import is_by
+from logscore.bulk.summary.tokens import PRECEDING
 
 Reading = Literal["number", "label", "text", "category"]  # how to read a column; a category is text that repeats
 Locate = Callable[[int], str]  # from a row of a batch to its file and row, in words
@@ -66,6 +68,13 @@ class Rows:
             return self
         columns = {role: column.take(rows) for role, column in self.columns.items()}
         return Rows(columns, len(rows), self.left_out + self.count - len(rows))
+
+    def arguments(self) -> dict[str, Any]:
+        """Of an update."""
+        values = {role: column.values for role, column in self.columns.items()}
+        arguments = {role: values[role] for role in ROLES if role in values and role != "on"}
+        arguments["ids"] = values.get("ids", values.get("on"))
+        return arguments | {role: each for role, each in values.items() if is_by(role) or role == PRECEDING}
 
     def explain(self, error: Exception) -> Exception:
         """The error of an update, with the file and the row."""

@@ -17,6 +17,7 @@ from logscore._inputs.frames import is_a
 from logscore.bulk.forks import require_polars
 from logscore.bulk.output.per_sample import Samples, Values, check_suffix, per_sample_writer
 from logscore.bulk.sources.dask import DaskFrame, summarise_frame
+from logscore.bulk.sources.many_groups import GroupLimit
 from logscore.bulk.sources.names import as_list, names_of_paths
 from logscore.bulk.sources.parts import Keep, Outcome, Part, merged, summarise_here, summarised
 from logscore.bulk.sources.paths import names_standard_input, suffix_of
@@ -192,7 +193,7 @@ def _on_worker[S: Summary](template: S, task: tuple[Part, Path | None]) -> Outco
             writers.extend([_writer(path, [], None, template.options, stack)] if path and not writers else [])
             writers[0](batch, values)
 
-        return merged(summarised(template, part, path is not None), write)
+        return merged(template, summarised(template, part, path is not None), write)
 
 
 def _on_cluster[S: Summary](
@@ -215,7 +216,10 @@ def _here[S: Summary](
     parts = plan.parts(partial(with_bar, stack) if has_bar else iter, summary.options.threads or default_threads())
     if len(plan.assignments) > 1 and isinstance(plan.assignments[0].source, Tables):
         summary = summary.empty_like(threads=1)  # the threads decode, and a kernel's team would wait for them
-    return summarise_here(summary, parts, write)
+    # A join would need its memory twice to be read ahead, and multilabel groups are more than the rows' keys.
+    can_read_ahead = len(plan.assignments) == 1 and not summary.options.multilabel
+    limit = GroupLimit(lambda: (rows for part in plan.parts() for rows in part.read())) if can_read_ahead else None
+    return summarise_here(summary, parts, write, limit)
 
 
 def summarise[S: Summary](

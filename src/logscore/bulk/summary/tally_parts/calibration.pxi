@@ -210,6 +210,19 @@ cdef class Bins:
         run_tasks(forecasts_task, &job, tasks, threads)
         for task in range(tasks):
             check_memory(not self.shards[task].bins.out_of_memory)
+        self.bound_memory()
+
+    cdef int bound_memory(self) except -1:
+        """Each shard keeps to the limit by itself, but together they may not."""
+        cdef Py_ssize_t total = 0
+        cdef int shard
+        for shard in range(MOST_SHARDS):
+            total += bytes_of(&self.shards[shard].bins)
+        for shard in range(1, MOST_SHARDS if 2 * total > 3 * MOST_CALIBRATION_BYTES else 0):
+            if self.shards[shard].bins.rows:
+                self.merge_shard(&self.shards[shard], self.groups, NULL)
+                self.drop(shard)
+        return 0
 
     cdef int merge_shard(self, const Shard* other, Py_ssize_t other_groups, const int32_t* groups) except -1:
         cdef Shard* own = self.shards

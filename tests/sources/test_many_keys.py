@@ -1,0 +1,82 @@
+"""Files with many groups or clusters take other routes to a summary, which must give what NumPy gives."""
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+
+import logscore as ls
+from logscore.bulk.sources import many_groups, parts
+from logscore.bulk.summary import clusters, keys
+
+ROWS = 60_000
+RNG = np.random.default_rng(5)
+P, W, USER = RNG.uniform(0.01, 0.9, ROWS), RNG.integers(3, size=ROWS), RNG.integers(50_000, size=ROWS) * 7919
+Y = (RNG.random(ROWS) < P).astype(np.int8)
+LOSS = -np.log(np.where(Y, P, 1 - P))
+# The parts in the middle have few groups, and those at the ends have many.
+KEY = np.where(np.arange(ROWS) // 20_000 == 1, RNG.integers(2, size=ROWS), RNG.integers(200, size=ROWS))
+FRAME = pl.DataFrame({"y": Y, "p": P, "w": W, "user": USER, "key": KEY}).with_row_index("id")
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "LEAST_BYTES", 150_000)
+    FRAME.write_parquet(tmp_path / "a.parquet", row_group_size=5000)
+    return tmp_path / "a.parquet"
+
+
+def counting(monkeypatch, owner, name):
+    calls, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: calls.append(arguments) or function(*arguments))
+    return calls
+
+
+def test_parts_with_few_rows_for_their_groups_have_no_summary(path, monkeypatch):
+    summaries, batches = counting(monkeypatch, parts, "summarised"), counting(monkeypatch, parts.Outcome, "add")
+    reports = [ls.evaluate("y", "p", by="key", data=path, threads=1, per_sample=path.with_suffix(".npy"))]
+    assert 0 < len(summaries) < len({id(outcome) for outcome, *_ in batches}) < len(batches)
+    assert np.load(path.with_suffix(".npy")) == approx(LOSS)
+    reports.append(ls.evaluate("y", "p", by="key", data=path, threads=3))
+    assert reports[0].to_dict() == reports[1].to_dict()
+    for key, group in reports[0].groups.items():
+        assert group.log_loss == approx(LOSS[key == KEY].mean(), rel=1e-12)
+        assert group.worst[0]["index"] == group.worst[0]["position"][0] == np.argmax(LOSS * (key == KEY))
+
+
+def test_a_bad_row_among_rows_that_are_handed_on_is_named(path):
+    FRAME.with_columns(p=FRAME["p"].clone().scatter([45_001, 59_000], 1.5)).write_parquet(path, row_group_size=5000)
+    with pytest.raises(ValueError, match=r"row 45001 \(from 0\), column 'p'"):
+        ls.evaluate("y", "p", by="key", data=path)
+
+
+@pytest.mark.parametrize("most_waiting", [1, clusters.MOST_WAITING])
+def test_clusters_that_seldom_repeat(path, monkeypatch, most_waiting):
+    monkeypatch.setattr(clusters, "MOST_WAITING", most_waiting)
+    monkeypatch.setattr(many_groups, "ROWS_PER_GROUP", 0)
+    monkeypatch.setattr(parts, "LEAST_BYTES", 400_000)
+    waited = counting(monkeypatch, clusters.Samples, "copied")
+    report = ls.evaluate("y", "p", by="key", cluster="user", sample_weight="w", data=path)
+    assert waited
+    for result, kept in ((report, W > 0), (report.groups[1], (W > 0) & (KEY == 1))):
+        users, mean = np.unique(USER[kept], return_inverse=True)[1], np.average(LOSS[kept], weights=W[kept])
+        sums = np.bincount(users, (W * (LOSS - mean))[kept]) / W[kept].sum()
+        assert result.clusters == len(sums)
+        assert result.stderr == approx(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)), rel=1e-10)
+
+
+@pytest.mark.parametrize("by", ["id", ["key", "id"]])
+def test_too_many_groups_are_refused_before_they_are_made(path, monkeypatch, by):
+    monkeypatch.setattr(keys, "MOST_GROUPS", ROWS - 2)
+    numbered = counting(monkeypatch, keys.Groups, "number")
+    with pytest.raises(ValueError, match="by has more than 59,998 different values"):
+        ls.evaluate("y", "p", by=by, data=path)
+    assert len(numbered[-1][0]) < ROWS // 4
+
+
+def test_rows_that_are_left_out_do_not_count_towards_too_many_groups(path, monkeypatch):
+    monkeypatch.setattr(keys, "MOST_GROUPS", ROWS // 2)
+    counts = counting(monkeypatch, keys, "check_codes_ahead")
+    FRAME.with_columns(w=pl.col("id") < ROWS // 2).write_parquet(path, row_group_size=5000)
+    assert len(ls.evaluate("y", "p", by="id", sample_weight="w", data=path).groups) == ROWS // 2
+    assert len(counts) == 1
