@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from reference import assert_accurate
+from samples import rows
 
 KINDS = [(p, q) for p in ("probs", "logits", "counts") for q in ("probs", "logits", "counts")]
 DEPTHS = {"float32": [17, 41, 88, 104, 137, 140, 145, 239, 242], "float64": [17, 351, 709, 746, 1047, 1050, 1066, 2102]}
@@ -41,3 +42,18 @@ def test_binary_logits_at_the_edges(dtype, seed=0):
     p, q = (edge_logits(rng, 200, dtype) * rng.choice([-1, 1], 200).astype(dtype) for _ in range(2))
     assert_accurate("binary_kl_divergence", p, q, kind="logits")
     assert_accurate("binary_kl_divergence", edge_rows(rng, "probs", dtype, (200, 2))[:, 0], q, kind=("probs", "logits"))
+
+
+@pytest.mark.parametrize("measure", ["kl_divergence", "cross_entropy"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("p_kind, temperature", [("logits", None), ("logits", 3), ("probs", None), ("counts", 3)])
+def test_q_alone_masks_a_class_with_a_finite_logit(measure, dtype, p_kind, temperature):
+    """At every depth of that class in p: from where its gap outweighs all else to where it is nothing."""
+    depths = np.linspace(0, 170 if dtype == np.float32 else 1200, 35)
+    logits = np.tile([1.0, 0.5, 0.0, -1.0], (len(depths), 15))
+    logits[:, 7] = -depths
+    p = (logits * (temperature or 1)).astype(dtype) if p_kind == "logits" else rows(logits, p_kind, dtype)
+    for mask in np.finfo(dtype).min, np.finfo(dtype).min / 1e12, -1e16:
+        q = np.tile(np.array([1.0, 0.25, 0.0, -1.0], dtype), (len(depths), 15))
+        q[:, 7] = mask
+        assert_accurate(measure, p, q, kind=(p_kind, "logits"), temperature=temperature)

@@ -20,8 +20,11 @@ cdef struct GradientLoop:
     real* slopes
     Py_ssize_t pitch
     int variant
+    const char* ahead  # the part of the gradient that is stored next
 
-ctypedef real (*Slope)(real a, real b, Row row, Norm norm, int variant) noexcept nogil
+# A slope comes in two halves.
+ctypedef Held (*BeginSlope)(real a, real b, Row row, int variant) noexcept nogil
+ctypedef real (*FinishSlope)(Held held, Norm norm, int variant) noexcept nogil
 ctypedef void (*GradientPass)(const GradientLoop* loop) noexcept nogil
 
 
@@ -59,11 +62,20 @@ cdef inline Row row_at(const Rows* rows, Py_ssize_t i, Heat heat) noexcept nogil
     )
 
 
-cdef inline void run_slope_lines(const GradientLoop* loop, Slope slope, int variant, bint across) noexcept nogil:
+cdef inline void run_slope_lines(
+    const GradientLoop* loop, BeginSlope begin, FinishSlope finish, int fields, int variant, bint across
+) noexcept nogil:
     cdef const Window* window = loop.window
     cdef Heat heat = known_heat(window.heat, True)  # which costs little, and saves compiling the loop twice
+    cdef real held_a[CHUNK]
+    cdef real held_b[CHUNK]
+    cdef real held_c[CHUNK]
+    cdef real held_d[CHUNK]
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
     cdef real lanes[LANES]
-    cdef Py_ssize_t length = loop.length, line, step, start, lane, i
+    cdef Py_ssize_t last = loop.length - LANES, ahead_step = LANES * window.job.backward.out.itemsize
+    cdef Py_ssize_t line, chunk, steps, step, start, lane, i
+    cdef const char* ahead = loop.ahead
     cdef const real* p
     cdef const real* q
     cdef real* slopes
@@ -77,26 +89,39 @@ cdef inline void run_slope_lines(const GradientLoop* loop, Slope slope, int vari
             row, norm = row_at(&window.rows, line, heat), Norm(window.inverses[line], window.means[line])
             factor = window.factors[line]
             if factor == ZERO:
-                fill(slopes, length, ZERO)
+                fill(slopes, loop.length, ZERO)
                 continue
-        for step in range((length + LANES - 1) // LANES):
-            start = min(step * LANES, length - LANES)  # the last step overlaps the one before it
-            for lane in range(LANES):
-                i = start + lane
-                if across:
-                    row, norm = row_at(&window.rows, i, heat), Norm(window.inverses[i], window.means[i])
-                    factor = window.factors[i]
-                product = slope(p[i], q[i], row, norm, variant) * factor
-                lanes[lane] = pick(across and factor == ZERO, ZERO, product)  # whatever an ignored row holds
-            for lane in range(LANES):
-                slopes[start + lane] = lanes[lane]
+        for chunk in range((loop.length + CHUNK - 1) // CHUNK):
+            steps = whole_lanes(min(loop.length - chunk * CHUNK, CHUNK)) // LANES
+            for step in range(steps):
+                start = min(chunk * CHUNK + step * LANES, last)  # the last step overlaps the one before it
+                prefetch(ahead)
+                ahead += ahead_step
+                for lane in range(LANES):
+                    i = start + lane
+                    if across:
+                        row = row_at(&window.rows, i, heat)
+                    hold(&holding, step * LANES + lane, begin(p[i], q[i], row, variant), fields)
+            for step in range(steps):
+                start = min(chunk * CHUNK + step * LANES, last)
+                for lane in range(LANES):
+                    i = start + lane
+                    if across:
+                        norm, factor = Norm(window.inverses[i], window.means[i]), window.factors[i]
+                    product = finish(held_at(&holding, step * LANES + lane), norm, variant | HEATED) * factor
+                    lanes[lane] = pick(across and factor == ZERO, ZERO, product)  # whatever an ignored row holds
+                for lane in range(LANES):
+                    slopes[start + lane] = lanes[lane]
 
 
-cdef inline void run_slopes(const GradientLoop* loop, Slope slope, int variant) noexcept nogil:
+cdef inline void run_slopes(
+    const GradientLoop* loop, BeginSlope begin, FinishSlope finish, int fields, int variant
+) noexcept nogil:
+    """`finish` reads `fields` fields."""
     if loop.window.job.across:
-        run_slope_lines(loop, slope, variant, True)
+        run_slope_lines(loop, begin, finish, fields, variant, True)
     else:
-        run_slope_lines(loop, slope, variant, False)
+        run_slope_lines(loop, begin, finish, fields, variant, False)
 
 
 cdef void store_slopes(
@@ -132,8 +157,9 @@ cdef void write_slopes(Window* window, GradientPass run, const Operand* p, const
         loop.q = load_tile(window, q, first_class, classes, window)
         loop.lines, length = (classes, window.count) if job.across else (window.count, classes)
         loop.length = max(length, LANES)
+        loop.ahead = samples.address + first_class * out.class_stride
         if is_ready and length >= LANES:
-            loop.slopes = <real*>(samples.address + first_class * out.class_stride)
+            loop.slopes, loop.ahead = <real*>loop.ahead, loop.ahead + 2048
             loop.pitch = (out.class_stride if job.across else out.strides[0]) // out.itemsize
             run(&loop)
         else:

@@ -38,7 +38,7 @@ cdef inline real log_ratio_to_top(real a, real b, Row row, bint logits) noexcept
     return centred_log_ratio(a, b, row) * row.heat.inverse
 
 
-cdef inline real js_cost(real a, real b, Row row, bint logits) noexcept nogil:
+cdef inline Held begin_js_cost(real a, real b, Row row, bint logits) noexcept nogil:
     """Reads s from rows.nudge, and q's largest value from rows.p_pivot. rows.shift is log((1 - s) P / Q)."""
     cdef real d = log_ratio_to_top(a, b, row, logits), s = row.nudge
     cdef bint near = magnitude(d) < ONE
@@ -47,40 +47,55 @@ cdef inline real js_cost(real a, real b, Row row, bint logits) noexcept nogil:
     cdef Exponential parts = split_exp(pick(near, d, at_most(EXP_RANGE, far)), 0)
     cdef real excess = pick(near, s * expm1_of(parts), whole_exp(parts) - s)
     cdef bint small = near | (excess > -HALF)
-    return -HALF * log_of_sum(pick(small, ONE, ZERO), pick(small, excess, whole_exp(parts) + row.limit), ONE)
+    return begin_log_of_sum(pick(small, ONE, ZERO), pick(small, excess, whole_exp(parts) + row.limit), ONE)
 
 
-cdef inline real cost_of(real a, real b, Row row, int variant) noexcept nogil:
+cdef inline Held begin_cost(real a, real b, Row row, int variant) noexcept nogil:
+    """Holds the class's weight in `c`."""
+    cdef Held held = Held(ZERO, ZERO, ZERO, ZERO)
     if variant & JS_COST:
-        return js_cost(a, b, row, variant & Q_LOGITS)
-    if variant & KL_COST:
-        return -row.limit * log_ratio_to_top(a, b, row, variant & Q_LOGITS)
-    return -row.limit * log_ratio_over(ZERO, ZERO, b, row.pivot, row, variant & Q_LOGITS)
+        held = begin_js_cost(a, b, row, variant & Q_LOGITS)
+    elif variant & KL_COST:
+        held.a = -row.limit * log_ratio_to_top(a, b, row, variant & Q_LOGITS)
+    else:
+        held.a = -row.limit * log_ratio_over(ZERO, ZERO, b, row.pivot, row, variant & Q_LOGITS)
+    held.c = weight_of(a, row.p_norm, True, row.heat)
+    return held
+
+
+cdef inline real weighted_cost(Held held, real mean, int variant) noexcept nogil:
+    cdef real cost = -HALF * finish_log(held) if variant & JS_COST else held.a
+    return pick(held.c > ZERO, held.c * (cost - mean), ZERO)
 
 
 cdef inline Terms mean_cost_term(real a, real b, Row row, int variant) noexcept nogil:
     cdef Terms terms = no_terms()
-    terms.first = weight_of(a, row.p_norm, True, row.heat)
-    terms.second = pick(terms.first > ZERO, terms.first * cost_of(a, b, row, variant), ZERO)
+    terms.held = begin_cost(a, b, row, variant)
+    terms.first = terms.held.c
     return terms
 
 
-cdef inline real cost_slope(real a, real b, Row row, Norm norm, int variant) noexcept nogil:
-    cdef real p = weight_of(a, row.p_norm, True, row.heat)
-    return pick(p > ZERO, p * (cost_of(a, b, row, variant) - norm.mean) * norm.inverse, ZERO)
+cdef inline Terms finish_mean_cost(Held held, Terms sums, int variant) noexcept nogil:
+    sums.second += weighted_cost(held, ZERO, variant)
+    return sums
+
+
+cdef inline real finish_cost_slope(Held held, Norm norm, int variant) noexcept nogil:
+    return weighted_cost(held, norm.mean, variant) * norm.inverse
 
 
 cdef inline int run_mean_cost(const RowLoop* loop, Cost cost) noexcept nogil:
+    cdef int slots = USES_FIRST | USES_SECOND | HOLDS_THREE | HEATED
     if loop.variant & Q_LOGITS:
-        return run_row_loop(loop, mean_cost_term, NULL, cost | Q_LOGITS, USES_FIRST | USES_SECOND | HEATED)
-    return run_row_loop(loop, mean_cost_term, NULL, cost, USES_FIRST | USES_SECOND | HEATED)
+        return run_row_loop(loop, mean_cost_term, finish_mean_cost, cost | Q_LOGITS, slots)
+    return run_row_loop(loop, mean_cost_term, finish_mean_cost, cost, slots)
 
 
 cdef inline void run_cost_slopes(const GradientLoop* loop, Cost cost) noexcept nogil:
     if loop.variant & Q_LOGITS:
-        run_slopes(loop, cost_slope, cost | Q_LOGITS)
+        run_slopes(loop, begin_cost, finish_cost_slope, 3, cost | Q_LOGITS)
     else:
-        run_slopes(loop, cost_slope, cost)
+        run_slopes(loop, begin_cost, finish_cost_slope, 3, cost)
 
 
 cdef int mean_cross_entropy_cost_pass(const RowLoop* loop) noexcept nogil:
@@ -149,7 +164,7 @@ cdef void write_log_slopes(Window* window, Pass mean, GradientPass slopes) noexc
     fill(units, count, ONE)
     find_mean_costs(window, mean, &job.p, &job.q)
     for i in range(window.count):  # as where q masks a class with the lowest float
-        units[i] = pick(magnitude(window.sums[WEIGHTED_COSTS][i]) < HALF * LARGEST_POWER, ONE, <real>1e-9 / SCALE)
+        units[i] = pick(magnitude(window.sums[WEIGHTED_COSTS][i]) < HALF * LARGEST_POWER, ONE, SHRINK)
         overflows |= (units[i] < ONE) & (window.factors[i] != ZERO)
     if overflows:
         find_mean_costs(window, mean, &job.p, &job.q)

@@ -72,16 +72,22 @@ cdef int gap_pass(const RowLoop* loop) noexcept nogil:
     return run_row_loop(loop, gap_term, NULL, BOTH_LOGITS, USES_LEAST | HEATED)
 
 
+cdef inline bint may_lack_a_gap(const Window* window, Py_ssize_t i) noexcept nogil:
+    """Whether the row is so small that an underflowed weight, times its widest gap, could matter."""
+    cdef bint is_small = window.sums[TERM_TOTAL][i] < <real>1e-12 * window.sums[P_TOTAL][i]
+    return is_small & (window.sums[LEAST][i] < -WIDEST_GAP)
+
+
 cdef void distrust_wide_gaps(Window* window) noexcept nogil:
     cdef Py_ssize_t i
     cdef word wide = 0
-    for i in range(whole_lanes(window.count)):
-        wide |= window.sums[LEAST][i] < -WIDEST_GAP
+    for i in range(window.count):
+        wide |= may_lack_a_gap(window, i) & (window.sums[TERM_TOTAL][i] < INF)
     if not wide:
         return
     sweep_rows(window, gap_pass, &window.job.p, &window.job.q, SIDE_PASS)  # most are classes that both rows mask
     for i in range(whole_lanes(window.count)):
-        window.sums[TERM_TOTAL][i] = pick(window.sums[LEAST][i] < -WIDEST_GAP, INF, window.sums[TERM_TOTAL][i])
+        window.sums[TERM_TOTAL][i] = pick(may_lack_a_gap(window, i), INF, window.sums[TERM_TOTAL][i])
 
 
 cdef inline bint accept_balanced(Window* window) noexcept nogil:
@@ -114,13 +120,18 @@ cdef inline bint is_by_logits(const Job* job) noexcept nogil:
     return both_logits(job) and job.eps == 0
 
 
-cdef void begin_kl_of_logits(Window* window) noexcept nogil:
+cdef inline bint any_lie_apart(const Window* window) noexcept nogil:
     cdef Py_ssize_t i
     cdef word apart = 0
-    survey_pair(window)
     for i in range(window.count):
         apart |= lie_apart(window.rows.p_norm[i], window.rows.q_norm[i], window.heat)
-    sweep_rows(window, kl_logits_pass if apart else unmoved_kl_logits_pass, &window.job.p, &window.job.q, MAIN_PASS)
+    return apart
+
+
+cdef void begin_kl_of_logits(Window* window) noexcept nogil:
+    survey_pair(window)
+    cdef Pass run = kl_logits_pass if any_lie_apart(window) else unmoved_kl_logits_pass
+    sweep_rows(window, run, &window.job.p, &window.job.q, MAIN_PASS)
 
 
 cdef void finish_kl_of_logits(Window* window) noexcept nogil:

@@ -193,15 +193,38 @@ cdef void examine_suspects(Window* window, output costs) noexcept nogil:
             costs[i] += window.sums[MOST][i]
 
 
+cdef inline Terms vast_gap_term(real a, real b, Row row, int variant) noexcept nogil:
+    cdef Terms terms = no_terms()
+    terms.first = weight_of(a, row.p_norm, variant & P_LOGITS, row.heat)
+    terms.second = pick(terms.first > ZERO, terms.first * at_least((row.q_norm - b) * SHRINK, TINY), ZERO)
+    terms.most = impossible_term(a, b, row, variant).most
+    return terms
+
+
+cdef int vast_gap_pass(const RowLoop* loop) noexcept nogil:
+    cdef int slots = USES_FIRST | USES_SECOND | USES_MOST | HEATED
+    if loop.variant & P_LOGITS:
+        return run_row_loop(loop, vast_gap_term, NULL, P_LOGITS | Q_LOGITS, slots)
+    return run_row_loop(loop, vast_gap_term, NULL, Q_LOGITS, slots)
+
+
 cdef void settle_infinities(Window* window) noexcept nogil:
-    """Of the rows without a finite value, those where q rules out what p allows cost inf. Others are unsettled."""
+    """Of the rows without a finite value, those where q rules out what p allows cost inf.
+
+    Where q only masks such a class with a very low logit, the mean gap to q's top leaves all else in its rounding.
+    Other rows are unsettled. Needs the norms.
+    """
+    cdef const Job* job = window.job
     cdef Py_ssize_t count = whole_lanes(window.count), i
-    cdef real possible_cost = INF if window.job.eps == 0 else UNSETTLED
+    cdef bint has_gaps = job.q.kind == LOGITS and job.eps == 0, p_trusted = is_trusted(job, &job.p)
+    cdef real impossible_cost = INF if job.eps == 0 else UNSETTLED, value
     for i in range(count):
         window.pending[i] = not magnitude(window.values[i]) < INF
     if any_pending(window):
-        sweep_rows(window, impossible_pass, &window.job.p, &window.job.q, SIDE_PASS)
+        sweep_rows(window, vast_gap_pass if has_gaps else impossible_pass, &job.p, &job.q, SIDE_PASS)
         for i in range(count):
-            window.values[i] = pick(
-                window.pending[i], pick(window.sums[MOST][i] > ZERO, possible_cost, UNSETTLED), window.values[i]
-            )
+            value = window.sums[SECOND][i] / pick(p_trusted, SCALE, window.sums[FIRST][i]) / SHRINK
+            value *= window.heat.inverse
+            value = pick(has_gaps & (<real>400 / ACCURACY < value) & (value < INF), value, UNSETTLED)
+            value = pick(window.sums[MOST][i] > ZERO, impossible_cost, value)
+            window.values[i] = pick(window.pending[i], value, window.values[i])

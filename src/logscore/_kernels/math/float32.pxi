@@ -15,6 +15,7 @@ cdef extern from "<math.h>" nogil:
     const real ROUNDER "0x1.8p23f"
     # Class weights are carried times SCALE, so that none that matters is subnormal.
     const real SCALE "0x1p80f"
+    const real SHRINK "0x1p-112f"  # brings any gap times the total of such weights into range
     const real TINY "0x1p-120f"
     const real TINY_DEPTH "138.62943611198907f"  # log(SCALE / TINY)
     # A row of counts whose largest lies outside these goes the careful way.

@@ -14,6 +14,7 @@ cdef extern from "<math.h>" nogil:
     const real LN2_LOW "1.90821492927058770002e-10"
     const real ROUNDER "0x1.8p52"
     const real SCALE "0x1p512"
+    const real SHRINK "0x1p-544"
     const real TINY "0x1p-1000"
     const real TINY_DEPTH "1048.0385370066372"
     const real FEWEST_COUNTS "0x1p-800"
