@@ -31,7 +31,10 @@ logscore inside `torch.compile`. Memory is the rise in the peak resident size, i
 
 Logits are 3 times a standard normal, and a teacher adds noise of 1. The divergences are at a temperature of
 {TEMPERATURE:g}, times its square. PyTorch's eager losses stay in the logits' type, which is their fastest form, and
-compiled ones widen to float32 as they read. They check no value. Every gradient is compared with float64's."""
+compiled ones widen to float32 as they read. They check no value. Every gradient is compared with float64's.
+
+These cases can fall short. Small batches spend their time in Python. A half-precision gradient is made twice when
+its scale changes. With soft targets, the kernel does extra work to keep the digits of q - p."""
 HEADER = ["Loss", "Type", "Shape", "logscore", "Eager", "`torch.compile`", "Lead", "Compiled"]
 MEMORY_HEADER = ["Memory", "Eager's", "`torch.compile`'s"]
 
