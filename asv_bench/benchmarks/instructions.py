@@ -10,6 +10,7 @@ import numpy as np
 import logscore as ls
 from logscore.bench.case import Case
 from logscore.bench.workloads import LARGE, OTHER_MEASURES, VOCABULARY, Workload
+lazy from logscore import gradient
 
 from . import callgrind
 
@@ -49,6 +50,13 @@ CASES: dict[str, Callable[[], Callable[[], object]]] = {
     **{str(workload): partial(measure, workload) for workload in LARGE + OTHER_MEASURES},
     "KL at a temperature": lambda: on_logits(ls.kl_divergence, *two_models(VOCABULARY), temperature=2),
     "top_k": lambda: partial(ls.top_k, labelled(VOCABULARY)[1], 256),
+    "gradient of binary log loss": lambda: partial(gradient.log_loss, *labelled(None)),
+    "gradient of log loss K=7": lambda: partial(gradient.log_loss, *labelled(7)),
+    "gradient of log loss K=50257": lambda: partial(gradient.log_loss, *labelled(VOCABULARY)),
+    "gradient of log loss bfloat16": lambda: partial(gradient.log_loss, *labelled(VOCABULARY, "bfloat16")),
+    "gradient of cross-entropy": lambda: partial(gradient.cross_entropy, *two_models(100), kind=("logits", "logits")),
+    "gradient of KL bfloat16": lambda: on_logits(gradient.kl_divergence, *two_models(VOCABULARY, "bfloat16")),
+    "gradient of JS K=100": lambda: on_logits(gradient.js_divergence, *two_models(100)),
     "evaluate binary": lambda: partial(ls.evaluate, *clicks()),
     "evaluate binary by 200 groups": lambda: partial(ls.evaluate, *clicks(), by=keys(200)),
     "evaluate K=20": lambda: on_logits(ls.evaluate, *labelled(20)),
@@ -77,7 +85,7 @@ class Instructions:
         """One run of Valgrind serves every case, since starting Python there takes longer than the calls."""
         calls = {}
         for name, make in CASES.items() if shutil.which("valgrind") else ():
-            with suppress(AttributeError):  # an older commit may lack the function
+            with suppress(AttributeError, ImportError):  # an older commit may lack the function
                 calls[name] = make()
         return per_value(calls) if calls else {}
 
