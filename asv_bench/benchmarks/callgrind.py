@@ -17,7 +17,8 @@ ISA = logscore.show_config(mode="dicts")["isa"].replace("avx512", "avx2")  # Val
 # The script marks the start and end of a call with two functions of the C library that nothing else uses.
 OPTIONS = ["--zero-before=getpgrp", "--dump-before=getppid", "--compress-strings=no", "--compress-pos=no", "--quiet"]
 # Idle threads would spin, and hashes would differ from run to run.
-STEADY = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "LOGSCORE_ISA": ISA}
+STEADY = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+SAME_BUILD = {"PYTHONPATH": str(PACKAGE.parent), "LOGSCORE_ISA": ISA}  # asv edits sys.path, and not the environment
 
 
 class Count(NamedTuple):
@@ -44,8 +45,8 @@ def count(calls: Mapping[str, Callable[[], object]]) -> dict[str, Count]:
     """The calls must pickle. Their arguments are thus made outside Valgrind, where that is quick."""
     with tempfile.TemporaryDirectory() as folder:
         valgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={folder}/dump", *OPTIONS]
-        pickled = pickle.dumps(list(calls.values()))
-        subprocess.run([*valgrind, sys.executable, "-P", __file__], input=pickled, env=os.environ | STEADY, check=True)
+        pickled, environment = pickle.dumps(list(calls.values())), os.environ | STEADY | SAME_BUILD
+        subprocess.run([*valgrind, sys.executable, "-P", __file__], input=pickled, env=environment, check=True)
         return {name: read_dump(Path(folder, f"dump.{number}").read_text()) for number, name in enumerate(calls, 1)}
 
 
