@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from machine import cpu_name, use_threads
+from machine import cpu_name
 from tables import table_lines
 
 import logscore as ls
@@ -89,10 +89,9 @@ def measured(row: Row) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int)
     parser.add_argument("--write", action="store_true", help="save the table in the docs")
     options = parser.parse_args()
-    threads, lines = use_threads(options.threads), []
+    threads, lines = ls.show_config(mode="dicts")["threads"], []
     with tempfile.TemporaryDirectory() as folder:
         for line in table_lines(["Input", "`drift`", "Peer", "Speed-up", "Target"], map(measured, rows(Path(folder)))):
             print(line, flush=True)

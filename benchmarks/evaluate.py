@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from file_sweep import loss
-from machine import cpu_name, use_threads
+from machine import cpu_name
 from scipy import special
 from tables import table_lines
 
@@ -112,10 +112,9 @@ def measured(row: Row) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int)
     parser.add_argument("--write", action="store_true", help="save the table in the docs")
     options = parser.parse_args()
-    threads = use_threads(options.threads)
+    threads = ls.show_config(mode="dicts")["threads"]
     lines = []
     for line in table_lines(
         ["Call", "Input", "Baseline", "Time", "Its time", "Ratio", "Target"], map(measured, rows()), 3

@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
-from machine import cpu_name, use_threads
+from machine import cpu_name
 from pyarrow import parquet
 from tables import table
 
@@ -57,7 +57,7 @@ def measured(name: str, data: Any, database: Any, source: str) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="save the table in the docs")
-    writes, threads, in_memory = parser.parse_args().write, use_threads(None), logs()
+    writes, threads, in_memory = parser.parse_args().write, ls.show_config(mode="dicts")["threads"], logs()
     database = duckdb.connect(config={"threads": threads})
     database.sql("create table own as from in_memory")
     with tempfile.TemporaryDirectory() as folder:

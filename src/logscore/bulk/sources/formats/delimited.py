@@ -41,6 +41,7 @@ class Delimited(Table):
             self.dialect = dialect_of(file.name, self.text.head(), expected, has_header)
         self.encoding, self.has_header = self.text.encoding, has_header
         self.positions = {name: position for position, name in enumerate(self.dialect.names)}
+        self._label_cells: dict[int, set[str]] = {}  # the first of each column, kept for every block
         if self.text.is_guess and any(NOT_WESTERN.search(name) for name in self.dialect.names):
             missing = [name for name in expected if not str(name).isascii() and name not in self.positions]
             if missing:
@@ -69,7 +70,9 @@ class Delimited(Table):
         """The narrowest that the first rows allow, which parses fastest."""
         if how != "label":
             return pa.float64()
-        cells = present_cells(self.sample(self.stored[at]))
+        if at not in self._label_cells:
+            self._label_cells[at] = present_cells(self.sample(self.stored[at]))
+        cells = self._label_cells[at]
         return pa.int8() if cells <= {"0", "1"} else pa.bool_() if cells <= {*TRUE, *FALSE} else pa.float64()
 
     @cached_property

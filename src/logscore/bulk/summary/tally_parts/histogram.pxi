@@ -5,6 +5,7 @@
 cdef enum:
     PAGE_BITS = 6
     PAGE = 1 << PAGE_BITS
+    CACHED_PAGES = 1024
     USUAL_PAGES = 24  # of a group; room for them spares copying as the pages grow
     PAGE_KEYS = 5 << 11  # a cell's number without its last PAGE_BITS
 
@@ -116,46 +117,40 @@ cdef inline void add_at(double* sums, const double* w, const double* x, bint pai
         sums[0] += 1 if w == NULL else w[i]
 
 
-cdef inline bint find_places(
-    Histogram* histogram, size_t group, bint is_alone, const uint32_t* cells, Py_ssize_t count, uint32_t* places
+cdef inline void add_in_pairs(
+    Histogram* histogram, size_t group, bint is_alone, const uint32_t* cells, const double* w, const double* x,
+    bint paired, Py_ssize_t count
 ) noexcept nogil:
-    """Where each cell lies among the pages, which are made if need be."""
     cdef Histogram seen = histogram[0]  # which no store can change
-    cdef size_t cell, page
-    cdef Py_ssize_t i
-    for i in range(count):
-        cell = cells[i]
-        page = seen.row_of[cell >> PAGE_BITS] if is_alone else entry_for(&seen, cell >> PAGE_BITS, group)[0]
-        if not likely(page != 0):
-            page = new_page(histogram, cell >> PAGE_BITS, group)
-            seen = histogram[0]
-            if page == 0:
-                return False
-        places[i] = page << PAGE_BITS | cell % PAGE
-        if not is_alone:  # a group's pages have left the cache since its last run
-            prefetch(seen.pages + places[i])
-    return True
+    cdef size_t a, b, page_a, page_b
+    cdef double* page
+    cdef Py_ssize_t i = 0
+    while i < count:
+        while i + 1 < count:
+            a, b = cells[i], cells[i + 1]
+            page_a = seen.row_of[a >> PAGE_BITS] if is_alone else entry_for(&seen, a >> PAGE_BITS, group)[0]
+            page_b = seen.row_of[b >> PAGE_BITS] if is_alone else entry_for(&seen, b >> PAGE_BITS, group)[0]
+            if not likely(page_a * page_b != 0):
+                break
+            add_at(seen.pages + (page_a << PAGE_BITS) + a % PAGE, w, x, paired, i)
+            add_at(seen.pages + (page_b << PAGE_BITS) + b % PAGE, w, x, paired, i + 1)
+            i += 2
+        page = page_for(histogram, cells[i] >> PAGE_BITS, group) if i < count else NULL
+        if page == NULL:
+            return
+        add_at(page + cells[i] % PAGE, w, x, paired, i)
+        seen = histogram[0]
+        i += 1
 
 
-cdef inline void add_at_places(
-    double* sums, const uint32_t* places, const double* w, const double* x, bint paired, Py_ssize_t count
+cdef inline void fetch_cells(
+    const Histogram* histogram, size_t group, const uint32_t* cells, Py_ssize_t count
 ) noexcept nogil:
-    """Eight places are read before any sum is stored, since a CPU holds back the reads that follow such a store."""
-    cdef size_t a, b, c, d, e, f, g, h
-    cdef Py_ssize_t i
-    for i in range(0, count - 7, 8):
-        a, b, c, d = places[i], places[i + 1], places[i + 2], places[i + 3]
-        e, f, g, h = places[i + 4], places[i + 5], places[i + 6], places[i + 7]
-        add_at(sums + a, w, x, paired, i)
-        add_at(sums + b, w, x, paired, i + 1)
-        add_at(sums + c, w, x, paired, i + 2)
-        add_at(sums + d, w, x, paired, i + 3)
-        add_at(sums + e, w, x, paired, i + 4)
-        add_at(sums + f, w, x, paired, i + 5)
-        add_at(sums + g, w, x, paired, i + 6)
-        add_at(sums + h, w, x, paired, i + 7)
-    for i in range(count // 8 * 8, count):
-        add_at(sums + places[i], w, x, paired, i)
+    """A group's pages have left the cache since its last run. Asked for at once, many arrive together."""
+    cdef size_t cell, page
+    for cell in cells[:count]:
+        page = entry_for(histogram, cell >> PAGE_BITS, group)[0]
+        prefetch(histogram.pages + (page << PAGE_BITS) + cell % PAGE)
 
 
 cdef inline void add_to_cells(
@@ -163,16 +158,16 @@ cdef inline void add_to_cells(
     Py_ssize_t count
 ) noexcept nogil:
     """Adds each weight to its cell. If `paired`, the cells are even, and the next one gets the weight times `x`."""
-    cdef uint32_t places[TILE]
-    if not (
-        find_places(histogram, 0, True, cells, count, places) if histogram.group_bits == 0 else
-        find_places(histogram, group, False, cells, count, places)
-    ):
-        return
-    if w == NULL:
-        add_at_places(histogram.pages, places, NULL, x, paired, count)
+    if histogram.page_count > CACHED_PAGES and histogram.group_bits:
+        fetch_cells(histogram, group, cells, count)
+    if histogram.group_bits == 0 and w == NULL:
+        add_in_pairs(histogram, 0, True, cells, NULL, x, paired, count)
+    elif histogram.group_bits == 0:
+        add_in_pairs(histogram, 0, True, cells, w, x, paired, count)
+    elif w == NULL:
+        add_in_pairs(histogram, group, False, cells, NULL, x, paired, count)
     else:
-        add_at_places(histogram.pages, places, w, x, paired, count)
+        add_in_pairs(histogram, group, False, cells, w, x, paired, count)
 
 
 cdef bint add_histogram(Histogram* histogram, const Histogram* other, const int32_t* groups) noexcept nogil:
