@@ -25,7 +25,7 @@ IS_X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))  # the target, a
 
 # Contraction is off because the formulas say where to fuse: their rounding must not depend on the loop around them.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", "-ffp-contract=off"]
-KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+KERNEL_FLAGS = ["-fomit-frame-pointer", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 # These stop the compiler from unrolling a loop over lanes, or turning its selections into branches, before it is
 # vectorised.
 GCC_FLAGS = [
@@ -37,8 +37,14 @@ GCC_FLAGS = [
     "-fno-tree-loop-distribute-patterns",
     "-fno-loop-unroll-and-jam",
 ]
-# Once vectorised, that loop has at most four steps. Unrolled then, it keeps its sums in registers.
-CLANG_FLAGS = ["-mllvm", "-unroll-full-max-count=4", "-mllvm", "-vectorizer-min-trip-count=1"]
+CLANG_OPTIONS = [
+    # Once vectorised, that loop has at most four steps. Unrolled then, it keeps its sums in registers.
+    "-unroll-full-max-count=4",
+    "-vectorizer-min-trip-count=1",
+    "-enable-mem-access-versioning=false",  # else a strided loop is vectorised only for a stride of 1
+    "-capture-tracking-max-uses-to-explore=10000",  # else it gives up proving that the sums overlap no input
+]
+CLANG_FLAGS = [word for option in CLANG_OPTIONS for word in ("-mllvm", option)]
 
 USES_OPENMP = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }"
 IS_GCC = "#ifdef __clang__\n#error only a probe: this is not gcc\n#endif\nint probe;"
@@ -97,7 +103,7 @@ class BuildKernels(build_ext):
                 objects = self.compiler.compile([str(source)], output_dir=folder, extra_postargs=self.spelled(flags))
                 if link_flags:
                     self.compiler.link_shared_object(objects, "probe", output_dir=folder, extra_postargs=link_flags)
-            except (CompileError, LinkError):
+            except CompileError, LinkError:
                 return False
         return True
 

@@ -33,7 +33,7 @@ assert math.isclose(ls.evaluate(y, p, by=y % 3).log_loss, ls.log_loss(y, p), rel
 
 # Finds what the wheel left out, and what imports a package that no extra declares.
 for module in pkgutil.walk_packages(ls.__path__, "logscore.") if extras else ():
-    if not module.name.endswith(("__main__", "_float32", "_float64")):
+    if not module.name.endswith(("__main__", "_float32", "_float64", ".torch")):  # [all] leaves PyTorch out
         importlib.import_module(module.name)
 
 print(

@@ -271,6 +271,8 @@ def kl_divergence(
     """
     weights, gradient = masked(sample_weight, mask, p if wrt == "p" else q, axis), _request(wrt, out)
     if type(p) is TopK:
+        if mask is not None and p.settings["shift"] and p.shape:  # the position that predicts a token must be real too
+            weights = masked(weights, np.roll(checks.numbers(mask, "mask"), 1, -1), q, axis)
         options = base, axis, None, check, None, threads, temperature, classes
         return kl_from_top_k(p, q, kind, reduction, weights, *options, gradient), gradient.out
     value = measures.KL_DIVERGENCE.score(

@@ -182,6 +182,7 @@ def test_a_shifted_top_k_in_many_blocks(rng):
         1
     ]
     assert_allclose(grad, expected, rtol=1e-12)
+    assert_array_equal(gradient.kl_divergence(ls.top_k(teacher, 100, shift=True), student, mask=mask)[1], grad)
 
 
 def test_a_frame_and_integers():

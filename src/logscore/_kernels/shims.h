@@ -35,6 +35,14 @@
 #define logscore_narrow_eight(from, to)
 #endif
 
+/* Sixteen bytes, and four of the eight words of two such. clang would move a transposition's values one by one. */
+typedef float logscore_packet __attribute__((vector_size(16)));
+#ifdef __clang__
+#define logscore_shuffle __builtin_shufflevector
+#else
+#define logscore_shuffle(a, b, ...) __builtin_shuffle(a, b, (int __attribute__((vector_size(16)))){__VA_ARGS__})
+#endif
+
 #ifdef _OPENMP
 #include <omp.h>
 #define LOGSCORE_OPENMP _OPENMP

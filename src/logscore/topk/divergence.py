@@ -110,21 +110,21 @@ def kl_from_top_k(
         if slopes.shape != rows.shape:  # the last position predicts nothing
             zero_classes_from(slopes, slopes.ndim - 2, rows.shape[-2])
             slopes = slopes[..., :-1, :]
-        factors = _shares(weights, p.shape, reduction == "mean") * (unit_of(base) * gradient.scale)
-        backward = _Backward(slopes, factors if gradient.upstream is None else factors * gradient.upstream)
+        with np.errstate(all="ignore"):  # bad weights are refused when the values are added up
+            factors = _shares(weights, p.shape, reduction == "mean") * (unit_of(base) * gradient.scale)
+            backward = _Backward(slopes, factors if gradient.upstream is None else factors * gradient.upstream)
     kl, _ = _divergences(p, rows, "q", wanted, kind, temperature, classes, eps, check, threads, False, backward)
     # A loglik's loss is its negative, so this applies the weights, the base and the reduction.
     return LOG_LOSS.score(None, -kl, "loglik", reduction, weights, base, check=check, out=out, threads=threads)
 
 
 def _shares(weights: Array | None, shape: tuple[int, ...], is_mean: bool) -> Array:
-    """Each sample's part in the result. Bad weights are refused when the values are added up."""
+    """Each sample's part in the result."""
     shares = np.broadcast_to(np.asarray(1 if weights is None else weights, np.float64), shape)
     if not is_mean:
         return shares
-    with np.errstate(all="ignore"):
-        scaled: Array = shares / shares.max(initial=0)
-        return scaled / float(scaled.sum())
+    scaled: Array = shares / shares.max(initial=0)
+    return scaled / float(scaled.sum())
 
 
 def _settled(base: TopK, rows: Array, name: str, temperature: float | None, classes: int | None) -> tuple[Array, Any]:

@@ -98,13 +98,21 @@ cdef inline void clear(LaneTerms* sums) noexcept nogil:
         sums.least[lane], sums.most[lane] = INF, -INF
 
 
-cdef inline void add_sums(LaneTerms* sums, int lane, Terms terms, int live) noexcept nogil:
-    # Adding -0 changes nothing, so the compiler drops the sums that a term leaves alone.
+cdef inline void add_terms(LaneTerms* sums, int lane, Terms terms, int live, int slots) noexcept nogil:
+    # Adding -0 changes nothing, so the compiler also drops the sums that only a Finish adds to.
     cdef bint counts = live == LANES or <real>lane < <real>live
-    sums.first[lane] += pick(counts, terms.first, -ZERO)
-    sums.second[lane] += pick(counts, terms.second, -ZERO)
-    sums.third[lane] += pick(counts, terms.third, -ZERO)
-    sums.fourth[lane] += pick(counts, terms.fourth, -ZERO)
+    if slots & USES_FIRST:
+        sums.first[lane] += pick(counts, terms.first, -ZERO)
+    if slots & USES_SECOND:
+        sums.second[lane] += pick(counts, terms.second, -ZERO)
+    if slots & USES_THIRD:
+        sums.third[lane] += pick(counts, terms.third, -ZERO)
+    if slots & USES_FOURTH:
+        sums.fourth[lane] += pick(counts, terms.fourth, -ZERO)
+    if slots & USES_LEAST:
+        sums.least[lane] = at_most(sums.least[lane], pick(counts, terms.least, INF))
+    if slots & USES_MOST:
+        sums.most[lane] = at_least(sums.most[lane], pick(counts, terms.most, -INF))
 
 
 cdef inline real lane_of(const real* values, int lane, Py_ssize_t step, bint gathers) noexcept nogil:
@@ -118,7 +126,7 @@ cdef inline void take_step(
     Holding* holding, Py_ssize_t step, int fields,
 ) noexcept nogil:
     cdef int lane, row
-    cdef bint counts, gathers = slots & GATHERS
+    cdef bint gathers = slots & GATHERS
     cdef Terms terms
     for lane in range(LANES):
         row = lane if slots & ACROSS else 0
@@ -128,10 +136,7 @@ cdef inline void take_step(
                 rows.centre[row], rows.nudge[row], rows.shift[row], rows.limit[row], heat),
             variant,
         )
-        add_sums(sums, lane, terms, live)
-        counts = live == LANES or <real>lane < <real>live
-        sums.least[lane] = at_most(sums.least[lane], pick(counts, terms.least, INF))
-        sums.most[lane] = at_least(sums.most[lane], pick(counts, terms.most, -INF))
+        add_terms(sums, lane, terms, live, slots)
         hold(holding, step * LANES + lane, terms.held, fields)
 
 

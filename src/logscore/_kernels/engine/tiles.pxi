@@ -6,22 +6,28 @@ cdef enum:
     PACKET = LANES // 4  # 16 bytes, the most that one cheap move can gather
 
 
+cdef inline Packet packet_at(const real* values) noexcept nogil:
+    cdef Packet packet
+    memcpy(&packet, values, sizeof(Packet))
+    return packet
+
+
+cdef inline void store_halves(Packet a, Packet b, real* values, Py_ssize_t pitch) noexcept nogil:
+    """The lower halves of the two as one line, and the upper ones as the next."""
+    cdef Packet lower = shuffle(a, b, 0, 1, 4, 5), upper = shuffle(a, b, 2, 3, 6, 7)
+    memcpy(values, &lower, sizeof(Packet))
+    memcpy(values + pitch, &upper, sizeof(Packet))
+
+
 cdef inline void transpose_square(const real* source, Py_ssize_t step, real* values, Py_ssize_t pitch) noexcept nogil:
-    """PACKET by PACKET values. Through local arrays, this compiles to the cheapest shuffles."""
-    cdef real rows[PACKET * PACKET]
-    cdef real columns[PACKET][PACKET]
-    cdef int i
-    memcpy(rows, source, PACKET * sizeof(real))
-    memcpy(rows + PACKET, source + step, PACKET * sizeof(real))
-    if PACKET == 4:
-        memcpy(rows + 2 * PACKET, source + 2 * step, PACKET * sizeof(real))
-        memcpy(rows + 3 * PACKET, source + 3 * step, PACKET * sizeof(real))
-    for i in range(PACKET):
-        columns[0][i], columns[1][i] = rows[i * PACKET], rows[i * PACKET + 1]
-        if PACKET == 4:
-            columns[PACKET - 2][i], columns[PACKET - 1][i] = rows[i * PACKET + 2], rows[i * PACKET + 3]
-    for i in range(PACKET):
-        memcpy(values + i * pitch, columns[i], PACKET * sizeof(real))
+    """PACKET by PACKET values."""
+    cdef Packet a = packet_at(source), b = packet_at(source + step), c, d
+    if PACKET == 2:
+        store_halves(a, b, values, pitch)
+    else:
+        c, d = packet_at(source + 2 * step), packet_at(source + 3 * step)
+        store_halves(shuffle(a, b, 0, 4, 1, 5), shuffle(c, d, 0, 4, 1, 5), values, pitch)
+        store_halves(shuffle(a, b, 2, 6, 3, 7), shuffle(c, d, 2, 6, 3, 7), values + 2 * pitch, pitch)
 
 
 cdef void transpose(
