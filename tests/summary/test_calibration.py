@@ -184,3 +184,14 @@ def test_the_positive_one_of_two_named_columns_is_shown():
 def test_a_floor_adds_no_discrimination():
     report = ls.evaluate([1] + [0] * 999, np.full(1000, 0.001), eps=0.01)
     assert report.discrimination == close(0) and report.miscalibration == close(-math.log(10) / 1000)
+
+
+def test_bins_that_are_too_large_only_when_the_tasks_are_taken_together():
+    rng = np.random.default_rng(3)
+    p, by = 10 ** rng.uniform(-60, 0, 400_000), rng.integers(1000, size=400_000)
+    y = rng.random(len(p)) < 0.5
+    running = ls.Evaluator().update(y, p, by=by).update(y, p, by=by)
+    report, right = running.result(), y == (p > 0.5)
+    assert report.groups[0].reliability is None
+    assert sum(each["count"] for each in report.reliability) == 2 * len(p)
+    assert report.groups.columns()["accuracy"] == pytest.approx(np.bincount(by, right) / np.bincount(by))
