@@ -39,7 +39,7 @@ def hard_pairs(rng, classes):
 @every_measure
 @every_side
 @full_floats
-@pytest.mark.parametrize("classes, temperature", [(2, None), (5, 0.7), (77, None)])
+@pytest.mark.parametrize("classes, temperature", [(2, None), (5, 0.7), (93, None)])
 def test_hard_rows(rng, measure, kinds, wrt, dtype, classes, temperature):
     heat = temperature or 1
     pair = hard_pairs(rng, classes)
@@ -61,7 +61,7 @@ def test_long_rows_and_offsets(rng, measure, wrt, dtype):
 
 @every_measure
 @pytest.mark.parametrize("wrt", ["p", "q"])
-@pytest.mark.parametrize("classes", [6, 60])
+@pytest.mark.parametrize("classes", [6, 90])
 @full_floats
 def test_masked_classes(rng, measure, wrt, classes, dtype):
     lowest = np.finfo(dtype).min

@@ -66,7 +66,7 @@ def test_it_is_the_slope_of_the_measure(form, reduction):
 
 
 @every_form
-@pytest.mark.parametrize("classes", [5, 70])
+@pytest.mark.parametrize("classes", [5, 90])
 def test_samples_that_are_left_out_get_zero_whatever_they_hold(form, classes):
     differentiate, _, logits = problem(form, (3, 20), classes)
     mask = np.arange(60).reshape(3, 20) % 3 > 0
@@ -119,7 +119,7 @@ def test_layout_changes_no_bit(form, dtype, shape, classes):
 
 
 def test_a_class_axis_in_the_middle_keeps_its_layout(rng):
-    logits, y = rng.normal(size=(3, 70, 5, 9)), rng.integers(70, size=(3, 5, 9))
+    logits, y = rng.normal(size=(3, 90, 5, 9)), rng.integers(90, size=(3, 5, 9))
     grad = gradient.log_loss(y, logits, axis=1)[1]
     assert grad.flags.c_contiguous and gradient.log_loss(y, np.asfortranarray(logits), axis=1)[1].flags.f_contiguous
     assert_array_equal(np.moveaxis(grad, 1, -1), gradient.log_loss(y, np.moveaxis(logits, 1, -1).copy())[1])

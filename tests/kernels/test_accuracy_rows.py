@@ -255,7 +255,7 @@ def test_integer_counts(rng, dtype):
 
 @full_floats
 @every_kind
-@pytest.mark.parametrize("boundary", [4, 8, 16, 32, 48, 64, 256, 512, 1024, 2048, 16384, 32768])
+@pytest.mark.parametrize("boundary", [4, 8, 16, 32, 48, 64, 79, 256, 512, 1024, 2048, 16384, 32768])
 def test_class_counts_around_tile_boundaries(rng, kind, dtype, boundary):
     for classes in boundary - 1, boundary, boundary + 1:
         # The first and last classes are unlike the rest, so neither can be dropped or read twice unnoticed.
@@ -282,9 +282,10 @@ def test_a_single_class(kind):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", ["probs", "logits"])
-def test_the_longest_rows_that_are_summed_in_order(rng, kind, dtype):
+@pytest.mark.parametrize("classes", [48, 79])
+def test_the_longest_rows_that_are_summed_in_order(rng, kind, dtype, classes):
     """Equal terms all round the same way, and a total that is off magnifies their error."""
-    a, b = np.zeros((2, 60, 48))
+    a, b = np.zeros((2, 60, classes))
     a[:, 0], b[:, 0] = rng.uniform(0, 9, 60), rng.uniform(0, 9, 60)
     for measure in ("kl_divergence", "js_divergence", "cross_entropy"):
         assert_accurate(measure, rows(a, kind, dtype), rows(b, kind, dtype), kind=(kind, kind))

@@ -37,7 +37,7 @@ def scores(y, p, q, weights):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
-@pytest.mark.parametrize("classes", [2, 3, 5, 10, 48, 49, 257, 16385])
+@pytest.mark.parametrize("classes", [2, 3, 5, 10, 79, 80, 257, 16385])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("at_end", [False, True])
 def test_nothing_is_read_outside_an_array(dtype, classes, order, at_end):

@@ -50,10 +50,10 @@ def test_binary_logits_at_the_edges(dtype, seed=0):
 def test_q_alone_masks_a_class_with_a_finite_logit(measure, dtype, p_kind, temperature):
     """At every depth of that class in p: from where its gap outweighs all else to where it is nothing."""
     depths = np.linspace(0, 170 if dtype == np.float32 else 1200, 35)
-    logits = np.tile([1.0, 0.5, 0.0, -1.0], (len(depths), 15))
+    logits = np.tile([1.0, 0.5, 0.0, -1.0], (len(depths), 21))
     logits[:, 7] = -depths
     p = (logits * (temperature or 1)).astype(dtype) if p_kind == "logits" else rows(logits, p_kind, dtype)
     for mask in np.finfo(dtype).min, np.finfo(dtype).min / 1e12, -1e16:
-        q = np.tile(np.array([1.0, 0.25, 0.0, -1.0], dtype), (len(depths), 15))
+        q = np.tile(np.array([1.0, 0.25, 0.0, -1.0], dtype), (len(depths), 21))
         q[:, 7] = mask
         assert_accurate(measure, p, q, kind=(p_kind, "logits"), temperature=temperature)

@@ -5,7 +5,8 @@ cdef enum:
     WINDOW = 512  # most samples in a window
     PITCH = WINDOW + 16  # keeps a sample's entries in different cache sets
     # The order in which a row is summed depends on its length alone, so layout cannot change a bit.
-    NARROW = 48  # rows up to this long are summed in order
+    NARROW = 79  # rows up to this long are summed in order,
+    IN_ORDER = 48  # this many classes at a time, which bounds the rounding error
     CHUNK = 256  # longer ones a chunk at a time, class i in lane i % LANES
     BUNDLE = 4 * CHUNK  # whose chunks are added lane by lane, before the lanes are
     SEGMENT = 16384  # bundles add up to segments, the most that is loaded at once or given to a thread

@@ -71,6 +71,8 @@ cdef inline real weighted_cost(Held held, real mean, int variant) noexcept nogil
 cdef inline Terms mean_cost_term(real a, real b, Row row, int variant) noexcept nogil:
     cdef Terms terms = no_terms()
     terms.held = begin_cost(a, b, row, variant)
+    if sizeof(real) == 4:
+        terms.held.c = with_lost_depth(terms.held.c, a, terms.held.c > ZERO, row)
     terms.first = terms.held.c
     return terms
 

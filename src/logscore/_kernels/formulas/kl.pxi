@@ -1,10 +1,11 @@
 # KL between rows. With P and Q the rows' totals, and f(p, q) = p log(p / q) - p + q, which is never negative,
 #     KL = (sum f(p, q) - f(P, Q)) / P.
-# Needs loading, window, row_loop, sweep, careful_divergence, rows, pairs, divergence.
+# Needs loading, window, row_loop, sweep, gradient_loop, careful_divergence, rows, pairs, divergence.
 # Writes what divergence.pxi does.
 
 cdef enum:
     UNMOVED = 8  # a variant for logits that neither lie apart nor have been recentred
+    EXACT_DEPTHS = 16  # and for a gradient
 
 
 cdef inline Terms finish_kl(Held pair, Terms sums, int _variant) noexcept nogil:
@@ -27,11 +28,13 @@ cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept 
     """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
     # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
     cdef real d = (b - a) - row.centre if variant & UNMOVED else centred_log_ratio(a, b, row)
-    cdef real log_p = at_least(a - row.p_norm, (b - row.q_norm) - (row.shift + row.heat.negligible))
+    cdef real floor = (b - row.q_norm) - (row.shift + row.heat.negligible), log_p = at_least(a - row.p_norm, floor)
     cdef Terms terms = no_terms()
     d = at_most(negligible_log, d * row.heat.inverse)
     cdef Exponential rise = split_exp(d, 0)
     terms.first, terms.least = exp_weight(log_p, SCALE_BITS, row.heat), d
+    if variant & EXACT_DEPTHS:
+        terms.first = with_lost_depth(terms.first, a, log_p > floor, row)
     terms.held = Held(terms.first, rise.power, rise.r, d)
     return terms
 
@@ -62,9 +65,14 @@ cdef int unmoved_kl_logits_pass(const RowLoop* loop) noexcept nogil:
     return run_on_logits(loop, kl_logits_term, finish_kl_logits, UNMOVED, USES_BALANCE | USES_FOURTH | USES_LEAST)
 
 
+cdef int exact_kl_logits_pass(const RowLoop* loop) noexcept nogil:
+    cdef int slots = USES_BALANCE | USES_FOURTH | USES_LEAST | HEATED
+    return run_row_loop(loop, kl_logits_term, finish_kl_logits, BOTH_LOGITS | EXACT_DEPTHS, slots)
+
+
 cdef inline Terms gap_term(real a, real b, Row row, int _variant) noexcept nogil:
     cdef Terms terms = no_terms()
-    terms.least = pick(is_out_of_reach((row.p_norm - a) * row.heat.inverse), ZERO, centred_log_ratio(a, b, row))
+    terms.least = pick(is_out_of_reach((row.p_norm - a) * row.heat.inverse), ZERO, b - row.q_norm)
     return terms
 
 
@@ -131,6 +139,8 @@ cdef inline bint any_lie_apart(const Window* window) noexcept nogil:
 cdef void begin_kl_of_logits(Window* window) noexcept nogil:
     survey_pair(window)
     cdef Pass run = kl_logits_pass if any_lie_apart(window) else unmoved_kl_logits_pass
+    if sizeof(real) == 4 and window.job.p.itemsize == 4 and wants_gradient(window.job):
+        run = exact_kl_logits_pass  # other types have digits to spare
     sweep_rows(window, run, &window.job.p, &window.job.q, MAIN_PASS)
 
 

@@ -29,6 +29,11 @@ cdef inline Weight precise_weight(real x, real norm, bint logits, Heat heat) noe
     return Weight(parts.power, parts.power * mul_add(lost, ONE + excess, excess))
 
 
+cdef inline real with_lost_depth(real weight, real a, bint applies, Row row) noexcept nogil:
+    """Restores to p's weight what a - p_norm rounded away, for a gradient's sum of terms that can cancel."""
+    return mul_add(weight, pick(applies, lost_in_sum(a, -row.p_norm), ZERO) * row.heat.inverse, weight)
+
+
 cdef inline bint lie_apart(real p_norm, real q_norm, Heat heat) noexcept nogil:
     """Whether b - a would be rounded at the size of the rows' offset, so that each must be shifted first."""
     return magnitude(q_norm - p_norm) * heat.inverse > <real>16
