@@ -14,6 +14,7 @@ from logscore import measures
 from logscore._docstrings import with_shared_parameters
 from logscore._driver.driver import Gradient, class_axis
 from logscore._errors import BadInput, Option
+from logscore._inputs.arrays import as_operand
 from logscore.measures import Kinds, Reduction
 lazy from logscore.topk import TopK, checks, kl_from_top_k
 
@@ -47,12 +48,14 @@ def _request(wrt: Side, out: NDArray[Any] | None) -> Gradient:
     return Gradient(wrt, out)
 
 
-def masked(sample_weight: ArrayLike | None, mask: ArrayLike | None, logits: Any, axis: int | None) -> ArrayLike | None:
+def masked(
+    sample_weight: ArrayLike | None, mask: ArrayLike | None, logits: Any, axis: int | None, may_be_binary: bool = False
+) -> ArrayLike | None:
     """The weights, with 0 for padding. `axis` is None if each logit is a sample."""
     if mask is None:
         return sample_weight
-    shape = list(np.shape(logits))
-    if axis is not None:
+    shape = list(as_operand(logits, "the logits", None).shape)
+    if axis is not None and not (may_be_binary and len(shape) < 2):
         del shape[class_axis(tuple(shape), axis, len(shape), "the logits")]
     is_real = checks.truths(mask, tuple(shape))
     if sample_weight is None:
@@ -99,8 +102,7 @@ def log_loss(
     >>> round(value, 4), grad
     (0.6931, array([[-0.5,  0.5]]))
     """
-    weights = masked(sample_weight, mask, pred, axis if mask is None or np.ndim(pred) > 1 else None)
-    gradient = Gradient("q", out)
+    weights, gradient = masked(sample_weight, mask, pred, axis, may_be_binary=True), Gradient("q", out)
     value = measures.LOG_LOSS.score(
         y,
         pred,
@@ -269,12 +271,11 @@ def kl_divergence(
     >>> grad
     array([[-5.e-21,  5.e-21]])
     """
-    weights, gradient = masked(sample_weight, mask, p if wrt == "p" else q, axis), _request(wrt, out)
+    gradient = _request(wrt, out)
     if type(p) is TopK:
-        if mask is not None and p.settings["shift"] and p.shape:  # the position that predicts a token must be real too
-            weights = masked(weights, np.roll(checks.numbers(mask, "mask"), 1, -1), q, axis)
         options = base, axis, None, check, None, threads, temperature, classes
-        return kl_from_top_k(p, q, kind, reduction, weights, *options, gradient), gradient.out
+        return kl_from_top_k(p, q, kind, reduction, sample_weight, *options, gradient, mask), gradient.out
+    weights = masked(sample_weight, mask, p if wrt == "p" else q, axis)
     value = measures.KL_DIVERGENCE.score(
         p,
         q,

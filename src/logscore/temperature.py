@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from logscore._docstrings import with_shared_parameters
@@ -15,6 +14,8 @@ from logscore.gradient import masked
 LOG_LOSS = Measure("log_loss", "y", "logits")
 FARTHEST = math.log(1e6) - 1e-12  # of the logarithm of a temperature that the measures take
 LAST_STEP = 1e-6  # the secant method's error is then far smaller
+TOO_HOT = "the log loss is least at the highest, as when the logits are huge, mask a label or are worse than chance"
+TOO_COLD = "the log loss is least at the lowest, as when every label has the largest logit, or one that ties with it"
 
 
 @with_shared_parameters
@@ -51,7 +52,7 @@ def fit_temperature(
     >>> round(fit_temperature([1, 1, 1, 0], [2.0, 2.0, 2.0, 2.0]), 4)  # so that the odds are 3 to 1
     1.8205
     """
-    weights = masked(sample_weight, mask, logits, None if mask is None or np.ndim(logits) < 2 else axis)
+    weights = masked(sample_weight, mask, logits, axis, may_be_binary=True)
     names = None if labels is None else list(labels)
 
     def slope(coldness: float) -> float:
@@ -76,14 +77,7 @@ def _root(slope: Callable[[float], float]) -> float:
         before, earlier = at, value
         at = min(max(at + step, -FARTHEST), FARTHEST)
         if at == before:
-            raise BadInput(
-                "no temperature is best: the log loss keeps falling as it "
-                + (
-                    "rises, so the logits are no better than chance"
-                    if step < 0
-                    else "falls, as when every label has the largest logit"
-                )
-            )
+            raise BadInput(f"no temperature from 1e-6 to 1e6 is best: {TOO_HOT if step < 0 else TOO_COLD}")
         value, step = slope(at), 2 * step
         if (value > 0) != (earlier > 0):
             break

@@ -88,7 +88,9 @@ def test_masks_names_and_ignored_samples(rng):
     "y, logits, message",
     [
         ([0, 1], [[2, 0], [0, 1]], "every label has the largest logit"),
-        ([1, 0], [[2, 0], [0, 1]], "no better than chance"),
+        ([1, 0], [[2, 0], [0, 1]], "least at the highest"),
+        ([1, 1, 1, 0], [2e7] * 4, "logits are huge"),
+        ([0, 1], [[0, 0], [0, 0]], "ties with it"),
         ([1, 0], [[0, -np.inf], [1, 0]], "infinite at every temperature"),
         ([[0, 1], [1, 0]], [[0, -np.inf], [1, 0]], "infinite at every temperature"),
         ([1, 0], [-np.inf, 1], "infinite at every temperature"),

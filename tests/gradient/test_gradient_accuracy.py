@@ -83,6 +83,8 @@ def test_the_ends_of_the_range(measure, wrt, dtype):
     p = np.array([[-top, -top, -top], [top, top, 0], [0, 1, 2]], dtype)
     q = np.array([[0, 1, 2], [1, 0, 3], [top, top, top]], dtype)
     assert_accurate_gradient(measure, p, q, ("logits", "logits"), wrt)
+    p, q = np.array([[-10, 0]], dtype), np.array([[-top, 0]], dtype)
+    assert_accurate_gradient(measure, p, q, ("logits", "logits"), wrt, temperature=0.5)
 
 
 @full_floats

@@ -5,6 +5,7 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from gradient_reference import assert_rows_close
 from numpy.testing import assert_allclose, assert_array_equal
@@ -183,6 +184,13 @@ def test_a_shifted_top_k_in_many_blocks(rng):
     ]
     assert_allclose(grad, expected, rtol=1e-12)
     assert_array_equal(gradient.kl_divergence(ls.top_k(teacher, 100, shift=True), student, mask=mask)[1], grad)
+    options = {"mask": mask, "sample_weight": np.full((5, 399), 2)}
+    assert_allclose(gradient.kl_divergence(ls.top_k(teacher, 100, shift=True), student, **options)[1], grad, rtol=1e-12)
+
+
+def test_a_mask_beside_a_column_of_rows():
+    grad = gradient.log_loss([0, 1], pl.Series(np.zeros((2, 2))), mask=[1, 0])[1]
+    assert_array_equal(grad, [[-0.5, 0.5], [0, 0]])
 
 
 def test_a_frame_and_integers():
@@ -207,6 +215,7 @@ ROWS = np.zeros((2, 3))
         (lambda: gradient.kl_divergence(ls.top_k(ROWS, 1), ROWS, wrt="p"), "logits of q alone"),
         (lambda: gradient.cross_entropy(ROWS, ROWS, kind="logits"), "ambiguous"),
         (lambda: gradient.log_loss([0, 3], ROWS), "y at sample 1"),
+        (lambda: gradient.log_loss([0, 2], ROWS, classes=2), "classes=2 leaves that class out"),
         (lambda: gradient.log_loss([0, 1], [[0, 0], [np.nan, 0]]), "pred at sample 1"),
         (lambda: gradient.log_loss([0, 1.5], [0.0, 0.0]), "y at sample 1"),
         (lambda: gradient.log_loss([0, 1], [0.0, np.nan]), "pred at sample 1"),

@@ -266,7 +266,8 @@ cdef class Call:
         index = tuple([int(position) for position in np.unravel_index(sample, tuple_of(self.samples))])
         codes = None if self.coding is None else self.coding.codes
         columns = self.columns if self.by_name else None
-        labelling = cures.Labelling(self.job.classes, binary, self.labels, columns, self.ignore_index, codes)
+        held = 0 if self.classes is None else self.second.shape[self.second_view.class_axis]
+        labelling = cures.Labelling(self.job.classes, binary, self.labels, columns, self.ignore_index, codes, held)
         return faults.bad_sample(arguments, index, labelling)
 
     cdef double mean(self, const Kernel* kernel, int threads, Total found) except? -1:

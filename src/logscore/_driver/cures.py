@@ -67,6 +67,7 @@ class Labelling(NamedTuple):
     columns: ClassColumns | None
     ignore_index: object
     codes: dict[Any, int] | None  # None: the labels are class indices
+    held: int = 0  # the classes of pred, where `classes=` reads fewer
 
     def knows(self, label: Any) -> bool:
         if self.codes is not None:
@@ -77,6 +78,10 @@ class Labelling(NamedTuple):
 def for_label(label: Any, y: Argument, labelling: Labelling) -> Words:
     if label.__hash__ is None:
         return ()
+    if labelling.codes is None and isinstance(label, int | float) and labelling.classes <= label < labelling.held:
+        return Option(
+            "classes", labelling.classes
+        ), " leaves that class out; read more classes, or leave out the sample"
     seen = (y.distinct() | {label}) - {labelling.ignore_index}
     if labelling.binary and labelling.labels is None and seen == {-1, 1}:
         return "pass ", Option("labels", [-1, 1])

@@ -75,12 +75,14 @@ def kl_from_top_k(
     temperature: float | None,
     classes: int | None,
     gradient: Gradient | None = None,
+    mask: ArrayLike | None = None,
 ) -> Any:
     """`kl_divergence`, where p is a TopK. `gradient` is as for `Measure.score`."""
     whole = as_array(q, "q")
     axis = class_axis(whole.shape, axis, whole.ndim, "q")
     rows = np.moveaxis(whole, axis, -1)
     weights = None if sample_weight is None else checks.numbers(sample_weight, "sample_weight")
+    is_real = None if mask is None else checks.truths(mask, rows.shape[:-1])
     if p.settings["shift"] and p.shape:
         unshifted = (*p.shape[:-1], p.shape[-1] + 1)
         if rows.shape[:-1] != unshifted:
@@ -90,12 +92,15 @@ def kl_from_top_k(
                 f", so the samples of q must have shape {unshifted}, not {rows.shape[:-1]}",
             )
         rows = rows[..., :-1, :]
+        if is_real is not None:  # a token counts if it and the position that predicts it are both real
+            is_real = is_real[..., 1:] & is_real[..., :-1]
         if weights is not None and weights.shape[-1:] == unshifted[-1:]:
             weights = weights[..., 1:]
     if weights is not None:
         checks.broadcasts(weights, "sample_weight", p.shape)
-    if p.mask is not None:
-        weights = p.mask if weights is None else np.where(p.mask, weights, 0)
+    for counts in p.mask, is_real:
+        if counts is not None and counts.shape == p.shape:  # rows of another shape are refused below
+            weights = counts if weights is None else np.where(counts, weights, 0)
     if out is not None and np.shares_memory(out, rows):
         raise BadInput("out overlaps an input, and inputs are never modified")
     if isinstance(kind, tuple | list) and len(kind) == 2 and kind[0] == "logits":
@@ -103,8 +108,10 @@ def kl_from_top_k(
     wanted = None if weights is None else weights != 0
     backward = None
     if gradient is not None:
-        if gradient.wrt != "q" or kind != "logits" or eps:
-            raise BadInput("KL from a TopK has a gradient by the logits of q alone: pass ", Option("kind", "logits"))
+        if gradient.wrt != "q":
+            raise BadInput("a TopK has no gradient; KL from one has a gradient by the logits of q alone")
+        if kind != "logits":
+            raise BadInput("a gradient is by logits, so q needs ", Option("kind", "logits"))
         gradient.out = gradient_array(whole, "q", gradient.out, (whole, weights))
         slopes = np.moveaxis(gradient.out, axis, -1)
         if slopes.shape != rows.shape:  # the last position predicts nothing

@@ -17,10 +17,12 @@ cdef enum Cost:
     JS_COST = 16
 
 
-cdef inline real log_ratio_over(real a, real a_base, real b, real b_base, Row row, bint logits) noexcept nogil:
-    """log(q / p) of a class, less that of the class whose values are the bases."""
+cdef inline real log_ratio_over(
+    real a, real a_base, real b, real b_base, Row row, bint logits, real unit
+) noexcept nogil:
+    """log(q / p) of a class, less that of the class whose values are the bases; times `unit`."""
     if logits:
-        return ((b - b_base) - (a - a_base)) * row.heat.inverse
+        return ((b - b_base) - (a - a_base)) * unit * row.heat.inverse
     cdef real weight = at_least(b * row.q_norm, tiny), base = at_least(b_base * row.q_norm, tiny)
     cdef word exponent = exponent_between(weight, base)
     cdef real near = from_bits(bits_of(base) + exponent)
@@ -28,22 +30,22 @@ cdef inline real log_ratio_over(real a, real a_base, real b, real b_base, Row ro
     cdef real octaves = mul_add(log_of_exponent(exponent), <real>1.4426950408889634, ROUNDER) - ROUNDER
     cdef real gap = mul_add(octaves, row.heat.octave_low, mul_add(octaves, row.heat.octave_high, a_base - a))
     cdef real ratio = finish_log(Held((weight - near) / (weight + near), gap * row.heat.inverse, ZERO, ZERO))
-    return pick(b > ZERO, ratio, -INF) + pick(b_base > ZERO, ZERO, INF)
+    return pick(b > ZERO, ratio * unit, -INF) + pick(b_base > ZERO, ZERO, INF)
 
 
-cdef inline real log_ratio_to_top(real a, real b, Row row, bint logits) noexcept nogil:
+cdef inline real log_ratio_to_top(real a, real b, Row row, bint logits, real unit) noexcept nogil:
     if not logits:
-        return log_ratio_over(a, row.p_norm, b, row.pivot, row, False)
+        return log_ratio_over(a, row.p_norm, b, row.pivot, row, False, unit)
     row.q_norm, row.nudge = row.pivot, ZERO
-    return centred_log_ratio(a, b, row) * row.heat.inverse
+    return centred_log_ratio(a, b, row) * unit * row.heat.inverse
 
 
 cdef inline Held begin_js_cost(real a, real b, Row row, bint logits) noexcept nogil:
     """Reads s from rows.nudge, and q's largest value from rows.p_pivot. rows.shift is log((1 - s) P / Q)."""
-    cdef real d = log_ratio_to_top(a, b, row, logits), s = row.nudge
+    cdef real d = log_ratio_to_top(a, b, row, logits, ONE), s = row.nudge
     cdef bint near = magnitude(d) < ONE
     # Elsewhere s exp(d) is found without s, which may have underflowed.
-    cdef real far = log_ratio_over(a, row.p_norm, b, row.p_pivot, row, logits) + row.shift
+    cdef real far = log_ratio_over(a, row.p_norm, b, row.p_pivot, row, logits, ONE) + row.shift
     cdef Exponential parts = split_exp(pick(near, d, at_most(EXP_RANGE, far)), 0)
     cdef real excess = pick(near, s * expm1_of(parts), whole_exp(parts) - s)
     cdef bint small = near | (excess > -HALF)
@@ -56,9 +58,9 @@ cdef inline Held begin_cost(real a, real b, Row row, int variant) noexcept nogil
     if variant & JS_COST:
         held = begin_js_cost(a, b, row, variant & Q_LOGITS)
     elif variant & KL_COST:
-        held.a = -row.limit * log_ratio_to_top(a, b, row, variant & Q_LOGITS)
+        held.a = log_ratio_to_top(a, b, row, variant & Q_LOGITS, -row.limit)
     else:
-        held.a = -row.limit * log_ratio_over(ZERO, ZERO, b, row.pivot, row, variant & Q_LOGITS)
+        held.a = log_ratio_over(ZERO, ZERO, b, row.pivot, row, variant & Q_LOGITS, -row.limit)
     held.c = weight_of(a, row.p_norm, True, row.heat)
     return held
 
