@@ -6,7 +6,7 @@ from statistics import geometric_mean
 from logscore.bench.workloads import Workload
 
 OVER_PEER, OF_FLOOR = 2, 1.25  # a large workload must meet either
-MEAN_OVER_PEER, MEAN_OVER_NUMPY = 3, 10
+MEAN_OVER_PEER, MEAN_OVER_NUMPY = 4, 10
 SMALL_OVER_NUMPY = {100: 1.5, 3_000: 2}
 
 

@@ -118,7 +118,8 @@ def log_loss(
     Returns
     -------
     float or ndarray
-        An array in the samples' shape if reduction="none".
+        An array in the samples' shape if reduction="none". It carries no gradient: see logscore.gradient
+        and logscore.torch.
 
     Examples
     --------
@@ -247,7 +248,8 @@ def binary_log_loss(
     Returns
     -------
     float or ndarray
-        An array in the samples' shape if reduction="none".
+        An array in the samples' shape if reduction="none". It carries no gradient: see logscore.gradient
+        and logscore.torch.
 
     Examples
     --------
@@ -291,7 +293,7 @@ def entropy(
     Returns
     -------
     float or ndarray
-        An array in the samples' shape if reduction="none".
+        An array in the samples' shape if reduction="none". It carries no gradient.
 
     Examples
     --------
@@ -344,7 +346,8 @@ def cross_entropy(
     Returns
     -------
     float or ndarray
-        An array in the samples' shape if reduction="none".
+        An array in the samples' shape if reduction="none". It carries no gradient: see logscore.gradient
+        and logscore.torch.
 
     Examples
     --------
@@ -408,7 +411,8 @@ def kl_divergence(
     Returns
     -------
     float or ndarray
-        An array in the samples' shape if reduction="none".
+        An array in the samples' shape if reduction="none". It carries no gradient: see logscore.gradient
+        and logscore.torch.
 
     Examples
     --------
@@ -463,7 +467,8 @@ def js_divergence(
     Returns
     -------
     float or ndarray
-        An array in the samples' shape if reduction="none".
+        An array in the samples' shape if reduction="none". It carries no gradient: see logscore.gradient
+        and logscore.torch.
 
     Examples
     --------
@@ -514,7 +519,7 @@ def binary_kl_divergence(
     Returns
     -------
     float or ndarray
-        An array in the samples' shape if reduction="none".
+        An array in the samples' shape if reduction="none". It carries no gradient.
 
     Examples
     --------
