@@ -194,3 +194,49 @@ def test_checkpointing_with_another_scale_in_between(make, dtype, rng):
 def test_half_precision_soft_targets_in_several_blocks(rng):
     logits, target = (torch.tensor(rng.random((70, 9000))).bfloat16() for _ in range(2))
     check(Case(lst.cross_entropy, functional.cross_entropy, (logits.requires_grad_(), target), {"reduction": "none"}))
+
+
+@every_loss
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_create_graph_changes_no_bit(make, dtype, rng):
+    for reduction in REDUCTIONS:
+        case = small(make, rng, dtype, reduction=reduction)
+        found = [torch.autograd.grad(0.3 * case.loss().sum(), case.leaves, create_graph=each) for each in (False, True)]
+        torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+def derivatives(loss, logits, target):
+    """The gradient with a graph, the same from a batch, and the gradient of a penalty on it."""
+    leaf = torch.tensor(logits, requires_grad=True)
+    value = loss(leaf, torch.tensor(target), reduction="sum")
+    (first,) = torch.autograd.grad(value, leaf, create_graph=True)
+    (batch,) = torch.autograd.grad(value, leaf, torch.ones(1), retain_graph=True, is_grads_batched=True)
+    return first, batch[0], torch.autograd.grad(first.square().sum(), leaf)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "logits", "finite", "target"),
+    [
+        ("cross_entropy", [[-math.inf, -math.inf], [0, 1]], [[0.0, 0], [0, 1]], [-100, 1]),
+        ("cross_entropy", [[math.nan, math.inf], [0, 1]], [[0.0, 0], [0, 1]], [[0.0, 0], [0, 1]]),
+        ("cross_entropy", [[-math.inf, 0, 1]], [[-200.0, 0, 1]], [[0, 0.5, 0.5]]),
+        ("binary_cross_entropy_with_logits", [math.inf, -math.inf] * 2, [80.0, -80] * 2, [1.0, 0, 0, 1]),
+    ],
+)
+def test_higher_derivatives_are_safe_from_what_does_not_count(name, logits, finite, target):
+    found, expected = (
+        derivatives(getattr(lst, name), logits, target),
+        derivatives(getattr(functional, name), finite, target),
+    )
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("row", [[math.nan, 0], [math.inf, 0], [-math.inf, -math.inf]])
+def test_higher_derivatives_of_refused_input_are_pytorchs(row):
+    found, expected = (derivatives(each.cross_entropy, [row, [0, 1]], [0, 1]) for each in (lst, functional))
+    torch.testing.assert_close(found, expected, equal_nan=True)
+
+
+def test_create_graph_keeps_the_gradient_of_a_confident_row():
+    first, *_ = derivatives(lst.cross_entropy, [[20.0, 0]], [0])
+    assert first[0, 0].item() == pytest.approx(-math.exp(-20), rel=1e-5)

@@ -236,6 +236,37 @@ def test_a_temperature_can_be_learnt():
     assert torch.autograd.gradcheck(lambda each: lst.kl_divergence(p, q, each), [temperature])
 
 
+@DIVERGENCES
+@pytest.mark.parametrize("masked", [-INF, torch.finfo(torch.float32).min])
+@pytest.mark.parametrize("start", [0.5, 0.9, 2.0])
+def test_a_temperature_can_be_learnt_with_masked_classes(divergence, masked, start):
+    def derivatives(low, dtype):
+        temperature = torch.tensor(start, dtype=dtype, requires_grad=True)
+        p = torch.tensor([[low, 0, 1], [low, 0, 1]], dtype=dtype, requires_grad=True)
+        q = torch.tensor([[low, 1, 0], [0, 1, 0]], dtype=dtype, requires_grad=True)
+        first = torch.autograd.grad(16 * divergence(p, q, temperature), (temperature, p, q), create_graph=True)
+        return [each.float() for each in (*first, *torch.autograd.grad(first[0], temperature))]
+
+    torch.testing.assert_close(
+        derivatives(masked, torch.float32), derivatives(-200, torch.float64), rtol=1e-5, atol=1e-5
+    )
+
+
+@DIVERGENCES
+def test_a_row_of_the_lowest_float_is_uniform_at_a_learnt_temperature(divergence):
+    p, q = torch.full((3,), torch.finfo(torch.float32).min), torch.tensor(LOGITS)
+    torch.testing.assert_close(divergence(p, q, torch.tensor(0.5)), divergence(torch.zeros(3), q, 0.5))
+
+
+def test_vmap_over_temperatures_and_masks():
+    p, q, masks = torch.tensor(LOGITS), torch.zeros(2, 3), torch.tensor([[1, 0], [1, 1]])
+    batched = torch.vmap(lambda temperature, mask: lst.kl_divergence(p, q, temperature, mask))
+    expected = torch.stack([lst.kl_divergence(p, q, 1, masks[0]), lst.kl_divergence(p, q, 2, masks[1])])
+    torch.testing.assert_close(batched(torch.tensor([1.0, 2.0]), masks), expected)
+    with pytest.raises(RuntimeError, match="temperature must be from"):
+        batched(torch.tensor([1.0, -2.0]), masks)
+
+
 def test_a_top_k_of_every_class_or_with_padding():
     p, q = np.log([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]]), torch.tensor(LOGITS, dtype=torch.float64, requires_grad=True)
     ragged = ls.TopK([[0, 1, 2], [0, 1]], [p[0], p[1, :2]])  # a tail of one class is that class
@@ -254,6 +285,8 @@ def test_a_top_k_of_every_class_or_with_padding():
         ({"q_logits": torch.zeros(2, 3, dtype=torch.int64)}, TypeError, "q_logits must be a tensor .* not torch.int64"),
         ({"q_logits": torch.zeros(())}, ValueError, "q_logits has no classes"),
         ({"temperature": 0}, ValueError, "temperature must be from 1e-6 to 1e6, not 0"),
+        ({"temperature": torch.tensor(-1.0)}, RuntimeError, "temperature must be from 1e-6 to 1e6"),
+        ({"temperature": torch.tensor(NAN)}, RuntimeError, "temperature must be from 1e-6 to 1e6"),
         ({"reduction": "batchmean"}, ValueError, "not 'batchmean'"),
         ({"mask": torch.ones(2, 3)}, ValueError, r"mask has shape \(2, 3\), but the samples have shape \(2,\)"),
         ({"mask": torch.tensor([0, -INF])}, RuntimeError, "mask must hold only 1 or, for padding, 0"),

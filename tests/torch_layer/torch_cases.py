@@ -53,7 +53,7 @@ def kernels_only():
     """Fails whatever reaches PyTorch's own losses."""
     with (
         mock.patch.object(_functional, "functional", None),
-        mock.patch.multiple(_plain, functional=None, _divergence=None),
+        mock.patch.multiple(_plain, functional=None, _reduced=None),
     ):
         yield
 

@@ -151,15 +151,15 @@ def binary_cross_entropy_with_logits(
 
 
 def kl_divergence(
-    wanted: Wanted, p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float
+    wanted: Wanted, p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float | Tensor
 ) -> Scored:
-    return _score(wanted, KL_DIVERGENCE, p, q, reduction, _array(mask), temperature=temperature)
+    return _score(wanted, KL_DIVERGENCE, p, q, reduction, _array(mask), temperature=float(temperature))
 
 
 def js_divergence(
-    wanted: Wanted, p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float
+    wanted: Wanted, p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float | Tensor
 ) -> Scored:
-    return _score(wanted, JS_DIVERGENCE, p, q, reduction, _array(mask), temperature=temperature)
+    return _score(wanted, JS_DIVERGENCE, p, q, reduction, _array(mask), temperature=float(temperature))
 
 
 def top_k_kl_divergence(

@@ -17,6 +17,7 @@ from logscore.torch._fused import Wanted
 SIDES = ("p", "q")
 VALUE_ALONE = Wanted()
 ORDINARY = (Tensor, torch.nn.Parameter)
+HUGE = 1e30  # acts as an infinite logit, and stays finite at any temperature
 
 
 def can_read(*tensors: Any) -> bool:
@@ -26,7 +27,9 @@ def can_read(*tensors: Any) -> bool:
             continue
         if type(tensor) not in ORDINARY or not tensor.is_cpu or tensor.is_nested or tensor.layout != torch.strided:
             return False
-    return not torch._C._are_functorch_transforms_active() and forward_ad._current_level < 0
+    return not (
+        torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0 or torch.compiler.is_exporting()
+    )
 
 
 def _is_recorded() -> bool:
@@ -55,8 +58,9 @@ class Loss:
 
     def __init__(self, name: str, schema: str, samples: Callable[..., Sequence[int]]) -> None:
         """`samples` gives the shape for reduction="none" from the arguments."""
-        self.fused, self._plain = getattr(_fused, name), getattr(_plain, name)
-        self.tensor_count = schema.count("Tensor")
+        self._fused, self._plain = getattr(_fused, name), getattr(_plain, name)
+        self.tensor_count = schema.partition("str reduction")[0].count("Tensor")
+        self.ends_with_number = schema.endswith("Tensor temperature")
         self.likely_scale = 1.0
         self.value_operator = torch.library.custom_op(
             f"logscore::{name}", self.value, mutates_args=(), schema=f"(ScalarType dtype, {schema}) -> Tensor"
@@ -80,10 +84,22 @@ class Loss:
 
     def __call__(self, dtype: torch.dtype, *arguments: Any) -> Tensor:
         if _is_recorded():
-            return self.value_operator(dtype, *arguments)  # type: ignore[no-any-return]
+            return self.value_operator(dtype, *self.operands(arguments))  # type: ignore[no-any-return]
         if torch.is_grad_enabled() and (arguments[0].requires_grad or arguments[1].requires_grad):
             return Eager.apply(dtype, *arguments, self)  # type: ignore[no-any-return]
         return self.value(dtype, *arguments)
+
+    def operands(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        """An operator takes a temperature as a tensor, since a graph is compiled anew for each value of a float."""
+        if not self.ends_with_number:
+            return arguments
+        # A product is among the few uses of a float that the compiler keeps symbolic.
+        return *arguments[:-1], torch.ones((), dtype=torch.float64, device="cpu") * arguments[-1]
+
+    def fused(self, wanted: Wanted, *arguments: Any) -> _fused.Scored:
+        if arguments[1].numel() == 0:  # a compiled graph may learn this only as it runs
+            raise ValueError("the input is empty")
+        return self._fused(wanted, *arguments)  # type: ignore[no-any-return]
 
     def plain(self, dtype: torch.dtype, *arguments: Any) -> Tensor:
         """Like the kernels, it computes half precision in float32 and rounds once."""
@@ -97,6 +113,12 @@ class Loss:
             return self.plain(upstream.dtype, *arguments[:side], logits, *arguments[side + 1 :])
 
         return torch.func.vjp(of_side, arguments[side])[1](upstream)[0]  # type: ignore[no-any-return]
+
+    def differentiable_gradient(self, side: int, upstream: Tensor, known: Tensor, *arguments: Any) -> Tensor:
+        """From PyTorch's operations. Logits are made finite where the `known` gradient shows them harmless."""
+        logits = arguments[side].to(torch.promote_types(known.dtype, torch.float32))
+        logits = torch.where(known.isnan(), logits, logits.nan_to_num(0, HUGE, -HUGE))
+        return self.plain_gradient(side, upstream, *arguments[:side], logits, *arguments[side + 1 :]).to(known.dtype)
 
     def value(self, dtype: torch.dtype, *arguments: Any) -> Tensor:
         with suppress(ValueError):
@@ -127,19 +149,32 @@ class Loss:
     def backward(self, ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         saved, needs = ctx.saved_tensors, ctx.needs_input_grad
         arguments, ready = (*saved[: self.tensor_count], *ctx.options), saved[self.tensor_count :]
-        differentiate: Callable[..., Tensor] = self.gradient
-        if _is_recorded() and not torch.is_grad_enabled():
-            differentiate, ready = self.gradient_operator, ()
-        elif torch.is_grad_enabled() or _is_batched(upstream):  # the first is create_graph
-            differentiate, ready = self.plain_gradient, ()
         gradients: list[Tensor | None] = [None] * len(needs)
-        if needs[1]:
-            gradients[1] = differentiate(0, upstream, *arguments)
-        if needs[2]:
-            gradients[2] = (
-                self.rescale(upstream, arguments, *ready) if ready else differentiate(1, upstream, *arguments)
-            )
+        for side in (0, 1):
+            if needs[1 + side]:
+                gradients[1 + side] = self.backward_to(side, upstream, arguments, ready if side else ())
         return tuple(gradients)
+
+    def backward_to(self, side: int, upstream: Tensor, arguments: Sequence[Any], ready: Sequence[Any]) -> Tensor:
+        gradient: Tensor
+        is_batched = _is_batched(upstream)
+        with torch.no_grad():
+            if is_batched or _is_recorded():
+                # The kernels cannot read a batch, but still show which logits count.
+                factor = torch.ones(upstream.shape, dtype=upstream.dtype, device="cpu") if is_batched else upstream
+                gradient = self.gradient_operator(side, factor, *self.operands(arguments))
+            elif ready:
+                gradient = self.rescale(upstream, arguments, *ready)
+            else:
+                gradient = self.gradient(side, upstream, *arguments)
+        if is_batched:
+            return self.differentiable_gradient(side, upstream, gradient, *arguments)
+        if not torch.is_grad_enabled():
+            return gradient
+        # For create_graph, the value stays the kernels' and only its derivative is PyTorch's.
+        with_graph = self.differentiable_gradient(side, upstream, gradient, *arguments).clone()
+        with_graph.detach().copy_(gradient)
+        return with_graph
 
     def rescale(self, upstream: Tensor, arguments: Sequence[Any], gradient: Tensor, made_for: Tensor | None) -> Tensor:
         scale = upstream.item()
@@ -201,7 +236,7 @@ def _without_class_axis(first: Tensor, *others: Any) -> Sequence[int]:
 
 
 _WEIGHTED = "Tensor target, Tensor input, Tensor? weight"
-_DIVERGENCE = "Tensor p, Tensor q, Tensor? mask, str reduction, float temperature"
+_DIVERGENCE = "Tensor p, Tensor q, Tensor? mask, str reduction, Tensor temperature"
 
 CROSS_ENTROPY = Loss("cross_entropy", f"{_WEIGHTED}, str reduction, SymInt ignore_index, float smoothing", _first_shape)
 SOFT_CROSS_ENTROPY = Loss("soft_cross_entropy", f"{_WEIGHTED}, str reduction, float smoothing", _without_class_axis)

@@ -4,11 +4,12 @@ As in the measures, the truth comes first. The arguments are those of the operat
 """
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+MASKED = -1e19  # A log below this has the probability 0 at any temperature, and a product with it may overflow.
 
 
 def cross_entropy(
@@ -33,12 +34,16 @@ def binary_cross_entropy_with_logits(
     )
 
 
-def kl_divergence(p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float) -> Tensor:
-    return _divergence(_kl, p, q, mask, reduction, temperature)
+def kl_divergence(p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float | Tensor) -> Tensor:
+    p, q = _centred(p, mask), _centred(q, mask)
+    # A class that q alone masks does count.
+    log_p, log_q = _logs(p, temperature, p), _logs(q, temperature, p, q)
+    return _reduced(_kl(log_p, log_q), mask, reduction)
 
 
-def js_divergence(p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float) -> Tensor:
-    return _divergence(_js, p, q, mask, reduction, temperature)
+def js_divergence(p: Tensor, q: Tensor, mask: Tensor | None, reduction: str, temperature: float | Tensor) -> Tensor:
+    p, q = _centred(p, mask), _centred(q, mask)
+    return _reduced(_js(_logs(p, temperature, p), _logs(q, temperature, q)), mask, reduction)
 
 
 def top_k_kl_divergence(
@@ -52,9 +57,7 @@ def top_k_kl_divergence(
     classes: int,
 ) -> Tensor:
     """`logs` has the listed classes' log-probabilities and then the tail's. An index of -1 is padding."""
-    rows = q[..., :-1, :classes] if shift else q[..., :classes]
-    if mask is not None:
-        rows = torch.where(mask[..., None], rows, 0)
+    rows = _centred(q[..., :-1, :classes] if shift else q[..., :classes], mask)
     nothing = _log_of_nothing(q)
     padded = functional.pad(rows / temperature, (0, 1), value=nothing)
     places = torch.where(indices < 0, classes, indices.long())
@@ -71,7 +74,7 @@ def _log_of_nothing(like: Tensor) -> float:
 
 
 def _kl(log_p: Tensor, log_q: Tensor) -> Tensor:
-    return (log_p.exp() * (log_p - log_q).masked_fill(log_p == -math.inf, 0)).sum(-1)
+    return (log_p.exp() * (log_p - log_q).masked_fill(log_p < MASKED, 0)).sum(-1)
 
 
 def _js(log_p: Tensor, log_q: Tensor) -> Tensor:
@@ -80,17 +83,24 @@ def _js(log_p: Tensor, log_q: Tensor) -> Tensor:
     return (_kl(log_p, log_middle) + _kl(log_q, log_middle)) / 2
 
 
-def _divergence(
-    of_logs: Callable[[Tensor, Tensor], Tensor],
-    p: Tensor,
-    q: Tensor,
-    mask: Tensor | None,
-    reduction: str,
-    temperature: float,
-) -> Tensor:
+def _centred(logits: Tensor, mask: Tensor | None) -> Tensor:
+    """With each row's largest at 0, no temperature makes a whole row overflow."""
     if mask is not None:  # padding may hold anything, and must leave no NaN in a gradient
-        p, q = torch.where(mask[..., None], p, 0), torch.where(mask[..., None], q, 0)
-    values = of_logs((p / temperature).log_softmax(-1), (q / temperature).log_softmax(-1))
+        logits = torch.where(mask[..., None], logits, 0)
+    return logits - logits.detach().amax(-1, keepdim=True)
+
+
+def _logs(logits: Tensor, temperature: float | Tensor, *sides: Tensor) -> Tensor:
+    """A class that all of `sides` mask is hidden from the temperature, whose gradient would get 0 times inf."""
+    if not isinstance(temperature, Tensor):
+        return (logits / temperature).log_softmax(-1)
+    hidden = torch.stack([side < MASKED for side in sides]).all(0)
+    return torch.where(hidden, logits / temperature.detach(), logits.masked_fill(hidden, 0) / temperature).log_softmax(
+        -1
+    )
+
+
+def _reduced(values: Tensor, mask: Tensor | None, reduction: str) -> Tensor:
     if mask is not None:
         values = torch.where(mask, values, 0)
     if reduction == "none":
