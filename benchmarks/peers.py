@@ -7,6 +7,7 @@ after the thread limit is set.
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from importlib.util import find_spec
 
 import numpy as np
 from array_formulas import Library, formula
@@ -123,10 +124,10 @@ _pool = cache(ThreadPoolExecutor)
 
 
 def numkong(case: Case, threads: int) -> Call | None:
+    if not find_spec("numkong") or _plain_formula(case) != ("kl", "probs") or case.workload.reduction != "none":
+        return None
     from numkong import kld
 
-    if _plain_formula(case) != ("kl", "probs") or case.workload.reduction != "none":
-        return None
     p, q = map(np.ascontiguousarray, case.arguments)
     if threads == 1 or p.size < 500_000 or case.samples < 2 * threads:
         return partial(kld, p, q)

@@ -1,7 +1,7 @@
 """Shows the comparison: rows for the terminal, and a Markdown page with a chart."""
 
 import platform
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 from machine import cpu_name
@@ -80,7 +80,8 @@ def write_page(results: list[Result], threads: int, values: int, folder: Path) -
     page = folder / f"{config['isa']}-{threads}-threads.md"
     chart = page.with_suffix(".svg")
     command = f"LOGSCORE_ISA={config['isa']} python benchmarks/compare.py --threads {threads} --values {values} --write"
-    versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
+    found = {package: next(iter(distributions(name=package)), None) for package in PACKAGES}
+    versions = ", ".join(f"{package} {each.version if each else 'not installed'}" for package, each in found.items())
     sections = [
         f"# Benchmarks: {title}",
         f"{cpu_name()}, {platform.system()} {platform.machine()}, {values:,} values an input. This page is written by",
