@@ -34,7 +34,8 @@ Logits are 3 times a standard normal, and a teacher adds noise of 1. The diverge
 compiled ones widen to float32 as they read. They check no value. Every gradient is compared with float64's.
 
 These cases can fall short. Small batches spend their time in Python. A half-precision gradient is made twice when
-its scale changes. With soft targets, the kernel does extra work to keep the digits of q - p."""
+its scale changes. With soft targets, the kernel does extra work to keep the digits of q - p. JS finds its value and its
+gradient in separate passes."""
 HEADER = ["Loss", "Type", "Shape", "logscore", "Eager", "`torch.compile`", "Lead", "Compiled"]
 MEMORY_HEADER = ["Memory", "Eager's", "`torch.compile`'s"]
 

@@ -195,8 +195,7 @@ cdef inline bint is_pending(const RowLoop* loop, Py_ssize_t line, bint across) n
 
 cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int variant, int slots) noexcept nogil:
     cdef bint across = slots & ACROSS, gathers = slots & GATHERS
-    cdef Py_ssize_t depth = IN_ORDER if across else DEPTH
-    cdef Py_ssize_t per_line = 1 + (loop.steps > depth) if across else (loop.steps + (loop.tail > 0) - 1) // depth + 1
+    cdef Py_ssize_t per_line = 1 if across else (loop.steps + (loop.tail > 0) - 1) // DEPTH + 1
     cdef Py_ssize_t bundles = (per_line - 1) // (BUNDLE // CHUNK) + 1, bundle, line, chunk, steps, step
     cdef int lane, tail
     cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 3 if slots & HOLDS_THREE else 4
@@ -225,7 +224,7 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
         p_ahead, q_ahead = loop.p.ahead + line * loop.p.ahead_line, loop.q.ahead + line * loop.q.ahead_line
         for chunk in range(per_line):
             clear(&sums)
-            steps = min(depth, loop.steps - chunk * depth)
+            steps = loop.steps if across else min(DEPTH, loop.steps - chunk * DEPTH)
             for step in range(steps):
                 prefetch_tiles(loop, p_ahead, q_ahead, slots)
                 take_step(&sums, p + p_at + step * p_step, p_lane, q + q_at + step * q_step, q_lane, slots,
@@ -249,7 +248,7 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
                     sums.third[lane] += late_sums.third[lane]
                     sums.fourth[lane] += late_sums.fourth[lane]
             bundle = line * bundles + chunk // (BUNDLE // CHUNK)
-            if (across and loop.continues) or chunk % (BUNDLE // CHUNK) > 0:
+            if loop.continues if across else chunk % (BUNDLE // CHUNK) > 0:
                 keep_all(loop, bundle, True, slots, &sums)
             else:
                 keep_all(loop, bundle, False, slots, &sums)

@@ -259,6 +259,12 @@ cdef int keep_segment(const Sweep* sweep, Window* scratch, Py_ssize_t segment, d
     return slots
 
 
+cdef inline void skip_classes(Tile* tile, Py_ssize_t classes) noexcept nogil:
+    """Of a tile whose lanes run across rows."""
+    tile.data += classes * tile.pitch
+    tile.ahead += classes * tile.ahead_step
+
+
 cdef void sweep_rows(Window* window, Pass run, const Operand* p, const Operand* q, PassRole role) noexcept nogil:
     cdef const Job* job = window.job
     cdef Sweep sweep = Sweep(window, run, p, q, role != SIDE_PASS, role == ONLY_PASS)
@@ -269,7 +275,13 @@ cdef void sweep_rows(Window* window, Pass run, const Operand* p, const Operand* 
         load_tiles(&loop, &sweep, window, 0, job.classes)
         for slot in range(SLOTS):
             loop.partials[slot] = window.sums[slot]
+        loop.steps = min(job.classes, IN_ORDER)
         run(&loop)
+        if job.classes > IN_ORDER:
+            skip_classes(&loop.p, IN_ORDER)
+            skip_classes(&loop.q, IN_ORDER)
+            loop.steps, loop.continues = job.classes - IN_ORDER, True
+            run(&loop)
     elif job.classes <= BUNDLE:
         sweep_bundles(&sweep, window, 0, job.classes, window.sums)
     elif job.segments == 1:

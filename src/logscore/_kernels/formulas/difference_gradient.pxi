@@ -18,10 +18,11 @@ cdef inline real finish_logits_difference(Held held, Norm norm, int _variant) no
 
 
 cdef void logits_difference_pass(const GradientLoop* loop) noexcept nogil:
-    if any_lie_apart(loop.window):
-        run_slopes(loop, begin_logits_difference, finish_logits_difference, 3, BOTH_LOGITS)
-    else:
-        run_slopes(loop, begin_logits_difference, finish_logits_difference, 3, UNMOVED)
+    run_slopes(loop, begin_logits_difference, finish_logits_difference, 3, BOTH_LOGITS)
+
+
+cdef void unmoved_difference_pass(const GradientLoop* loop) noexcept nogil:
+    run_slopes(loop, begin_logits_difference, finish_logits_difference, 3, UNMOVED)
 
 
 cdef inline Held begin_mixed_difference(real a, real b, Row row, int _variant) noexcept nogil:
@@ -94,4 +95,5 @@ cdef void write_logits_differences(Window* window) noexcept nogil:
     for i in range(whole_lanes(window.count)):
         window.inverses[i] = ONE / window.sums[Q_TOTAL][i]
         window.means[i] = window.sums[IMBALANCE][i] / window.sums[P_TOTAL][i]
-    write_slopes(window, logits_difference_pass, &window.job.p, &window.job.q)
+    cdef GradientPass run = logits_difference_pass if any_lie_apart(window) else unmoved_difference_pass
+    write_slopes(window, run, &window.job.p, &window.job.q)

@@ -36,7 +36,7 @@ cdef inline real with_lost_depth(real weight, real a, bint applies, Row row) noe
 
 cdef inline bint lie_apart(real p_norm, real q_norm, Heat heat) noexcept nogil:
     """Whether b - a would be rounded at the size of the rows' offset, so that each must be shifted first."""
-    return magnitude(q_norm - p_norm) * heat.inverse > <real>16
+    return magnitude(q_norm - p_norm) > heat.apart
 
 
 cdef inline real centred_log_ratio(real a, real b, Row row) noexcept nogil:

@@ -94,13 +94,14 @@ cdef struct Heat:
     real lowest
     real lowest_shifted
     real lowest_scaled
+    real apart  # the offset from which two rows of logits are shifted before they are compared
 
 
 cdef inline Heat no_heat() noexcept nogil:
     """Its factors are constants, which the compiler folds away."""
     return Heat(
         False, ONE, ONE, <real>1.4426950408889634, LN2_HIGH, LN2_LOW,
-        negligible_log, lowest_exponent, lowest_shifted_exponent, lowest_scaled_exponent,
+        negligible_log, lowest_exponent, lowest_shifted_exponent, lowest_scaled_exponent, <real>16,
     )
 
 
@@ -111,6 +112,7 @@ cdef inline Heat heat_at(double temperature) noexcept nogil:
     return Heat(
         True, unit, <real>(1 / temperature), <real>(1 / octave), high, <real>(octave - high + lost),
         unit * negligible_log, unit * lowest_exponent, unit * lowest_shifted_exponent, unit * lowest_scaled_exponent,
+        unit * <real>16,
     )
 
 
