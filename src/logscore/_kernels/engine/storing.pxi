@@ -50,12 +50,13 @@ cdef inline void scatter_items(
     const item* items, Py_ssize_t count, char* rows, Py_ssize_t row_stride, const int32_t* classes,
     Py_ssize_t class_stride,
 ) noexcept nogil:
+    """The items were written as floats, so C allows them to be copied but not read as integers."""
     cdef Py_ssize_t i
     for i in range(count):
         if classes == NULL:
-            (<item*>(rows + i * row_stride))[0] = items[i]
+            memcpy(rows + i * row_stride, items + i, sizeof(item))
         elif classes[i] >= 0:
-            (<item*>(rows + i * row_stride + classes[i] * class_stride))[0] = items[i]
+            memcpy(rows + i * row_stride + classes[i] * class_stride, items + i, sizeof(item))
 
 
 cdef void scatter(
