@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from logscore import measures
 from logscore._docstrings import with_shared_parameters
-from logscore._driver.driver import Gradient, class_axis
+from logscore._driver.driver import Gradient, Measure, class_axis
 from logscore._errors import BadInput, Option
 from logscore._inputs.arrays import as_operand
 from logscore.measures import Kinds, Reduction
@@ -63,6 +63,25 @@ def masked(
     weights = checks.numbers(sample_weight, "sample_weight")
     checks.broadcasts(weights, "sample_weight", is_real.shape)
     return np.where(is_real, weights, 0)
+
+
+def _of_rows(
+    measure: Measure,
+    p: Any,
+    q: ArrayLike,
+    kind: Kinds,
+    reduction: Reduction,
+    sample_weight: ArrayLike | None,
+    mask: ArrayLike | None,
+    axis: int,
+    wrt: Side,
+    out: NDArray[Any] | None,
+    options: dict[str, Any],
+) -> Result:
+    """For the measures of two rows, either of which may be differentiated."""
+    gradient = _request(wrt, out)
+    weights = masked(sample_weight, mask, p if wrt == "p" else q, axis)
+    return measure.score(p, q, kind, reduction, weights, axis=axis, gradient=gradient, **options), gradient.out
 
 
 @_documented
@@ -213,27 +232,9 @@ def cross_entropy(
     >>> cross_entropy([0.75, 0.25], [0.0, 0.0], kind=("probs", "logits"))[1]
     array([-0.25,  0.25])
     """
-    weights, gradient = masked(sample_weight, mask, p if wrt == "p" else q, axis), _request(wrt, out)
     measures.check_cross_entropy_kind(kind)
-    value = measures.CROSS_ENTROPY.score(
-        p,
-        q,
-        kind,
-        reduction,
-        weights,
-        base,
-        axis,
-        None,
-        None,
-        None,
-        check,
-        None,
-        threads,
-        temperature,
-        classes,
-        gradient,
-    )
-    return value, gradient.out
+    options = {"base": base, "check": check, "threads": threads, "temperature": temperature, "classes": classes}
+    return _of_rows(measures.CROSS_ENTROPY, p, q, kind, reduction, sample_weight, mask, axis, wrt, out, options)
 
 
 @_documented
@@ -271,30 +272,12 @@ def kl_divergence(
     >>> grad
     array([[-5.e-21,  5.e-21]])
     """
-    gradient = _request(wrt, out)
     if type(p) is TopK:
-        options = base, axis, None, check, None, threads, temperature, classes
-        return kl_from_top_k(p, q, kind, reduction, sample_weight, *options, gradient, mask), gradient.out
-    weights = masked(sample_weight, mask, p if wrt == "p" else q, axis)
-    value = measures.KL_DIVERGENCE.score(
-        p,
-        q,
-        kind,
-        reduction,
-        weights,
-        base,
-        axis,
-        None,
-        None,
-        None,
-        check,
-        None,
-        threads,
-        temperature,
-        classes,
-        gradient,
-    )
-    return value, gradient.out
+        gradient = _request(wrt, out)
+        settings = base, axis, None, check, None, threads, temperature, classes
+        return kl_from_top_k(p, q, kind, reduction, sample_weight, *settings, gradient, mask), gradient.out
+    options = {"base": base, "check": check, "threads": threads, "temperature": temperature, "classes": classes}
+    return _of_rows(measures.KL_DIVERGENCE, p, q, kind, reduction, sample_weight, mask, axis, wrt, out, options)
 
 
 @_documented
@@ -330,23 +313,5 @@ def js_divergence(
     >>> js_divergence([1.0, 0.0], [0.0, 0.0], kind=("probs", "logits"))[1].round(4)
     array([-0.1373,  0.1373])
     """
-    weights, gradient = masked(sample_weight, mask, p if wrt == "p" else q, axis), _request(wrt, out)
-    value = measures.JS_DIVERGENCE.score(
-        p,
-        q,
-        kind,
-        reduction,
-        weights,
-        base,
-        axis,
-        None,
-        None,
-        None,
-        check,
-        None,
-        threads,
-        temperature,
-        classes,
-        gradient,
-    )
-    return value, gradient.out
+    options = {"base": base, "check": check, "threads": threads, "temperature": temperature, "classes": classes}
+    return _of_rows(measures.JS_DIVERGENCE, p, q, kind, reduction, sample_weight, mask, axis, wrt, out, options)
