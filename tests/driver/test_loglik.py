@@ -53,3 +53,8 @@ def test_errors(y, logs, options, words):
 def test_other_measures_refuse_it():
     with pytest.raises(ValueError, match="is for log_loss"):
         ls.kl_divergence([-1.0], [-1.0], kind="loglik")
+
+
+def test_ragged_lists_are_named():
+    with pytest.raises(ValueError, match=r"pred has 1 values in row 1, but 2 in those before it; .* evaluate"):
+        ls.perplexity(None, [[-1.0, -2.0], [-3.0]], kind="loglik")

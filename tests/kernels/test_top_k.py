@@ -8,7 +8,7 @@ from samples import awkward_layouts, every_float, full_floats
 from scipy.special import log_softmax, logsumexp, softmax
 
 import logscore as ls
-from logscore.topk import blocks, compare_top_k
+from logscore.topk import blocks, compare_top_k, divergence
 
 
 def merged(logits, indices, temperature=1):
@@ -79,13 +79,14 @@ def test_a_tiny_tail_keeps_its_digits_on_both_sides(rng, dtype, depth):
     assert_close(ls.kl_divergence(base, -b, kind="logits", reduction="none"), expected_kl(base, -b), dtype)
 
 
-def test_nearly_equal_models(rng):
-    a = (3 * rng.normal(size=(4, 5000))).astype(np.float32)
-    b = a + np.float32(3e-4) * rng.normal(size=a.shape).astype(np.float32)
-    base = ls.top_k(a, 32)
+@pytest.mark.parametrize("eps", [None, 1e-30])
+@pytest.mark.parametrize(("classes", "k"), [(5000, 32), (50, 1)])
+def test_nearly_equal_models(rng, classes, k, eps):
+    a = (3 * rng.normal(size=(40, classes))).astype(np.float32)
+    b = (a + np.geomspace(1e-5, 0.1, len(a))[:, None] * rng.normal(size=a.shape)).astype(np.float32)
+    base = ls.top_k(a, k)
     exact = evaluate("kl_divergence", stored(base), merged(b, base.indices), kind="logits")
-    # The tail's sum is rounded in float32, which is the allowance for logits at different offsets.
-    assert_close(ls.kl_divergence(base, b, kind="logits", reduction="none"), exact, "f", 2e-7 * np.sqrt(exact))
+    assert_close(ls.kl_divergence(base, b, kind="logits", reduction="none", eps=eps), exact, "f")
     assert 0 <= ls.kl_divergence(base, a, kind="logits") < 1e-12
 
 
@@ -195,3 +196,37 @@ def test_errors(call, words):
 def test_it_is_only_ever_p():
     with pytest.raises(TypeError, match="can be p"):
         ls.kl_divergence(Z, ls.top_k(Z, 2), kind="logits")
+
+
+def test_marks_reach_every_class_of_very_long_rows(rng):
+    a, noise = rng.normal(size=(2, 9, 270_001)).astype(np.float32)
+    a[:, [0, 8191, 8192, 253_951, 253_952, 270_000]] = 12
+    base, b = ls.top_k(a, 40), a + noise
+    kl = ls.kl_divergence(base, b, kind="logits", reduction="none")
+    assert_close(kl, expected_kl(base, b), "f")
+    assert_array_equal(ls.kl_divergence(base, np.asfortranarray(b), kind="logits", reduction="none"), kl)
+
+
+def test_very_long_lists(rng):
+    a, b = rng.normal(size=(2, 2, 40_000))
+    for k in 16_383, 16_384, 40_000:
+        base = ls.top_k(a, k)
+        found = compare_top_k(base, b)
+        assert_close(found.kl, expected_kl(base, b))
+        assert_array_equal(found.top_class, b.argmax(1))
+
+
+def test_float64_rows_keep_their_digits_against_float32_logits(rng):
+    a, b = rng.normal(size=(2, 5, 300))
+    base, b = ls.top_k(a, 7), b.astype(np.float32)
+    for eps in None, 1e-30:
+        assert_close(ls.kl_divergence(base, b, kind="logits", reduction="none", eps=eps), expected_kl(base, b))
+
+
+@every_float
+@pytest.mark.parametrize("k", [15, 16, 17, 256])
+def test_ordinary_rows_are_visited_once(rng, monkeypatch, dtype, k):
+    a, noise = rng.normal(size=(2, 200, 300))
+    base = ls.top_k((3 * a).astype(dtype), k)
+    monkeypatch.delattr(divergence, "merge_unlisted")
+    assert ls.kl_divergence(base, (3 * a + noise).astype(dtype), kind="logits") > 0

@@ -54,19 +54,23 @@ def merge_unlisted(
     temperature: float | None = ...,
     check: bool = ...,
     threads: int | None = ...,
+    tops: NDArray[Any] | None = ...,
     selects: bool = ...,
-    finds_top: bool = ...,
-) -> tuple[NDArray[Any], Any]: ...
-def spread_gradient(
+    in_float64: bool = ...,
+) -> NDArray[Any]: ...
+def listed_kl(
     rows: NDArray[Any],
+    name: str,
     listed: NDArray[Any],
+    logs: NDArray[Any],
     wanted: NDArray[Any] | None,
-    merged: NDArray[Any],
-    by_products: NDArray[Any],
-    gradient: Gradient,
+    out: NDArray[Any],
     *,
     temperature: float | None = ...,
+    check: bool = ...,
     threads: int | None = ...,
+    tops: NDArray[Any] | None = ...,
+    gradient: Gradient | None = ...,
 ) -> None: ...
 def gradient_array(logits: NDArray[Any], name: str, out: object, inputs: tuple[Any, ...]) -> NDArray[Any]: ...
 def zero_classes_from(gradient: NDArray[Any], axis: int, first: int) -> None: ...

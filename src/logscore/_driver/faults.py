@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from logscore._driver import cures
 from logscore._driver.cures import TOLERANCE, Argument, Labelling
-from logscore._errors import BadInput, BadSample, Option, Words, listing
+from logscore._errors import BadInput, BadSample, Option, Words, listing, ragged_row
 from logscore._inputs.categories import is_null
 from logscore._inputs.chunks import plain_label
 
@@ -92,3 +92,16 @@ def no_labels(kind: object) -> BadInput:
 def shape_mismatch(arguments: list[Argument], cause: str) -> ValueError:
     shapes = " and ".join(f"{argument.name} has shape {argument.array.shape}" for argument in arguments)
     return ValueError(f"shapes do not match: {shapes}; {cause}")
+
+
+def refuse_ragged_rows(values: Any, name: str) -> None:
+    """Raises for a list of rows that differ in length, in place of NumPy's error."""
+    if not isinstance(values, list | tuple) or not all(isinstance(row, list | tuple) or np.ndim(row) for row in values):
+        return
+    for number, row in enumerate(values):
+        if len(row) != len(values[0]):
+            raise BadInput(
+                *ragged_row(name, number, len(row), len(values[0])).words(),
+                "; join or pad the rows, or give documents' log-probabilities to evaluate with ",
+                Option("kind", "loglik"),
+            ) from None

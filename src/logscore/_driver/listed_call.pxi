@@ -2,8 +2,8 @@
 # Needs shapes, operands, options, call, gradient_call.
 
 cdef Formula LISTED_CLASSES = formula_named("listed")
+cdef Formula LISTED_KL = formula_named("listed_kl")
 cdef Formula SELECTION = formula_named("selection")
-cdef Formula LISTED_GRADIENT = formula_named("listed_gradient")
 
 
 cdef int read_listed(Call call, cnp.ndarray rows, str name, cnp.ndarray listed, wanted, kind, temperature) except -1:
@@ -32,53 +32,58 @@ cdef cnp.ndarray with_contiguous_rows(cnp.ndarray listed):
     return listed if listed.strides[listed.ndim - 1] == 4 else np.ascontiguousarray(listed)
 
 
+cdef int run_listed(Call call, cnp.ndarray tops, bint narrow, threads) except -1:
+    cdef Total found
+    cdef int team = thread_count(threads) or default_threads()
+    if tops is not None:
+        if tops.dtype != np.float64 or (<object>tops).shape != tuple_of(call.samples) or not tops.flags.carray:
+            raise ValueError("tops must be contiguous float64, one for each row")
+        call.job.by_products[TOP_CLASS] = <double*>tops.data
+    cdef cnp.ndarray room = np.empty(team * room_for(call.job.listed) + 64, np.uint8)
+    call.job.room = room.data + -<size_t>room.data % 64
+    call.run(kernel_for(narrow), team, &found)
+    if found.first_bad >= 0:
+        raise call.bad_sample(found.first_bad)
+    return 0
+
+
 def merge_unlisted(
     cnp.ndarray rows, str name, cnp.ndarray listed, wanted, *, kind="logits", temperature=None, check=True,
-    threads=None, bint selects=False, bint finds_top=False,
+    threads=None, tops=None, bint selects=False, bint in_float64=False,
 ):
-    """Float64 logits of the `listed` classes of each row and then of all the others together; and the by-products.
+    """Float64 logits of the `listed` classes of each row, and then of all the others together.
 
-    Those are the top classes if `finds_top`, and what `spread_gradient` needs. Where `wanted` is False, a row is not
-    checked and its results mean nothing. `selects` first fills `listed` with each row's likeliest classes.
+    Where `wanted` is False, a row is not checked and its results mean nothing. `tops` is filled with the top classes.
+    `selects` first fills `listed` with each row's likeliest classes.
     """
     cdef Job job
     cdef Layout layout
     cdef Call call = new_call(&job, &layout)
-    cdef Total found
-    cdef int product
     read_listed(call, rows, name, listed if selects else with_contiguous_rows(listed), wanted, kind, temperature)
-    job.formula, job.check, shape = SELECTION if selects else LISTED_CLASSES, check, tuple_of(call.samples)
-    cdef cnp.ndarray merged = np.empty((*shape, job.listed + 1)), by_products = np.empty((BY_PRODUCTS, *shape))
-    job.merged = <double*>merged.data
-    for product in range(TOP_CLASS if finds_top else TOP_CLASS + 1, BY_PRODUCTS):
-        job.by_products[product] = <double*>by_products.data + product * job.samples
-    cdef int team = thread_count(threads) or default_threads()
-    cdef cnp.ndarray room = np.empty(selects * team * room_for_candidates(job.listed) * sizeof(Candidate), np.uint8)
-    job.candidates = <Candidate*>room.data
-    call.run(kernel_for(is_narrow(dtype_of(call.second))), team, &found)
-    if found.first_bad >= 0:
-        raise call.bad_sample(found.first_bad)
-    return merged, by_products
+    cdef cnp.ndarray merged = np.empty((*tuple_of(call.samples), job.listed + 1))
+    job.formula, job.check, job.merged = SELECTION if selects else LISTED_CLASSES, check, <double*>merged.data
+    run_listed(call, tops, is_narrow(dtype_of(call.second)) and not in_float64, threads)
+    return merged
 
 
-def spread_gradient(
-    cnp.ndarray rows, cnp.ndarray listed, wanted, cnp.ndarray merged, cnp.ndarray by_products, Gradient gradient, *,
-    temperature=None, threads=None,
+def listed_kl(
+    cnp.ndarray rows, str name, cnp.ndarray listed, cnp.ndarray logs, wanted, cnp.ndarray out, *,
+    temperature=None, check=True, threads=None, tops=None, Gradient gradient=None,
 ):
-    """Turns the gradient by the results of `merge_unlisted`, in `merged`, into that by the rows of logits."""
+    """Fills `out` with KL from the `logs` of the `listed` classes and the tail, to rows of logits.
+
+    A value is negative where it must be found with `merge_unlisted`, but its gradient and top class hold.
+    """
     cdef Job job
     cdef Layout layout
     cdef Call call = new_call(&job, &layout)
-    cdef Total found
-    cdef int product
-    read_listed(call, rows, "q", with_contiguous_rows(listed), wanted, "logits", temperature)
-    merged, by_products = np.ascontiguousarray(merged, np.float64), np.ascontiguousarray(by_products, np.float64)
-    if (cnp.PyArray_SIZE(merged), cnp.PyArray_SIZE(by_products)) != (
-        job.samples * (job.listed + 1), job.samples * BY_PRODUCTS
-    ):
-        raise ValueError("these are not the results of merge_unlisted for these rows")
-    job.formula, job.merged = LISTED_GRADIENT, <double*>merged.data
-    for product in range(BY_PRODUCTS):
-        job.by_products[product] = <double*>by_products.data + product * job.samples
-    gradient.attach(call, False)
-    call.run(kernel_for(is_narrow(dtype_of(call.second))), thread_count(threads), &found)
+    read_listed(call, rows, name, with_contiguous_rows(listed), wanted, "logits", temperature)
+    check_out(out, call.samples, ())
+    if (<object>logs).shape != (*tuple_of(call.samples), job.listed + 1):
+        raise ValueError("each row needs a log-probability for each listed class, and one for the tail")
+    job.formula, job.check = LISTED_KL, check
+    set_view(call.first_std_view, logs, logs.ndim - 1)
+    set_view(call.out_view, out, -1)
+    if gradient is not None:
+        gradient.attach(call, False)
+    run_listed(call, tops, is_narrow(dtype_of(out)), threads)

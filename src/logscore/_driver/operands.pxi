@@ -30,7 +30,13 @@ cdef columns_of(values, order):
 
 cdef inline cnp.ndarray as_array(values, str name, order=None):
     """A plain array or a `_chunks.StandIn`. `order`: of a frame's columns."""
-    return <cnp.ndarray>(values if type(values) is ndarray else _arrays.as_operand(values, name, order))
+    if type(values) is ndarray:
+        return <cnp.ndarray>values
+    try:
+        return <cnp.ndarray>_arrays.as_operand(values, name, order)
+    except ValueError:
+        faults.refuse_ragged_rows(values, name)
+        raise
 
 
 cdef Dtype dtype_of(cnp.ndarray array) except *:

@@ -48,11 +48,6 @@ cdef enum:
     TOP_CLASS
     CONFIDENCE  # its probability, to about 1e-5 in float32; NaN where not known
 
-cdef enum:
-    # Beside TOP_CLASS, of rows of logits with LISTED classes: the others' total weight, relative to the pivot's logit.
-    TAIL_PIVOT = 1
-    TAIL_WEIGHT
-
 cdef enum Kind:
     PROBS
     LOGITS
@@ -125,6 +120,7 @@ cdef struct Watch:
     void (*share)(Task run, void* context, Py_ssize_t tasks, int threads, Watch* watch) noexcept nogil
 
 cdef enum:
+    LISTED_BATCH = 2048  # listed values of several rows that are compared at once
     GLANCE = 16  # values that a selection passes over together, if none is large enough
 
 cdef struct Candidate:
@@ -151,7 +147,7 @@ cdef struct Job:
     Formula formula
     Operand p
     Operand q
-    Operand p_std  # of normal distributions, whose means are p and q
+    Operand p_std  # of normal distributions, whose means are p and q; or the log-probabilities of LISTED classes
     Operand q_std
     Operand labels
     Operand weights
@@ -160,7 +156,7 @@ cdef struct Job:
     Backward* backward  # NULL for a plain measure
     Py_ssize_t listed  # the length of p's rows, if they are LISTED
     double* merged  # for each sample, the logits of those classes and then that of all the others together
-    Candidate* candidates  # room for each thread, to select those classes in
+    char* room  # for each thread, to select or compare those classes in
     Py_ssize_t samples
     Py_ssize_t classes
     LabelTable table
@@ -253,6 +249,6 @@ cdef inline Py_ssize_t distance(Py_ssize_t stride) noexcept nogil:
     return -stride if stride < 0 else stride
 
 
-cdef inline Py_ssize_t room_for_candidates(Py_ssize_t listed) noexcept nogil:
-    """The most that a selection holds, and as many again to sort them."""
-    return 4 * (listed + GLANCE)
+cdef inline Py_ssize_t room_for(Py_ssize_t listed) noexcept nogil:
+    """In bytes: the most that a selection holds and as many again to sort them, and two sides of a batch."""
+    return 4 * (listed + GLANCE) * sizeof(Candidate) + 2 * LISTED_BATCH * sizeof(double)

@@ -14,8 +14,8 @@ from logscore._driver.driver import (
     class_count,
     eps_of,
     gradient_array,
+    listed_kl,
     merge_unlisted,
-    spread_gradient,
     unit_of,
     zero_classes_from,
 )
@@ -26,17 +26,15 @@ from logscore.topk.blocks import LOG_LOSS, Array, blocks, normalise, output_type
 from logscore.topk.table import TopK
 
 KL_DIVERGENCE = Measure("kl_divergence", "p", "q")
+# A tail that is summed in float32 is off by a few units in the last place. Times the gap between the two tails, which
+# is at most sqrt(2 KL tail), that could cost a KL below this share of the tail its digits.
+TINY_SHARE = 2e-3
 
 
 class TopKComparison(NamedTuple):
     kl: Array
     same_top: Array
     top_class: Array  # of the rows
-
-
-class _Backward(NamedTuple):
-    out: Array  # in the shape of the rows
-    factors: Array  # of each sample's gradient
 
 
 def compare_top_k(
@@ -57,7 +55,8 @@ def compare_top_k(
         wanted = base.mask if wanted is None else base.mask & wanted
     kl, tops = _divergences(base, array, "pred_b", wanted, kind, temperature, classes, eps, check, threads, True)
     counts = True if wanted is None else wanted
-    return TopKComparison(kl, (tops == base.indices[..., 0]) & counts, tops * counts)
+    tops = np.where(counts, tops, 0).astype(np.int64)
+    return TopKComparison(kl, (tops == base.indices[..., 0]) & counts, tops)
 
 
 def kl_from_top_k(
@@ -119,7 +118,8 @@ def kl_from_top_k(
             slopes = slopes[..., :-1, :]
         with np.errstate(all="ignore"):  # bad weights are refused when the values are added up
             factors = _shares(weights, p.shape, reduction == "mean") * (unit_of(base) * gradient.scale)
-            backward = _Backward(slopes, factors if gradient.upstream is None else factors * gradient.upstream)
+            upstream = factors if gradient.upstream is None else factors * gradient.upstream
+        backward = Gradient(out=slopes, upstream=upstream)
     kl, _ = _divergences(p, rows, "q", wanted, kind, temperature, classes, eps, check, threads, False, backward)
     # A loglik's loss is its negative, so this applies the weights, the base and the reduction.
     return LOG_LOSS.score(None, -kl, "loglik", reduction, weights, base, check=check, out=out, threads=threads)
@@ -175,36 +175,51 @@ def _divergences(
     check: bool,
     threads: int | None,
     finds_top: bool,
-    backward: _Backward | None = None,
-) -> tuple[Array, Array]:
+    backward: Gradient | None = None,
+) -> tuple[Array, Any]:
+    """The values, and the top classes if `finds_top`."""
     rows, temperature = _settled(base, rows, name, temperature, classes)
-    shape, k, floor = base.shape, base.indices.shape[-1], eps_of(eps)
-    options: dict[str, Any] = {"kind": kind, "temperature": temperature, "check": check, "threads": threads}
-    kl, tops = np.empty(shape, output_type(rows, base.tail)), np.empty(shape, np.int64)
+    floor, logs = eps_of(eps), base._logs
+    options: dict[str, Any] = {"temperature": temperature, "check": check, "threads": threads}
+    kl, tops = np.empty(base.shape, output_type(rows, logs)), np.empty(base.shape) if finds_top else None
+    if base.indices.shape[-1] >= rows.shape[-1]:
+        # Where every class is listed, a small tail is what rounding has left.
+        logs = np.where(_are_classes(base.indices, rows) | (logs > math.log(TOLERANCE)), logs, -np.inf)
     if backward:
         zero_classes_from(backward.out, rows.ndim - 1, rows.shape[-1])
-    for block in blocks(shape, k):
-        indices, counts = base.indices[block], None if wanted is None else np.broadcast_to(wanted, shape)[block]
-        with placed(block):
-            q, by_products = merge_unlisted(rows[block], name, indices, counts, finds_top=finds_top, **options)
-        p = base._logs[block]
-        if k >= rows.shape[-1] or floor:
-            is_class = np.concatenate([indices >= 0, (indices >= 0).sum(-1, keepdims=True) < rows.shape[-1]], -1)
-            # Where every class is listed, a small tail is what rounding has left.
-            p = np.where(is_class | (p > math.log(TOLERANCE)), p, -np.inf)
+        backward.out = backward.out[..., : rows.shape[-1]]
+
+    def through_merged_rows(wanted: Array | None, tops: Array | None, in_float64: bool) -> Array:
+        """Cuts the rows down to k + 1 logits in float64, for the ordinary KL."""
+        values = np.empty_like(kl)
+        for block in blocks(base.shape, base.indices.shape[-1]):
+            indices = base.indices[block]
+            counts = None if wanted is None else np.broadcast_to(wanted, base.shape)[block]
+            found = None if tops is None else tops[block]
+            with placed(block):
+                q = merge_unlisted(
+                    rows[block], name, indices, counts, kind=kind, tops=found, in_float64=in_float64, **options
+                )
             if floor:
                 normalise(q, counts, threads)
-                np.maximum(q, math.log(floor), out=q, where=is_class)
-        merged = Gradient() if backward else None
-        KL_DIVERGENCE.score(
-            p, q, "logits", "none", counts, check=False, out=kl[block], threads=threads, gradient=merged
-        )
-        if backward and merged:
-            whole = Gradient(out=backward.out[block][..., : rows.shape[-1]], upstream=backward.factors[block])
-            spread_gradient(
-                rows[block], indices, counts, merged.out, by_products, whole, temperature=temperature, threads=threads
+                np.maximum(q, math.log(floor), out=q, where=_are_classes(indices, rows))
+            KL_DIVERGENCE.score(
+                logs[block], q, "logits", "none", counts, check=False, out=values[block], threads=threads
             )
-        if finds_top:
-            tops[block] = by_products[0]
-        del q  # so that the next block gets its pages, and faults none in
+            del q  # so that the next block gets its pages, and faults none in
+        return values
+
+    if kind == "logits" and not floor:
+        listed_kl(rows, name, base.indices, logs, wanted, kl, tops=tops, gradient=backward, **options)
+        doubtful = kl < 0
+    else:
+        kl = through_merged_rows(wanted, tops, kl.itemsize == 8)
+        doubtful = (kl < TINY_SHARE * np.exp(base.tail)) & (kl.itemsize < 8) & (True if wanted is None else wanted)
+    if doubtful.any():
+        np.copyto(kl, through_merged_rows(np.asarray(doubtful), None, True), where=doubtful)
     return kl, tops
+
+
+def _are_classes(indices: Array, rows: Array) -> Array:
+    """For each listed entry and the tail, whether it stands for any class."""
+    return np.concatenate([indices >= 0, (indices >= 0).sum(-1, keepdims=True) < rows.shape[-1]], -1)

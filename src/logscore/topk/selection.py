@@ -67,7 +67,7 @@ def top_k(
     for block in blocks(shape, k):
         wanted = None if kept is None else kept[block]
         with placed(block), np.errstate(over="ignore"):
-            merged, _ = merge_unlisted(rows[block], "logits", indices[block], wanted, selects=True, **options)
+            merged = merge_unlisted(rows[block], "logits", indices[block], wanted, selects=True, **options)
             normalise(merged, wanted, threads)
             logs[block] = merged
         indices[block][logs[block][..., :-1] == -np.inf] = checks.PADDING

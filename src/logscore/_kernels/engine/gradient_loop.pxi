@@ -58,7 +58,7 @@ cdef void find_factors(Window* window, const double* weights) noexcept nogil:
 cdef inline Row row_at(const Rows* rows, Py_ssize_t i, Heat heat) noexcept nogil:
     return Row(
         rows.p_norm[i], rows.q_norm[i], rows.pivot[i], rows.p_pivot[i],
-        rows.centre[i], rows.nudge[i], rows.shift[i], rows.limit[i], heat,
+        rows.centre[i], rows.nudge[i], rows.shift[i], rows.limit[i], heat, 0,
     )
 
 

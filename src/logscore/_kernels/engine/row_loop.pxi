@@ -122,7 +122,7 @@ cdef inline real lane_of(const real* values, int lane, Py_ssize_t step, bint gat
 
 cdef inline void take_step(
     LaneTerms* sums, const real* p, Py_ssize_t p_lane, const real* q, Py_ssize_t q_lane, int slots,
-    const LaneRows* rows, Heat heat, Term term, int variant, int live,
+    const LaneRows* rows, Heat heat, word plane, Term term, int variant, int live,
     Holding* holding, Py_ssize_t step, int fields,
 ) noexcept nogil:
     cdef int lane, row
@@ -133,7 +133,7 @@ cdef inline void take_step(
         terms = term(
             lane_of(p, lane, p_lane, gathers), lane_of(q, lane, q_lane, gathers),
             Row(rows.p_norm[row], rows.q_norm[row], rows.pivot[row], rows.p_pivot[row],
-                rows.centre[row], rows.nudge[row], rows.shift[row], rows.limit[row], heat),
+                rows.centre[row], rows.nudge[row], rows.shift[row], rows.limit[row], heat, plane),
             variant,
         )
         add_terms(sums, lane, terms, live, slots)
@@ -207,6 +207,7 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
     cdef Py_ssize_t p_lane = loop.p.lane_step, q_lane = loop.q.lane_step
     cdef LaneRows rows
     cdef Heat heat = known_heat(loop.heat, slots & HEATED)
+    cdef word plane = loop.p.plane
     cdef LaneTerms sums, late_sums
     # Offsets, because clang cannot tell that a moving pointer is not into the sums.
     cdef const real* p = loop.p.data
@@ -228,14 +229,14 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
             for step in range(steps):
                 prefetch_tiles(loop, p_ahead, q_ahead, slots)
                 take_step(&sums, p + p_at + step * p_step, p_lane, q + q_at + step * q_step, q_lane, slots,
-                          &rows, heat, term, variant, LANES, &holding, step, fields)
+                          &rows, heat, plane, term, variant, LANES, &holding, step, fields)
                 p_ahead, q_ahead = p_ahead + loop.p.ahead_step, q_ahead + loop.q.ahead_step
             p_at, q_at = p_at + steps * p_step, q_at + steps * q_step
             tail = loop.tail & (LANES - 1) if chunk == per_line - 1 and not across else 0
             if tail:
                 prefetch_tiles(loop, p_ahead, q_ahead, slots)
                 take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, slots,
-                          &rows, heat, term, variant, tail, &holding, steps, fields)
+                          &rows, heat, plane, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
                 clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
                 for step in range(steps):

@@ -104,7 +104,7 @@ cdef void load_tiles(
         plan_gather(&loop.q, window, sweep.q)
     else:
         if sweep.p.kind == LISTED:
-            loop.p = load_marks(window, first_class, classes, scratch)[0]
+            loop.p = load_marks(window, first_class, scratch)[0]
         else:
             loop.p = load_tile(window, sweep.p, first_class, classes, scratch)[0]
         loop.q = load_tile(window, sweep.q, first_class, classes, scratch)[0]
@@ -198,6 +198,8 @@ cdef int sweep_segment(const Sweep* sweep, Window* scratch, Py_ssize_t segment) 
             scratch.totals[slot][row] = identity(slot)
     while start < stop:
         classes = min(stop - start, BUNDLE if job.across else SEGMENT)
+        if sweep.p.kind == LISTED:
+            classes = min(classes, MARKS - start % MARKS)
         slots = sweep_bundles(sweep, scratch, start, classes, scratch.sums)
         for slot in range(SLOTS):
             if slots & (1 << slot):

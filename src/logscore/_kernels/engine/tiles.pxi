@@ -1,6 +1,7 @@
 # Presents a block of rows as a tile: in place where it is ready as it is, else in scratch memory.
 # Needs loading, window.
 # Writes stores, loaded and staging.
+from libc.string cimport memset
 
 cdef enum:
     PACKET = LANES // 4  # 16 bytes, the most that one cheap move can gather
@@ -194,38 +195,55 @@ cdef const Tile* load_tile(
     return tile
 
 
-cdef void write_marks(const Job* job, const TileStore* store, real mark, output marks) noexcept nogil:
+cdef inline void write_marks(const Job* job, const TileStore* store, bint sets, word* marks) noexcept nogil:
+    """Sets the bits of the listed classes, or clears their words."""
     cdef uint32_t row_step = 1 if job.across else store.tile.pitch, class_step = store.tile.pitch if job.across else 1
+    cdef uint32_t width_bits = CHUNK_BITS if job.across else MARKS_BITS, width = 1 << width_bits
     cdef uint32_t first_class = store.first_class, classes = store.classes, place, row
     cdef uint32_t places[PIECE]
+    cdef uint32_t bits[PIECE]
     cdef const int32_t* listed
     cdef Py_ssize_t done, piece, i
     for row in range(store.marked):
         listed, done = <const int32_t*>address_of(&job.p, store.start + row), 0
+        if job.classes <= width:  # no word is shared, and only padding lies outside
+            for i in range(job.listed):
+                if <uint32_t>listed[i] < classes:
+                    marks[row * row_step + listed[i] * class_step] = sets
+            continue
         while done < job.listed:
             piece = min(job.listed - done, PIECE)
             for i in range(piece):
-                # A branch could not be predicted, so the classes of other tiles go to a place that is never read.
+                # A branch could not be predicted, so the classes of other tiles set no bit.
                 place = <uint32_t>listed[done + i] - first_class
-                places[i] = row * row_step + place * class_step if place < classes else TILE - 1
+                places[i] = row * row_step + (place & (width - 1)) * class_step
+                bits[i] = <uint32_t>(place < classes) << ((place >> width_bits) & 31)
             for i in range(piece):
-                marks[places[i]] = mark
+                marks[places[i]] = marks[places[i]] | bits[i] if sets else 0
             done += piece
 
 
-cdef const Tile* load_marks(
-    const Window* window, Py_ssize_t first_class, Py_ssize_t classes, Window* scratch
-) noexcept nogil:
-    """The tile of a LISTED p: -inf at the classes that it names, and 0 at the others."""
+cdef const Tile* load_marks(const Window* window, Py_ssize_t first_class, Window* scratch) noexcept nogil:
+    """The tile of a LISTED p, whose words have the bit `plane` at the classes that it names.
+
+    It reaches to the next multiple of CHUNK across rows, or of MARKS along them.
+    """
     cdef const Job* job = window.job
     cdef TileStore* store = scratch.stores
-    cdef real* marks = scratch.loaded[0]
-    cdef Py_ssize_t pitch = whole_lanes(window.count) | LANES if job.across else classes
-    if store.start < 0:
-        fill(marks, TILE if job.across else SEGMENT + LANES, ZERO)
-    else:
-        write_marks(job, store, ZERO, marks)
-    store.start, store.marked, store.first_class, store.classes = window.start, window.count, first_class, classes
-    store.tile = Tile(marks, pitch, 1, <const char*>marks, 0, 0, 1)
-    write_marks(job, store, -INF, marks)
+    cdef word* marks = <word*>scratch.loaded[0]
+    cdef Py_ssize_t width = CHUNK if job.across else MARKS, first = first_class - first_class % (PLANES * width)
+    cdef Py_ssize_t used = min(width, job.classes)
+    cdef Py_ssize_t pitch = whole_lanes(window.count) | LANES if job.across else used
+    cdef Py_ssize_t size = (used if job.across else window.count) * pitch
+    if store.start != window.start or store.first_class != first:
+        if store.start >= 0 and store.marked == window.count and 8 * store.marked * job.listed < size:
+            write_marks(job, store, False, marks)
+        else:
+            memset(marks, 0, size * sizeof(word))
+        store.start, store.marked, store.first_class = window.start, window.count, first
+        store.classes = min(PLANES * width, job.classes - first)
+        store.tile = Tile(NULL, pitch, 1, <const char*>marks, 0, 0, 1, 0)
+        write_marks(job, store, True, marks)
+    store.tile.data = <const real*>marks + first_class % width
+    store.tile.plane = <word>1 << ((first_class - first) // width)
     return &store.tile

@@ -7,11 +7,15 @@ cdef enum:
     # The order in which a row is summed depends on its length alone, so layout cannot change a bit.
     NARROW = 79  # rows up to this long are summed in order,
     IN_ORDER = 48  # this many classes at a time, which bounds the rounding error
-    CHUNK = 256  # longer ones a chunk at a time, class i in lane i % LANES
+    CHUNK_BITS = 8
+    CHUNK = 1 << CHUNK_BITS  # longer ones a chunk at a time, class i in lane i % LANES
     BUNDLE = 4 * CHUNK  # whose chunks are added lane by lane, before the lanes are
     SEGMENT = 16384  # bundles add up to segments, the most that is loaded at once or given to a thread
     TILE_ROWS = 256  # most long rows in a window
     TILE = CHUNK * (TILE_ROWS + 16)
+    MARKS_BITS = 13
+    MARKS = 1 << MARKS_BITS  # classes along a row that a tile of marks has words for,
+    PLANES = 31  # and how many such runs of classes share those words, a bit each
 
 # What a pass can accumulate over a row: four sums, which each formula names for itself, a least and a most.
 cdef enum:
@@ -34,6 +38,7 @@ cdef struct Row:
     real shift  # taken from the logarithm of each of q's classes
     real limit  # eps, in the form that the term needs
     Heat heat
+    word plane  # the bit of a LISTED p that marks a class
 
 cdef struct Rows:
     real p_norm[PITCH]
@@ -54,6 +59,7 @@ cdef struct Tile:
     Py_ssize_t ahead_line
     Py_ssize_t ahead_step
     size_t ahead_block  # for prefetch_in_streams
+    word plane  # of marks
 
 cdef struct TileStore:
     Tile tile

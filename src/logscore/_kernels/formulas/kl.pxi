@@ -24,19 +24,21 @@ cdef inline Terms finish_stored_kl(Held held, Terms sums, int _variant) noexcept
     return sums
 
 
-cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept nogil:
+cdef inline Terms kl_ratio_term(real p, real d) noexcept nogil:
     """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
+    d = at_most(negligible_log, d)
+    cdef Exponential rise = split_exp(d, 0)
+    return Terms(p, -ZERO, -ZERO, -ZERO, d, ZERO, Held(p, rise.power, rise.r, d))
+
+
+cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept nogil:
     # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
     cdef real d = (b - a) - row.centre if variant & UNMOVED else centred_log_ratio(a, b, row)
     cdef real floor = (b - row.q_norm) - (row.shift + row.heat.negligible), log_p = at_least(a - row.p_norm, floor)
-    cdef Terms terms = no_terms()
-    d = at_most(negligible_log, d * row.heat.inverse)
-    cdef Exponential rise = split_exp(d, 0)
-    terms.first, terms.least = exp_weight(log_p, SCALE_BITS, row.heat), d
+    cdef real p = exp_weight(log_p, SCALE_BITS, row.heat)
     if variant & EXACT_DEPTHS:
-        terms.first = with_lost_depth(terms.first, a, log_p > floor, row)
-    terms.held = Held(terms.first, rise.power, rise.r, d)
-    return terms
+        p = with_lost_depth(p, a, log_p > floor, row)
+    return kl_ratio_term(p, d * row.heat.inverse)
 
 
 cdef inline Terms finish_kl_logits(Held held, Terms sums, int _variant) noexcept nogil:

@@ -1,20 +1,19 @@
 # Rows of q cut down to the classes that p lists, and one class more that holds all the others. That one is summed
 # with the listed classes masked, since taking them from the whole would cancel its digits.
 # The results are logits at a temperature of 1, whose largest is near 0. The samples' own values are 0.
-# Needs loading, window, row_loop, sweep, storing, gradient_loop, samples, rows, log_loss, log_loss_gradient,
-# comparison.
-# Writes job.merged, job.by_products, rows.pivot, staging and scratch.
+# Needs loading, window, row_loop, sweep, rows, log_loss, comparison.
+# Writes job.merged, job.by_products, codes, rows.pivot and scratch.
 from libc.math cimport fabs, log
 
 
-cdef inline Terms unlisted_term(real mark, real b, Row row, int logits) noexcept nogil:
+cdef inline Terms unlisted_term(real marks, real b, Row row, int logits) noexcept nogil:
     cdef Terms terms = no_terms()
-    cdef Exponential parts = split_weight((b + mark) - row.pivot, MANTISSA_BITS, row.heat)
-    terms.least, terms.most = b, b + mark
+    terms.least, terms.most = b, pick(from_bits(bits_of(marks) & row.plane) == ZERO, b, -INF)
+    cdef Exponential parts = split_weight(terms.most - row.pivot, MANTISSA_BITS, row.heat)
     if logits:
         terms.held.a, terms.held.b = parts.power, parts.r
     else:
-        terms.first = at_least(b + mark, ZERO)
+        terms.first = at_least(terms.most, ZERO)
     return terms
 
 
@@ -24,43 +23,83 @@ cdef int unlisted_pass(const RowLoop* loop) noexcept nogil:
     return run_row_loop(loop, unlisted_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST)
 
 
+cdef inline char* room_of(const Window* window) noexcept nogil:
+    cdef const Job* job = window.job
+    return job.room + (<const char*>window - job.workspaces) // job.workspace_size * room_for(job.listed)
+
+
 cdef inline double* merged_row(const Window* window, Py_ssize_t row) noexcept nogil:
     return window.job.merged + (window.start + row) * (window.job.listed + 1)
 
 
-cdef void load_listed(
-    Window* window, Py_ssize_t row, Py_ssize_t first, Py_ssize_t count, double* values
-) noexcept nogil:
-    """q's values at some of the classes that are listed for a row."""
+cdef void sum_unlisted(Window* window) noexcept nogil:
+    """Leaves their weight, relative to rows.pivot, in sums[OTHERS], and the largest of them in sums[MOST]."""
+    # The last listed logit is usually near the largest of the others, which saves the pass that would find that.
     cdef const Job* job = window.job
-    cdef const int32_t* listed = <const int32_t*>address_of(&job.p, window.start + row) + first
-    cdef double absent = -INF if job.q.kind == LOGITS else 0
-    cdef uint32_t classes = job.classes
+    cdef real* pivots = window.rows.pivot
+    cdef const real* most = window.sums[MOST]
+    cdef real widest = HALF * EXP_RANGE * window.heat.temperature if job.q.kind == LOGITS else INF
+    cdef Py_ssize_t row
+    cdef uint32_t last
+    cdef word missed = 0
+    cdef bint misses
+    for row in range(window.count):
+        last = (<const uint32_t*>address_of(&job.p, window.start + row))[job.listed - 1]
+        window.codes[row] = last if last < job.classes else 0
+    load_labelled(window, pivots)
+    for row in range(window.count):
+        pivots[row] = pick(magnitude(pivots[row]) < INF, pivots[row], ZERO)
+    sweep_rows(window, unlisted_pass, &job.p, &job.q, ONLY_PASS)
+    for row in range(window.count):
+        misses = (most[row] > -INF) & (magnitude(most[row] - pivots[row]) > widest)
+        pivots[row] = pick(misses, most[row], pivots[row])
+        missed |= misses & (window.all_wanted | window.wanted[row])
+    if missed:
+        sweep_rows(window, unlisted_pass, &job.p, &job.q, SIDE_PASS)
+
+
+cdef inline double unlisted_logit(const Window* window, Py_ssize_t row, double top) noexcept nogil:
+    """Of them all together, less `top`, at a temperature of 1."""
+    cdef double others = window.sums[OTHERS][row]
+    return (window.rows.pivot[row] - top) / window.job.temperature + log(others * EPSILON) if others else -INF
+
+
+cdef inline void load_listed(const Window* window, Py_ssize_t row, target* values) noexcept nogil:
+    """q's values at the classes that are listed for a row."""
+    cdef const Job* job = window.job
+    cdef const int32_t* listed = <const int32_t*>address_of(&job.p, window.start + row)
+    cdef const char* source = address_of(&job.q, window.start + row)
+    cdef target absent = -INF if job.q.kind == LOGITS else 0
+    cdef uint32_t classes = job.classes, lacking
+    cdef bint is_ready = is_real(&job.q) and sizeof(target) == sizeof(real)
     cdef int32_t readable[PIECE]
+    cdef long double items[PIECE]  # the widest type
     cdef Py_ssize_t done = 0, piece, i
-    while done < count:
-        piece = min(count - done, PIECE)
+    while done < job.listed:
+        piece, lacking = min(job.listed - done, PIECE), 0
         for i in range(piece):
             readable[i] = listed[done + i] if <uint32_t>listed[done + i] < classes else 0
-        pick_classes(address_of(&job.q, window.start + row), 0, &job.q, readable, piece, <char*>window.staging)
-        load_line(&job.q, <char*>window.staging, job.q.itemsize, piece, values + done)
+            lacking |= readable[i] ^ listed[done + i]
+        pick_classes(source, 0, &job.q, readable, piece, <char*>(values + done) if is_ready else <char*>items)
+        if not is_ready:
+            load_line(&job.q, <char*>items, job.q.itemsize, piece, values + done)
+        for i in range(done, done + piece if lacking else 0):
+            values[i] = values[i] if <uint32_t>listed[i] < classes else absent
         done += piece
-    for i in range(count):
-        values[i] = values[i] if <uint32_t>listed[i] < classes else absent
 
 
-cdef inline double largest_of(const double* values, Py_ssize_t count, double top) noexcept nogil:
+cdef inline target largest_of(const target* values, Py_ssize_t count, target top) noexcept nogil:
     """Of these and `top`. NaN if any is."""
-    cdef double lanes[SUM_LANES]
-    cdef uint64_t missing = 0
+    cdef target lanes[SUM_LANES]
+    cdef int32_t missing = 0
     cdef Py_ssize_t i, lane
     for lane in range(SUM_LANES):
         lanes[lane] = top
     for i in range(count // SUM_LANES):
         for lane in range(SUM_LANES):
             lanes[lane] = max(lanes[lane], values[i * SUM_LANES + lane])
-    for lane in range(SUM_LANES):
-        top = max(top, lanes[lane])
+    for lane in range(4):
+        top = max(top, max(max(lanes[lane], lanes[lane + 4]), max(lanes[lane + 8], lanes[lane + 12])))
     for i in range(count // SUM_LANES * SUM_LANES, count):
         top = max(top, values[i])
     for i in range(count):
@@ -74,16 +113,13 @@ cdef real merge_row(Window* window, Py_ssize_t row) noexcept nogil:
     cdef double* merged = merged_row(window, row)
     cdef double others = window.sums[OTHERS][row], inverse = 1 / job.temperature, total
     cdef Py_ssize_t i
-    load_listed(window, row, 0, job.listed, merged)
-    cdef double top = largest_of(merged, job.listed, window.sums[MOST][row])
+    load_listed(window, row, merged)
+    cdef double top = largest_of(merged, job.listed, <double>window.sums[MOST][row])
     if job.q.kind == LOGITS:
         window.flaws[row] = flaw_unless(others == others and fabs(top) < INF)
         for i in range(job.listed):
             merged[i] = (merged[i] - top) * inverse
-        merged[job.listed] = (window.rows.pivot[row] - top) * inverse + log(others * EPSILON) if others else -INF
-        if job.by_products[TAIL_WEIGHT] != NULL:
-            job.by_products[TAIL_PIVOT][window.start + row] = window.rows.pivot[row]
-            job.by_products[TAIL_WEIGHT][window.start + row] = others
+        merged[job.listed] = unlisted_logit(window, row, top)
     else:
         merged[job.listed] = others
         total = sum_of(merged, NULL, False, job.listed + 1)
@@ -94,54 +130,14 @@ cdef real merge_row(Window* window, Py_ssize_t row) noexcept nogil:
 
 
 cdef void merge_unlisted(Window* window) noexcept nogil:
-    # The last listed logit is usually near the largest of the others, which saves the pass that would find that.
     cdef const Job* job = window.job
-    cdef real* pivots = window.rows.pivot
     cdef real* tops = window.scratch[0]
-    cdef const real* most = window.sums[MOST]
-    cdef real widest = HALF * EXP_RANGE * window.heat.temperature if job.q.kind == LOGITS else INF
     cdef Py_ssize_t row
-    cdef double guess
-    for row in range(window.count):
-        load_listed(window, row, job.listed - 1, 1, &guess)
-        pivots[row] = <real>guess if fabs(guess) < INF else ZERO
-    sweep_rows(window, unlisted_pass, &job.p, &job.q, ONLY_PASS)
-    for row in range(window.count):
-        window.pending[row] = most[row] > -INF and magnitude(most[row] - pivots[row]) > widest
-        if window.pending[row]:
-            pivots[row] = tops[row] = most[row]
-        else:
-            tops[row] = merge_row(window, row)
-    if any_pending(window):
-        sweep_rows(window, unlisted_pass, &job.p, &job.q, SIDE_PASS)
-        for row in range(window.count):
-            if window.pending[row]:
-                tops[row] = merge_row(window, row)
     fill(window.values, whole_lanes(window.count), ZERO)
+    if not (window.all_wanted or any_pending(window)):
+        return
+    sum_unlisted(window)
+    for row in range(window.count):
+        tops[row] = merge_row(window, row)
     if job.by_products[TOP_CLASS] != NULL:
         find_top_classes(window, &job.q, tops, job.by_products[TOP_CLASS] + window.start)
-
-
-cdef void spread_merged_gradient(Window* window) noexcept nogil:
-    """job.merged now holds a gradient by the merged logits. The unlisted classes share the last by their weights."""
-    cdef const Job* job = window.job
-    cdef const Operand* out = &job.backward.out
-    cdef real factors[WINDOW]
-    cdef Py_ssize_t row, done, piece, i
-    cdef double weight
-    cost_nothing(window)
-    for row in range(window.count):
-        weight, factors[row] = job.by_products[TAIL_WEIGHT][window.start + row], window.factors[row]
-        window.rows.pivot[row] = <real>job.by_products[TAIL_PIVOT][window.start + row]
-        window.inverses[row] = <real>(1 / weight)
-        window.factors[row] *= <real>merged_row(window, row)[job.listed] if weight > 0 else ZERO
-    write_slopes(window, share_slope_pass, &job.q, &job.q)
-    for row in range(window.count):
-        done = 0
-        while done < job.listed and factors[row] != ZERO:
-            piece = min(job.listed - done, PIECE)
-            for i in range(piece):
-                window.staging[i] = <real>(merged_row(window, row)[done + i] * factors[row])
-            scatter(out, window.staging, piece, address_of(out, window.start + row), 0,
-                    <const int32_t*>address_of(&job.p, window.start + row) + done)
-            done += piece

@@ -1,7 +1,7 @@
 # Lists the largest logits of each row, in falling order. Of equal ones the first class leads, and -inf is never listed.
 # One visit finds a bar that few more than enough classes clear, and a second gathers those, to be sorted.
 # Needs loading, window, listed.
-# Writes the rows of job.p, job.candidates and staging.
+# Writes the rows of job.p, job.room and staging.
 
 cdef enum:
     FOLD = 8192  # most groups that a row is folded into, and most values loaded at once
@@ -115,8 +115,8 @@ cdef Py_ssize_t find_candidates(Window* window, const char* row, Candidate* foun
 
 cdef void select_and_merge(Window* window) noexcept nogil:
     cdef const Job* job = window.job
-    cdef Py_ssize_t thread = (<char*>window - job.workspaces) // job.workspace_size, row, kept, i
-    cdef Candidate* found = job.candidates + thread * room_for_candidates(job.listed)
+    cdef Py_ssize_t row, kept, i
+    cdef Candidate* found = <Candidate*>room_of(window)
     cdef int32_t* listed
     for row in range(window.count):
         listed, kept = <int32_t*>address_of(&job.p, window.start + row), 0

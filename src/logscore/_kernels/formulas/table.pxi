@@ -1,7 +1,7 @@
 # The table of formulas. The driver finds a row by its name, and the engine calls that row's forms.
 # Needs samples, careful, cross_entropy, log_loss, log_loss_total, log_loss_gradient, entropy, kl, js,
 # divergence_gradient, comparison, evaluation, binary, binary_total, binary_gradient, temperature_slope, binary_kl,
-# loglik, listed, selection, normal, clipped.
+# loglik, listed, listed_kl, selection, normal, clipped.
 from libc.string cimport strcmp
 
 cdef enum:
@@ -94,7 +94,9 @@ add_formula("loglik", ELEMENTS, loglik_loss, always_bad)
 
 include "listed.pxi"
 add_formula("listed", ROWS, merge_unlisted, always_bad)
-add_formula("listed_gradient", ROWS, cost_nothing, always_bad, NULL, spread_merged_gradient)
+
+include "listed_kl.pxi"
+add_formula("listed_kl", ROWS, listed_kl_divergence, always_bad, NULL, listed_kl_divergence)
 
 include "selection.pxi"
 add_formula("selection", ROWS, select_and_merge, always_bad)
