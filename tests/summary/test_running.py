@@ -112,6 +112,57 @@ def test_types_of_a_large_binary_batch(label_type, pred_type):
             assert getattr(report, name) == close(getattr(exact, name), 1e-12 if pred.itemsize == 8 else 1e-6)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.int32, np.int64])
+def test_whole_numbers_as_predictions_of_a_large_binary_batch(dtype):
+    y, pred = np.zeros(1 << 16, int), np.zeros(1 << 16, dtype)
+    pred[5] = 1
+    assert ls.evaluate(y, pred).log_loss == np.inf and ls.compare(y, y, pred).impossible_b == 1
+    expected = np.log(2) + np.log((1 + np.e) / 2) / len(y)
+    assert ls.evaluate(y, pred, kind="logits").log_loss == close(expected, 1e-12)
+
+
+@pytest.mark.parametrize("groups", [0, 3, 700, 20_000])
+def test_a_large_binary_comparison(groups):
+    y, p = clicks(LARGE)
+    q, by = nudged(p), np.arange(LARGE) * 7919 % groups if groups else None
+    result = ls.compare(y, p, q, by=by)
+    check_comparison(result, y, binary_rows(p), binary_rows(q))
+    if groups == 3:
+        check_comparison(result.groups[1], y, binary_rows(p), binary_rows(q), kept=by == 1, is_large=False)
+
+
+@pytest.mark.parametrize("dtypes", ["dd", "ff", "fd", "ee"])
+@pytest.mark.parametrize("options", [{"base": 2}, {"eps": 0.01}, {"kind": "logits"}])
+def test_comparing_inside_the_tally_gives_what_stored_scores_do(dtypes, options):
+    y, p = clicks(LARGE)
+    y, by = np.where(np.arange(LARGE) == 9000, 0.3, y), np.arange(LARGE) % 5
+    preds = (special.logit(each) if "kind" in options else each.clip(0.001, 0.999) for each in (p, nudged(p)))
+    a, b = (each.astype(dtype) for each, dtype in zip(preds, dtypes, strict=True))
+    if dtypes == "ee":  # which the tally widens to float64
+        stored = ls.Comparer(**options).update(y, a.astype(float), b.astype(float), by=by, out={})
+    else:
+        stored = ls.Comparer(**options).update(y, a.astype(b.dtype), b, by=by, out={})
+    assert_same(ls.compare(y, a, b, by=by, **options), stored.result(), 1e-5 if dtypes == "ff" else 1e-12)
+
+
+def test_a_change_in_probability_is_exact():
+    out = {}
+    ls.Comparer().update([1, 0, 0], [0.3, 1e-300, 0.25], [0.3 + 2**-50, 3e-300, 1], out=out)
+    assert out["delta_p"].tolist() == [0.3 + 2**-50 - 0.3, 1e-300 - 3e-300, -0.75]
+
+
+@pytest.mark.parametrize("name", ["y", "pred_a", "pred_b"])
+def test_a_bad_sample_in_a_large_comparison_changes_nothing(name):
+    y, p = clicks(LARGE)
+    good = {"y": y, "pred_a": p, "pred_b": nudged(p), "by": np.arange(LARGE) % 3}
+    running = ls.Comparer()
+    for _ in range(2):
+        before = copy.copy(running)
+        with pytest.raises(BadSample, match=f"{name} at sample 777 "):
+            running.update(**good | {name: np.where(np.arange(LARGE) == 777, 7, good[name])})
+        assert_same(running.update(**good).result(), before.update(**good).result())
+
+
 RARE = [0, -0.0, 5e-324, 1e-310, 1e-300, 1e-40, 1e-36, 1e-20, 1 - 1e-7, 1 - 1e-16, 1, 1 + 1e-15, 1 + 2e-7, 1.5, 3, 90]
 RARE += [750, 1e30, 1e300, np.inf, np.nan]
 

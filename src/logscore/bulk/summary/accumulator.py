@@ -71,8 +71,8 @@ class Scores(NamedTuple):
     """Flat per-sample values of one block."""
 
     values: dict[str, Any]  # by the names of the layout's roles
-    fused: tuple[float, float, bool] | None = None  # eps, unit and check, if the tally may find the loss itself
     forecast: Forecast | None = None
+    fused: tuple[Array, ...] = ()  # the labels and each model's predictions, if the tally may score them itself
 
 
 @dataclass
@@ -94,7 +94,8 @@ class Scored:
     @cached_property
     def runs(self) -> Runs:
         """With the scores and the weights arranged by group."""
-        columns = [*self.scores.values.values(), *(self.scores.forecast or ())[:2], self.block.weights]
+        values, forecast, fused = self.scores
+        columns = [*values.values(), *(forecast or ())[:2], *fused, self.block.weights]
         return runs_of(self.codes, self.group_of_code, self.block.kept, columns, self.threads)
 
     def kept(self, values: Array) -> Array:

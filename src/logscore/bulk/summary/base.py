@@ -21,12 +21,14 @@ from logscore._errors import BadInput, BadSample, Option
 from logscore._inputs.labels import label_list
 from logscore.bulk.output.base import Result
 from logscore.bulk.summary import keys, stored, version_0
-from logscore.bulk.summary.accumulator import Form, Layout, Scores
-from logscore.bulk.summary.batch import Batch, Block
+from logscore.bulk.summary.accumulator import Forecast, Form, Layout, Scores
+from logscore.bulk.summary.batch import Batch, Block, computable
+from logscore.bulk.summary.fused import OnDemand, can_fuse
 from logscore.bulk.summary.margins import margin_of
 from logscore.bulk.summary.multilabel import Multilabel
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.statistics import Reading, Statistics
+from logscore.bulk.summary.tally import as_outcomes
 from logscore.bulk.summary.totals import Totals
 
 Array = NDArray[Any]
@@ -237,7 +239,7 @@ class Summary:
         threads = 1 if batch.count < SERIAL_SAMPLES else self.options.threads or default_threads()
         outputs: dict[str, Array] = {}
         # One block is checked before any of it is added. Several are gathered apart, in case a later one fails.
-        size = self._block_size(batch, per_sample)
+        size = self._block_size(batch, is_fused := can_fuse(batch, per_sample))
         target = totals.empty_like() if self._totals and batch.count > size and not self._is_part else totals
         origin = target.origin_of(batch, start)
         may_be_too_many = batch.by is not None and batch.count > keys.MOST_GROUPS
@@ -248,7 +250,7 @@ class Summary:
                     each.by.codes[... if each.kept is None else each.kept] for each in batch.blocks(size) if each.by
                 )
             try:
-                scores = self._score(batch, block, threads, per_sample)
+                scores = (self._fused if is_fused and block.kept is None else self._score)(batch, block, threads)
             except BadSample as bad:
                 batch.refuse(bad)
             if block.lengths is not None:
@@ -298,11 +300,23 @@ class Summary:
             totals = margin_of(self._totals, names, self.options.threads or default_threads())
         return Statistics(totals, self.options, reading, self._margin).result()
 
-    def _block_size(self, batch: Batch, per_sample: bool) -> int:
+    def _block_size(self, batch: Batch, is_fused: bool) -> int:
+        if is_fused:  # a sample then takes memory only for its group, or to be left out
+            keeps_all = batch.weights is None and batch.ignored is None and not batch.masks
+            return LARGEST_BLOCK // 2 if batch.by else LARGEST_BLOCK * (4 if keeps_all else 1)
         size = LARGEST_BLOCK if self._totals and batch.count <= LARGEST_BLOCK else BLOCK_SAMPLES
         if self.options.multilabel:  # no row is cut
             return max(size, batch.shape[1])
         return min(size, max(1, BLOCK_LABEL_VALUES // batch.classes)) if batch.y_is_rows else size
+
+    def _fused(self, batch: Batch, block: Block, threads: int) -> Scores:
+        assert block.y is not None
+        if self._totals and not self._is_part and math.prod(block.shape) == batch.count:
+            for pred in block.preds:  # a bad sample would spoil the tally, so they are checked first
+                measures.binary_log_loss(block.y, pred, reduction="sum", **batch.options.scoring(None))
+        y, preds = as_outcomes(block.y) if block.by else block.y, list(map(computable, block.preds))  # quicker to sort
+        forecast = Forecast(preds[0], y, self.options.kind == "logits") if len(preds) == 1 else None
+        return Scores(OnDemand(batch, lambda: self._score(batch, block, threads).values), forecast, (y, *preds))
 
     def _losses(self, name: str, batch: Batch, block: Block, pred: Array) -> Array:
         losses = scratch(name, math.prod(block.shape))
@@ -320,5 +334,5 @@ class Summary:
     def _roles(kind: str, form: Form) -> dict[str, int]:
         raise NotImplementedError
 
-    def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
+    def _score(self, batch: Batch, block: Block, threads: int) -> Scores:
         raise NotImplementedError

@@ -105,7 +105,7 @@ class Comparer(Summary):
     def _roles(kind: str, form: Form) -> dict[str, int]:
         return LOGLIK if kind == "loglik" else LABELLED if form.labelled else UNLABELLED
 
-    def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
+    def _score(self, batch: Batch, block: Block, threads: int) -> Scores:
         values, losses = dict[str, Array](), list[Array]()
         if self.options.kind != "loglik":
             score = (
@@ -124,7 +124,9 @@ class Comparer(Summary):
         a, b = losses or [self._losses(name, batch, block, pred) for name, pred in zip("ab", block.preds, strict=True)]
         values = values or {"outcome_kl": self._outcome_kl(a, b)}
         difference, delta_p = scratch("difference", len(a)), scratch("delta_p", len(a))
-        compare_losses(a, b, self.options.nats, difference, delta_p, threads)
+        y = block.y if self.options.scores_as_given and not batch.classes and block.kept is None else None
+        preds = [] if y is None else list(map(computable, block.preds))
+        compare_losses(a, b, self.options.nats, y, preds, difference, delta_p, threads)
         values |= {"log_loss_a": a, "log_loss_b": b, "difference": difference}
         return Scores(values | {"delta_p": delta_p, "delta_p_squared": delta_p})
 

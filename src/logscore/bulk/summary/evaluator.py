@@ -1,25 +1,21 @@
 """The running summary of one model's predictions."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from logscore._docstrings import with_shared_parameters
-from logscore._errors import BadSample
 from logscore.bulk.output.results import Report
 from logscore.bulk.summary.accumulator import Forecast, Form, Scores
-from logscore.bulk.summary.base import LARGEST_BLOCK, SERIAL_SAMPLES, Summary, scratch
+from logscore.bulk.summary.base import Summary, scratch
 from logscore.bulk.summary.batch import Batch, Block, computable
 from logscore.bulk.summary.by import split_by
 from logscore.bulk.summary.forecasts import of_log_odds, of_top_class, of_two_classes
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.statistics import Reading, bits_per_byte, result_from
 from logscore.bulk.summary.tally import Role
-from logscore.measures import binary_log_loss
 
 LOSS = Role.SPREAD | Role.SKETCHED | Role.RANKED
 
@@ -82,54 +78,22 @@ class Evaluator(Summary):
         predicted = Role.LOG_ODDS if kind == "logits" else Role.SUMMED
         return {"log_loss": LOSS, "observed": Role.ZERO_OR_ONE, "predicted": predicted}
 
-    def _scores_in_tally(self, batch: Batch, per_sample: bool) -> bool:
-        """A binary loss costs less than storing it, unless something besides the tally will read it."""
-        is_wanted = per_sample or batch.cluster or self.options.multilabel or batch.lengths is not None
-        is_binary = not batch.classes and self.options.kind in ("probs", "logits") and not self.options.temperature
-        return batch.count >= SERIAL_SAMPLES and is_binary and not is_wanted
-
-    def _block_size(self, batch: Batch, per_sample: bool) -> int:
-        keeps_all = batch.weights is None and batch.ignored is None and not batch.masks
-        if self._scores_in_tally(batch, per_sample):  # a sample then takes memory only for its group, or to be left out
-            return LARGEST_BLOCK // 2 if batch.by else LARGEST_BLOCK * (4 if keeps_all else 1)
-        return super()._block_size(batch, per_sample)
-
-    def _score(self, batch: Batch, block: Block, threads: int, per_sample: bool) -> Scores:
+    def _score(self, batch: Batch, block: Block, threads: int) -> Scores:
         options, pred = self.options, block.preds[0]
         if batch.classes > 2:
             losses = scratch("a", math.prod(block.shape))
             forecast = of_top_class(batch, block, losses)
             losses = self._losses("a", batch, block, pred) if batch.y_is_rows else losses
-            return Scores({"log_loss": losses}, None, forecast)
+            return Scores({"log_loss": losses}, forecast)
         if batch.classes:
-            return Scores({"log_loss": self._losses("a", batch, block, pred)}, None, of_two_classes(batch, block))
+            return Scores({"log_loss": self._losses("a", batch, block, pred)}, of_two_classes(batch, block))
         if block.y is None:
             return Scores({"log_loss": self._losses("a", batch, block, pred)})
         forecast = Forecast(computable(pred), block.y, options.kind == "logits")
         if options.temperature:
             forecast = of_log_odds(forecast.predicted, block.y, options.temperature)
         values = {"observed": forecast.observed, "predicted": forecast.predicted}
-        if block.kept is not None or not self._scores_in_tally(batch, per_sample):
-            return Scores({"log_loss": self._losses("a", batch, block, pred)} | values, None, forecast)
-        if self._totals and not self._is_part and math.prod(block.shape) == batch.count:
-            # A bad sample would spoil the tally, so they are checked first.
-            binary_log_loss(block.y, pred, reduction="sum", **options.scoring(None))
-        on_demand = _OnDemand(values, batch, partial(self._losses, "a", batch, block, pred))
-        return Scores(on_demand, (options.eps or 0, 1 / options.nats, options.check), forecast)
-
-
-class _OnDemand(dict[str, Any]):
-    """Per-sample values, where the losses are stored only if they are asked for."""
-
-    def __init__(self, values: dict[str, Any], batch: Batch, score: Callable[[], Any]) -> None:
-        super().__init__(values)
-        self._batch, self._score = batch, score
-
-    def __missing__(self, name: str) -> Any:
-        try:
-            return self.setdefault(name, self._score())
-        except BadSample as bad:
-            self._batch.refuse(bad)
+        return Scores({"log_loss": self._losses("a", batch, block, pred)} | values, forecast)
 
 
 def _numbers(options: Options, figures: dict[str, Any]) -> dict[str, Any]:

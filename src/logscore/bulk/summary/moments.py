@@ -128,11 +128,11 @@ class Moments(Accumulator):
 
     def add(self, scored: Scored) -> None:
         block, values, runs = scored.block, scored.scores.values, scored.runs
-        fused = scored.scores.fused if runs.codes is None else None
-        columns = [None if fused and name == "log_loss" else runs.arranged(values[name]) for name in self.roles]
+        fused = scored.scores.fused if runs.codes is None else ()
+        columns = list(map(runs.arranged, fused or [values[name] for name in self.roles]))
         self.tally.grow(scored.group_count)
-        weights = runs.arranged(block.weights)
-        sound = self.tally.add(columns, weights, runs, scored.index, scored.serial, scored.threads, fused)
+        weights, scoring = runs.arranged(block.weights), scored.batch.options if fused else None
+        sound = self.tally.add(columns, weights, runs, scored.index, scored.serial, scored.threads, scoring)
         if not sound:
             scored.batch.refuse(ValueError("a sample could not be scored; was an input changed during the call?"))
         self.weighted |= block.weights is not None

@@ -55,6 +55,11 @@ class Options:
         """In one unit of the base."""
         return 1.0 if self.base is None else math.log(self.base)
 
+    @property
+    def scores_as_given(self) -> bool:
+        """Whether a binary loss is that of the very probability that was given."""
+        return self.kind == "probs" and not self.eps and not self.temperature
+
     def scoring(self, mask: Any) -> dict[str, Any]:
         """What a measure needs to score a block whose classes come last. `mask` marks the samples that count."""
         shared = {"kind": self.kind, "base": self.base, "eps": self.eps, "check": self.check, "threads": self.threads}

@@ -30,6 +30,8 @@ cdef struct Sort:
     int sizes[MOST_COLUMNS]
     int columns
     int32_t* origins
+    const uint8_t* truths  # a column that travels in the origins' last bit, since each store costs the same
+    uint8_t* moved_truths
 
 
 cdef void count_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
@@ -50,17 +52,23 @@ cdef void move_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
     cdef const Sort* sort = <const Sort*>context
     cdef int32_t* cursors = sort.cursors + task * sort.stride
     cdef const int32_t* codes = sort.codes
-    cdef int32_t* origins = sort.origins
+    cdef const uint8_t* truths = sort.truths
     cdef uint32_t places[TILE]
-    cdef Py_ssize_t start = task * sort.task_size, end = min(start + sort.task_size, sort.count), count, i
-    cdef int32_t code, place
+    cdef uint32_t origins[TILE]
+    cdef Py_ssize_t start = task * sort.task_size, end = min(start + sort.task_size, sort.count)
+    cdef int32_t code, place, count, i
     cdef int column
     while start < end:
         count = min(TILE, end - start)
         for i in range(count):
             code = codes[start + i]
             place = cursors[code]
-            cursors[code], places[i], origins[place] = place + 1, place, start + i
+            cursors[code], places[i] = place + 1, place
+        for i in range(count):
+            origins[i] = <uint32_t>start + <uint32_t>i
+        for i in range(0 if truths == NULL else count):
+            origins[i] = 2 * origins[i] + (truths[start + i] != 0)
+        move(&origins[0], places, count, <uint32_t*>sort.origins)
         for column in range(sort.columns):
             if sort.sizes[column] == 8:
                 move(<const uint64_t*>sort.sources[column] + start, places, count, <uint64_t*>sort.targets[column])
@@ -68,9 +76,18 @@ cdef void move_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
                 move(<const uint32_t*>sort.sources[column] + start, places, count, <uint32_t*>sort.targets[column])
             elif sort.sizes[column] == 2:
                 move(<const uint16_t*>sort.sources[column] + start, places, count, <uint16_t*>sort.targets[column])
-            else:
+            elif sort.targets[column] != <char*>sort.moved_truths:
                 move(<const uint8_t*>sort.sources[column] + start, places, count, <uint8_t*>sort.targets[column])
         start += count
+
+
+cdef void unpack_task(void* context, int _thread, Py_ssize_t task) noexcept nogil:
+    cdef const Sort* sort = <const Sort*>context
+    cdef int32_t* origins = sort.origins
+    cdef uint8_t* truths = sort.moved_truths
+    cdef Py_ssize_t i
+    for i in range(task * sort.task_size, min((task + 1) * sort.task_size, sort.count)):
+        truths[i], origins[i] = origins[i] & 1, origins[i] >> 1
 
 
 def sort_by_code(const int32_t[::1] codes, Py_ssize_t code_count, list columns, int threads):
@@ -84,12 +101,15 @@ def sort_by_code(const int32_t[::1] codes, Py_ssize_t code_count, list columns, 
     room = (count + 63) // 64 * 64
     memory = np.empty(room * (4 + sum([each.itemsize for each in columns])), np.uint8)
     origins, moved, used = memory[: 4 * count].view(np.int32), [], 4 * room
+    sort.truths = sort.moved_truths = NULL
     for i, each in enumerate(columns):
         if each.size != count:
             raise ValueError(f"a column has {each.size} values for {count} samples")
         moved.append(memory[used : used + each.nbytes].view(each.dtype))
         sort.sources[i], sort.sizes[i] = <char*>cnp.PyArray_DATA(each), each.itemsize
         sort.targets[i] = <char*>cnp.PyArray_DATA(moved[i])
+        if each.dtype == bool and sort.truths == NULL:
+            sort.truths, sort.moved_truths = <const uint8_t*>sort.sources[i], <uint8_t*>sort.targets[i]
         used += room * each.itemsize
     cdef int32_t[:, ::1] cursors = np.zeros((tasks, code_count + 32), np.int32)  # apart in the cache
     sort.codes, sort.count, sort.task_size, sort.columns = &codes[0], count, (count + tasks - 1) // tasks, len(columns)
@@ -103,4 +123,6 @@ def sort_by_code(const int32_t[::1] codes, Py_ssize_t code_count, list columns, 
         for task in range(tasks):
             cursors[task, code], place = place, place + cursors[task, code]
     run_tasks(move_task, &sort, tasks, threads)
+    if sort.truths != NULL:
+        run_tasks(unpack_task, &sort, tasks, threads)
     return result, origins, moved

@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.runs import Runs
 
 MOST_SORTED_GROUPS: int
@@ -31,7 +32,7 @@ class Tally:
         index: int,
         serial: int,
         threads: int,
-        scoring: tuple[float, float, bool] | None = None,
+        scoring: Options | None = None,
     ) -> bool: ...
     def state(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], tuple[bool, bool]]: ...
     def absorb(
@@ -58,6 +59,7 @@ class Bins:
     def state(self) -> tuple[NDArray[Any], NDArray[Any] | None]: ...
     def absorb(self, entries: NDArray[Any], hits: NDArray[Any] | None) -> None: ...
 
+def as_outcomes(labels: NDArray[Any]) -> NDArray[Any]: ...
 def mirror(entries: NDArray[Any]) -> None: ...
 def reliability_of(entries: Any, group: int, of_top_class: bool) -> tuple[float, list[Any], float, float, float]: ...
 def estimates(roles: tuple[int, ...], rows: NDArray[Any]) -> NDArray[Any]: ...
@@ -67,5 +69,12 @@ def quantiles(
     pairs: NDArray[Any], levels: Iterable[float], weighted: bool, least: float, most: float
 ) -> dict[float, float]: ...
 def compare_losses(
-    a: NDArray[Any], b: NDArray[Any], nats: float, differences: NDArray[Any], delta_p: NDArray[Any], threads: int
+    a: NDArray[Any],
+    b: NDArray[Any],
+    nats: float,
+    y: NDArray[Any] | None,
+    preds: list[Any],
+    differences: NDArray[Any],
+    delta_p: NDArray[Any],
+    threads: int,
 ) -> None: ...

@@ -92,7 +92,11 @@ def _classes(scored: Scored, places: Array, at: tuple[Array, ...]) -> dict[str, 
     first = _top(scored, block.preds[0], at)
     if len(block.preds) == 1:
         return found | {"top": first}
-    second, differ = first.copy(), ~scored.scores.values["same_top"][places]
+    # Finding the top of a long row again would cost as much as scoring it.
+    second, differ = (
+        first.copy(),
+        ~scored.scores.values["same_top"][places] if batch.classes else np.full(len(first), True),
+    )
     if differ.any():
         second[differ] = _top(scored, block.preds[1], tuple(axis[differ] for axis in at))
     return found | {"top_a": first, "top_b": second}

@@ -2,7 +2,6 @@
 # Needs columns, moments, histogram, sketch, worst, scoring.
 
 cdef enum:
-    TASK = 8192  # samples
     MOST_SORTED = 16384  # groups; more would each have too few samples in a block, and no details of their own
     MOST_SHARDS = 32
 
@@ -21,7 +20,7 @@ cdef struct Block:
     Py_ssize_t tasks
     int threads
     Details* shards  # one for each thread
-    Scorer* scorers[MOST_SHARDS]  # NULL: the first column is given
+    Scorer* scorers[MOST_SHARDS]  # NULL: the columns are given
     double* task_rows  # row t + r is for task t's part of run r
     double* rows
     bint refused
@@ -29,9 +28,8 @@ cdef struct Block:
 
 
 cdef void add_piece(
-    Block* block, int shard, Selection chosen, Piece piece, const double** values, const double* w, double* row
+    Block* block, int shard, Selection chosen, Piece piece, const Loaded* tile, double* row
 ) noexcept nogil:
-    """`values` are the selection's, with NULL for a column of bytes."""
     cdef const Layout* layout = &block.layout
     cdef Details* details = block.shards + shard
     cdef Py_ssize_t group = block.runs.groups[piece.run]
@@ -42,15 +40,15 @@ cdef void add_piece(
     cdef Moments* moments
     cdef int sketch = 0, i
     chosen = Selection(chosen.start + piece.first, chosen.order, piece.count)
-    w = NULL if w == NULL else w + piece.first
+    cdef const double* w = NULL if tile.weights == NULL else tile.weights + piece.first
     measure_weights(<Head*>own, w, piece.count, shares)
     for i in range(layout.count):
         column = &layout.columns[i]
         moments = <Moments*>(own + column.offset)
-        if values[i] == NULL:
-            moments.total, moments.infinite = count_ones(column, chosen), 0
+        if tile.values[i] == NULL:
+            moments.total, moments.infinite = count_ones(tile.truths + piece.first, piece.count), 0
             continue
-        x = values[i] + piece.first
+        x = tile.values[i] + piece.first
         measure(moments, column.role, x, w, shares, <Head*>own)
         if column.role & SKETCHED:
             add_to_sketch(&details.sketches, group, sketch, x, w, piece.count)
@@ -67,24 +65,20 @@ cdef void add_tile(Block* block, int shard, Selection chosen, Piece* piece, doub
     cdef const Layout* layout = &block.layout
     cdef Scorer* scorer = block.scorers[shard]
     cdef Histogram* sketches = &block.shards[shard].sketches
-    cdef double tiles[MOST_COLUMNS + 1][TILE]
-    cdef const double* values[MOST_COLUMNS]
-    cdef const double* w = load(&layout.weights, chosen, tiles[layout.count])
     cdef const Column* column
-    cdef bint plain = scorer != NULL and score_plainly(scorer, chosen, tiles[0], tiles[2])
+    cdef Loaded tile
     cdef int i
-    if scorer != NULL and not plain and not score_tile(scorer, chosen, tiles[0]):
+    tile.weights = load(&layout.weights, chosen, tile.tiles[MOST_COLUMNS])
+    if scorer != NULL and not score_tile(scorer, chosen, &tile):
         block.refused = True
         return
-    for i in range(layout.count):
+    for i in range(layout.count if scorer == NULL else 0):
         column = &layout.columns[i]
-        if w == NULL and chosen.order == NULL and column.role & ZERO_OR_ONE and size_of(column.dtype) == 1:
-            values[i] = NULL
-        elif column.data == NULL or (plain and column.role & LOG_ODDS):
-            values[i] = tiles[i]
+        if tile.weights == NULL and chosen.order == NULL and column.role & ZERO_OR_ONE and size_of(column.dtype) == 1:
+            tile.values[i], tile.truths = NULL, <const uint8_t*>column.data + chosen.start
         else:
-            values[i] = load(column, chosen, tiles[i])
+            tile.values[i] = load(column, chosen, tile.tiles[i])
     while next_piece(&block.runs, chosen, piece):
-        add_piece(block, shard, chosen, piece[0], values, w, rows + piece.run * layout.width)
+        add_piece(block, shard, chosen, piece[0], &tile, rows + piece.run * layout.width)
     if not likely(bytes_of(sketches) <= block.most_sketch_bytes):
         sketches.out_of_memory |= not pool(sketches)

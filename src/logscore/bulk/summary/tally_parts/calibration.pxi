@@ -84,24 +84,26 @@ cdef void add_outcomes(
         shard.hits[2 * group + is_hit(cells[i] >> PAGE_BITS, job.of_top_class)] += 1 if w == NULL else w[i]
 
 
+cdef inline uint32_t first_cell(double lesser, double lead) noexcept nogil:
+    """That of channel 0. `lead` is negative above one half."""
+    cdef uint32_t top = (bits_of(fabs(lesser)) | bits_of(lead) & <uint64_t>1 << 63) >> 32
+    return cell_of((top >> BIN_SHIFT - 32) % UPPER_BINS ^ (top >> 31) * (2 * UPPER_BINS - 1))
+
+
 cdef inline void find_cells(const Forecasts* job, Selection chosen, double* lesser, uint32_t* cells) noexcept nogil:
-    """Those of channel 0."""
     cdef double tile[SHORT_TILE]
     cdef Column raw = Column(job.predicted.data, job.predicted.dtype, SUMMED, 0)
     cdef const double* p = load(&raw, chosen, tile)
-    cdef double even = 0 if job.predicted.role & LOG_ODDS else 0.5
     cdef Py_ssize_t i
     if job.predicted.role & LOG_ODDS:
         for i in range(chosen.count):
             lesser[i] = -fabs(p[i])
         to_probabilities(lesser, chosen.count)
+        for i in range(chosen.count):
+            cells[i] = first_cell(lesser[i], 0 - p[i])
     else:
         for i in range(chosen.count):
-            lesser[i] = at_most(p[i], 1 - p[i])
-    for i in range(chosen.count):  # the sign of the difference marks the upper half
-        cells[i] = (bits_of(fabs(lesser[i])) | bits_of(even - p[i]) & <uint64_t>1 << 63) >> 32
-    for i in range(chosen.count):
-        cells[i] = cell_of((cells[i] >> BIN_SHIFT - 32) % UPPER_BINS ^ (cells[i] >> 31) * (2 * UPPER_BINS - 1))
+            cells[i], lesser[i] = first_cell(at_most(p[i], 1 - p[i]), 0.5 - p[i]), at_most(p[i], 1 - p[i])
 
 
 cdef inline void add_forecasts(const Forecasts* job, Shard* shard, Selection chosen, Piece* piece) noexcept nogil:
@@ -111,13 +113,11 @@ cdef inline void add_forecasts(const Forecasts* job, Shard* shard, Selection cho
     cdef double* lesser = tiles[0]
     cdef const double* w = load(&job.weights, chosen, tiles[1])
     cdef const double* y = NULL
-    cdef Dtype dtype = job.observed.dtype
     cdef Py_ssize_t count = chosen.count, i
-    cdef bint is_hard = chosen.order == NULL
-    is_hard = is_hard and read_outcomes(job.observed.data + chosen.start * size_of(dtype), dtype, count, happened)
+    cdef bint is_hard = chosen.order == NULL and are_outcomes(&job.observed, chosen, happened)
     if not is_hard:
         y = load(&job.observed, chosen, tiles[2])
-        is_hard = read_outcomes(<const char*>y, FLOAT64, count, happened)
+        is_hard = to_bytes(y, count, happened)
     cdef uint32_t channel = UNWEIGHTED if is_hard and w == NULL else WEIGHTED
     find_cells(job, chosen, lesser, cells[0])
     for i in range(count):

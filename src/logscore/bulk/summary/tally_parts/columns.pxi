@@ -2,6 +2,7 @@
 
 cdef enum:
     TILE = 1024
+    TASK = 8192  # samples
     MOST_COLUMNS = 8
 
 cpdef enum Role:
@@ -39,6 +40,14 @@ cdef struct Piece:
     Py_ssize_t run
     Py_ssize_t first
     Py_ssize_t count
+
+cdef struct Loaded:
+    # A selection's values in every column.
+    const double* values[MOST_COLUMNS]  # NULL for a column that is held as `truths`
+    const uint8_t* truths
+    const double* weights
+    double tiles[MOST_COLUMNS + 1][TILE]
+    uint8_t happened[TILE]
 
 cdef int32_t ONLY_GROUP = 0
 
@@ -192,24 +201,34 @@ cdef inline bint to_bytes(const stored* labels, Py_ssize_t count, uint8_t* happe
     return not other
 
 
-cdef bint read_outcomes(const char* labels, Dtype dtype, Py_ssize_t count, uint8_t* happened) noexcept nogil:
-    """False unless every label is 0 or 1."""
+cdef bint are_outcomes(const Column* column, Selection chosen, uint8_t* happened) noexcept nogil:
+    """Of consecutive labels. False unless every one is 0 or 1."""
+    cdef Dtype dtype = column.dtype
+    cdef const char* labels = column.data + chosen.start * size_of(dtype)
     return (
-        to_bytes(<const double*>labels, count, happened) if dtype == FLOAT64 else
-        to_bytes(<const float*>labels, count, happened) if dtype == FLOAT32 else
-        to_bytes(<const int64_t*>labels, count, happened) if dtype == INT64 else
-        to_bytes(<const int32_t*>labels, count, happened) if dtype == INT32 else
-        to_bytes(<const int8_t*>labels, count, happened)
+        to_bytes(<const double*>labels, chosen.count, happened) if dtype == FLOAT64 else
+        to_bytes(<const float*>labels, chosen.count, happened) if dtype == FLOAT32 else
+        to_bytes(<const int64_t*>labels, chosen.count, happened) if dtype == INT64 else
+        to_bytes(<const int32_t*>labels, chosen.count, happened) if dtype == INT32 else
+        to_bytes(<const int8_t*>labels, chosen.count, happened)
     )
 
 
-cdef inline int32_t count_ones(const Column* column, Selection chosen) noexcept nogil:
-    """The sum of consecutive bytes that are labels or truth values."""
-    cdef const int8_t* source = <const int8_t*>column.data + chosen.start
+def as_outcomes(labels):
+    """As truth values, if they are all 0 or 1."""
+    cdef Column column = Column(NULL, FLOAT64, ZERO_OR_ONE, 0)
+    cdef cnp.ndarray owner = read_column(&column, labels, labels.size), outcomes = np.empty(labels.shape, bool)
+    cdef Py_ssize_t count = owner.size
+    with nogil:
+        are_hard = are_outcomes(&column, Selection(0, NULL, count), <uint8_t*>outcomes.data)
+    return outcomes if are_hard else labels
+
+
+cdef inline int32_t count_ones(const uint8_t* truths, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     cdef uint16_t ones = 0
-    for i in range(chosen.count):
-        ones += source[i] != 0
+    for i in range(count):
+        ones += truths[i] != 0
     return ones
 
 

@@ -6,11 +6,14 @@ cdef enum:
     PAGE_BITS = 6
     PAGE = 1 << PAGE_BITS
     CACHED_PAGES = 1024
+    FETCHED = 256  # cells at the start of a run, which bring most of those that it uses
     USUAL_PAGES = 24  # of a group; room for them spares copying as the pages grow
     PAGE_KEYS = 5 << 11  # a cell's number without its last PAGE_BITS
 
 cdef struct Histogram:
-    uint32_t* row_of  # for each key, its row of the directory; row 0 is empty
+    int32_t* offsets  # for each key of the group `current`: from a cell's number to its sum, plus 1; 0: no page
+    size_t current
+    uint16_t* row_of  # for each key, its row of the directory; row 0 is empty
     uint16_t* key_of  # for each row
     uint32_t* directory  # for each row and group, a page; 0: none
     double* pages
@@ -18,7 +21,7 @@ cdef struct Histogram:
     Py_ssize_t row_room
     Py_ssize_t page_count
     Py_ssize_t page_room
-    int group_bits  # a row has room for 2^bits groups; if for one, the page's number is the row's
+    int group_bits  # a row has room for 2^bits groups
     bint is_pooled  # the groups took too much memory, and all count as group 0
     bint out_of_memory
 
@@ -31,7 +34,7 @@ ENTRY = np.dtype([("group", np.int32), ("cell", np.int32), ("sum", np.float64)])
 
 
 cdef void free_histogram(Histogram* histogram) noexcept nogil:
-    free(histogram.row_of)
+    free(histogram.offsets)
     free(histogram.directory)
     free(histogram.pages)
     memset(histogram, 0, sizeof(Histogram))
@@ -39,14 +42,15 @@ cdef void free_histogram(Histogram* histogram) noexcept nogil:
 
 cdef bint open_histogram(Histogram* histogram) noexcept nogil:
     """False if memory ran out, as for all the functions here."""
-    if histogram.row_of == NULL:
-        histogram.row_of = <uint32_t*>malloc((PAGE_KEYS + 1) * (sizeof(uint32_t) + sizeof(uint16_t)))
+    if histogram.offsets == NULL:
+        histogram.offsets = <int32_t*>malloc((PAGE_KEYS + 1) * (sizeof(int32_t) + 2 * sizeof(uint16_t)))
         histogram.directory = <uint32_t*>calloc(1, sizeof(int32_t))
-        if histogram.row_of == NULL or histogram.directory == NULL:
+        if histogram.offsets == NULL or histogram.directory == NULL:
             free_histogram(histogram)
             return False
-        memset(histogram.row_of, 0, PAGE_KEYS * sizeof(uint32_t))
-        histogram.key_of = <uint16_t*>(histogram.row_of + PAGE_KEYS)
+        memset(histogram.offsets, 0, PAGE_KEYS * (sizeof(int32_t) + sizeof(uint16_t)))
+        histogram.row_of = <uint16_t*>(histogram.offsets + PAGE_KEYS)
+        histogram.key_of = histogram.row_of + PAGE_KEYS
         histogram.rows = histogram.row_room = histogram.page_count = 1
     return True
 
@@ -79,6 +83,10 @@ cdef inline uint32_t* entry_for(const Histogram* histogram, size_t key, size_t g
     return histogram.directory + (<size_t>histogram.row_of[key] << histogram.group_bits) + group
 
 
+cdef inline int32_t offset_of(Py_ssize_t page, Py_ssize_t key) noexcept nogil:
+    return ((page - key) * PAGE + 1) & -<int32_t>(page != 0)
+
+
 cdef size_t new_page(Histogram* histogram, size_t key, size_t group) noexcept nogil:
     """Moves the pages and the directory. 0 if memory ran out."""
     cdef Py_ssize_t page = histogram.page_count
@@ -99,6 +107,8 @@ cdef size_t new_page(Histogram* histogram, size_t key, size_t group) noexcept no
         histogram.rows += 1
     memset(pages + page * PAGE, 0, PAGE * sizeof(double))
     entry_for(histogram, key, group)[0] = page
+    if group == histogram.current:
+        histogram.offsets[key] = offset_of(page, key)
     histogram.page_count += 1
     return page
 
@@ -117,40 +127,38 @@ cdef inline void add_at(double* sums, const double* w, const double* x, bint pai
         sums[0] += 1 if w == NULL else w[i]
 
 
-cdef inline void add_in_pairs(
-    Histogram* histogram, size_t group, bint is_alone, const uint32_t* cells, const double* w, const double* x,
-    bint paired, Py_ssize_t count
+cdef inline void add_to_current(
+    Histogram* histogram, const uint32_t* cells, const double* w, const double* x, bint paired, Py_ssize_t count
 ) noexcept nogil:
-    cdef Histogram seen = histogram[0]  # which no store can change
-    cdef size_t a, b, page_a, page_b
-    cdef double* page
-    cdef Py_ssize_t i = 0
+    cdef const int32_t* offsets = histogram.offsets
+    cdef Py_ssize_t a, b, offset_a, offset_b, i = 0
+    cdef double* sums
     while i < count:
-        while i + 1 < count:
+        sums = histogram.pages - 1
+        while i + 1 < count:  # two at a time, or the loop's own branch would set the pace
             a, b = cells[i], cells[i + 1]
-            page_a = seen.row_of[a >> PAGE_BITS] if is_alone else entry_for(&seen, a >> PAGE_BITS, group)[0]
-            page_b = seen.row_of[b >> PAGE_BITS] if is_alone else entry_for(&seen, b >> PAGE_BITS, group)[0]
-            if not likely(page_a * page_b != 0):
+            offset_a, offset_b = offsets[a >> PAGE_BITS], offsets[b >> PAGE_BITS]
+            if not likely(offset_a & offset_b & 1):
                 break
-            add_at(seen.pages + (page_a << PAGE_BITS) + a % PAGE, w, x, paired, i)
-            add_at(seen.pages + (page_b << PAGE_BITS) + b % PAGE, w, x, paired, i + 1)
+            add_at(sums + (offset_a + a), w, x, paired, i)
+            add_at(sums + (offset_b + b), w, x, paired, i + 1)
             i += 2
-        page = page_for(histogram, cells[i] >> PAGE_BITS, group) if i < count else NULL
-        if page == NULL:
+        sums = page_for(histogram, cells[i] >> PAGE_BITS, histogram.current) if i < count else NULL
+        if sums == NULL:
             return
-        add_at(page + cells[i] % PAGE, w, x, paired, i)
-        seen = histogram[0]
+        add_at(sums + cells[i] % PAGE, w, x, paired, i)
         i += 1
 
 
-cdef inline void fetch_cells(
-    const Histogram* histogram, size_t group, const uint32_t* cells, Py_ssize_t count
-) noexcept nogil:
-    """A group's pages have left the cache since its last run. Asked for at once, many arrive together."""
-    cdef size_t cell, page
-    for cell in cells[:count]:
-        page = entry_for(histogram, cell >> PAGE_BITS, group)[0]
-        prefetch(histogram.pages + (page << PAGE_BITS) + cell % PAGE)
+cdef void turn_to(Histogram* histogram, size_t group, const uint32_t* cells, Py_ssize_t count) noexcept nogil:
+    cdef Histogram seen = histogram[0]  # which no store can change
+    cdef Py_ssize_t row, cell
+    histogram.current = group
+    for row in range(1, seen.rows):
+        seen.offsets[seen.key_of[row]] = offset_of(seen.directory[(row << seen.group_bits) + group], seen.key_of[row])
+    # Its pages have left the cache since its last run. Asked for at once, many arrive together.
+    for cell in cells[: min(count, FETCHED) if seen.page_count > CACHED_PAGES else 0]:
+        prefetch(seen.pages - 1 + (seen.offsets[cell >> PAGE_BITS] + cell))
 
 
 cdef inline void add_to_cells(
@@ -158,16 +166,20 @@ cdef inline void add_to_cells(
     Py_ssize_t count
 ) noexcept nogil:
     """Adds each weight to its cell. If `paired`, the cells are even, and the next one gets the weight times `x`."""
-    if histogram.page_count > CACHED_PAGES and histogram.group_bits:
-        fetch_cells(histogram, group, cells, count)
-    if histogram.group_bits == 0 and w == NULL:
-        add_in_pairs(histogram, 0, True, cells, NULL, x, paired, count)
-    elif histogram.group_bits == 0:
-        add_in_pairs(histogram, 0, True, cells, w, x, paired, count)
-    elif w == NULL:
-        add_in_pairs(histogram, group, False, cells, NULL, x, paired, count)
+    cdef double* page
+    cdef Py_ssize_t i
+    if group != histogram.current and not histogram.is_pooled:
+        if 4 * count < histogram.rows:  # too few to repay the turn
+            for i in range(count):
+                page = page_for(histogram, cells[i] >> PAGE_BITS, group)
+                if page != NULL:
+                    add_at(page + cells[i] % PAGE, w, x, paired, i)
+            return
+        turn_to(histogram, group, cells, count)
+    if w == NULL:
+        add_to_current(histogram, cells, NULL, x, paired, count)
     else:
-        add_in_pairs(histogram, group, False, cells, w, x, paired, count)
+        add_to_current(histogram, cells, w, x, paired, count)
 
 
 cdef bint add_histogram(Histogram* histogram, const Histogram* other, const int32_t* groups) noexcept nogil:

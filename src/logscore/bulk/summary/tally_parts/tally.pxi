@@ -38,10 +38,10 @@ include "moments.pxi"
 include "histogram.pxi"
 include "sketch.pxi"
 include "worst.pxi"
+include "changes.pxi"
 include "scoring.pxi"
 include "block.pxi"
 include "tasks.pxi"
-include "changes.pxi"
 include "calibration.pxi"
 include "reliability.pxi"
 
@@ -192,19 +192,19 @@ cdef class Tally:
         self.groups = groups
         self.prepare(0)
 
-    def add(self, list columns, weights, runs, int64_t index, int64_t serial, int threads, tuple scoring=None):
+    def add(self, list columns, weights, runs, int64_t index, int64_t serial, int threads, scoring=None):
         """The block's sample i has the index `index + i` and the serial `serial + i`.
 
-        With `scoring` as (eps, unit, check), the first column is None: it is the binary log loss of the other two, for
+        With a summary's options as `scoring`, the columns are found from the given binary labels and predictions, for
         which the samples must be in runs or all be kept. Returns False, with the tally spoilt, if one is bad.
         """
         cdef Block block
         cdef Column* read = block.layout.columns
-        cdef Py_ssize_t count = columns[bool(scoring)].size, i
+        cdef Py_ssize_t count = columns[0].size, i
         memset(&block, 0, sizeof(Block))
         block.layout, block.runs, block.heaps, block.worst = self.layout, read_runs(runs, count), self.heaps, self.worst
         block.origin, block.shards, block.rows = Sample(0, index, serial), &self.shards[0], <double*>self.rows.data
-        _owners = [read_column(read + i, columns[i], count) for i in range(bool(scoring), self.layout.count)]
+        _owners = [read_column(read + i, columns[i], count) for i in range(0 if scoring else self.layout.count)]
         if weights is not None:
             _owners.append(read_column(&block.layout.weights, weights, count))
         block.tasks = (block.runs.samples - 1) // TASK + 1
@@ -214,7 +214,7 @@ cdef class Tally:
         cdef cnp.ndarray task_rows = np.zeros((block.tasks + block.runs.count, self.layout.width))
         block.task_rows = <double*>task_rows.data
         if scoring:
-            self.prepare_scorers(&block, count, scoring)
+            _owners += self.prepare_scorers(&block, columns, scoring)
         run_tasks(add_shard, &block, block.threads, block.threads)
         if block.runs.codes != NULL:
             run_tasks(own_groups_task, &block, block.threads, block.threads)
@@ -224,15 +224,14 @@ cdef class Tally:
             check_memory(not (block.out_of_memory or self.shards[i].sketches.out_of_memory))
         return not block.refused
 
-    cdef int prepare_scorers(self, Block* block, Py_ssize_t count, tuple options) except -1:
-        cdef const Column* columns = block.layout.columns
+    cdef list prepare_scorers(self, Block* block, list inputs, options):
         cdef Py_ssize_t thread
         if self.scorers is None or self.scorers.size < block.threads * scorer_size():
             self.scorers = np.zeros(block.threads * scorer_size(), np.uint8)
         for thread in range(block.threads):
             block.scorers[thread] = <Scorer*>(self.scorers.data + thread * scorer_size())
-            prepare_scorer(block.scorers[thread], columns + 1, columns + 2, count, options)
-        return 0
+            inputs = prepare_scorer(block.scorers[thread], inputs, options)
+        return inputs
 
     def state(self):
         """Copies of the rows, of the sketches' sums and of the worst samples; and whether those two are pooled."""
