@@ -13,10 +13,10 @@ from torch import Tensor
 
 from logscore._driver.driver import Gradient, Measure
 from logscore._inputs.tensors import read_tensor
-from logscore.measures import BINARY_LOG_LOSS, CROSS_ENTROPY, JS_DIVERGENCE, KL_DIVERGENCE, LOG_LOSS
+from logscore.measures import BINARY_LOG_LOSS, JS_DIVERGENCE, KL_DIVERGENCE, LOG_LOSS
 from logscore.topk import TopK, kl_from_top_k
 
-BLOCK_VALUES = 2**18
+UNSCALED_CROSS_ENTROPY = Measure("unscaled", "p", "q")
 
 type Array = NDArray[Any]
 type Scored = tuple[Any, Any]
@@ -113,18 +113,9 @@ def cross_entropy(
     )
 
 
-def _row_sums(rows: Tensor, axis: int, dtype: torch.dtype) -> Tensor:
-    if rows.dtype == dtype or rows.ndim == 1:
-        return rows.sum(axis, dtype=dtype)
-    # A sum in another type converts all its input first.
-    blocks = torch.split(rows, max(1, BLOCK_VALUES // rows[0].numel()))
-    return torch.cat([block.sum(axis, dtype=dtype) for block in blocks])
-
-
 def soft_cross_entropy(
     wanted: Wanted, target: Tensor, input: Tensor, weight: Tensor | None, reduction: str, smoothing: float
 ) -> Scored:
-    """PyTorch leaves the targets as they are, and the kernel rescales them, so each row's mass is its weight."""
     axis = min(1, input.ndim - 1)
     wide = torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
     counts = target
@@ -135,12 +126,8 @@ def soft_cross_entropy(
         counts.mul_(1 - smoothing).add_(smoothing / input.shape[axis])
     if weight is not None:
         counts.mul_(weight.view(-1, *[1] * (input.ndim - axis - 1)))
-    mass = read_tensor(_row_sums(counts, axis, wide), "mass")
-    if not mass.all() and np.moveaxis(read_tensor(counts, "target"), axis, -1)[mass == 0].any():
-        raise ValueError("a row's targets cancel")
-    return _score(
-        wanted, CROSS_ENTROPY, counts, input, reduction, mass, kind=("counts", "logits"), divisor=mass.size, axis=axis
-    )
+    samples, kind = input.numel() // input.shape[axis], ("counts", "logits")
+    return _score(wanted, UNSCALED_CROSS_ENTROPY, counts, input, reduction, None, kind=kind, divisor=samples, axis=axis)
 
 
 def binary_cross_entropy_with_logits(

@@ -1,6 +1,6 @@
 # Writes the gradient of a window's rows, while they are still in the cache from finding their values.
 # A formula gives the slope at each class. The engine multiplies it by the sample's factor, rounds it and stores it.
-# Needs loading, window, tiles, row_loop, storing.
+# Needs loading, window, tiles, row_loop, sweep, storing.
 # Writes factors, staging, wide_scratch and the gradient.
 
 cdef enum:
@@ -13,18 +13,17 @@ cdef struct Norm:
 
 cdef struct GradientLoop:
     const Window* window
-    const Tile* p
-    const Tile* q
+    Tile p
+    Tile q
     Py_ssize_t lines
     Py_ssize_t length  # at least LANES
     real* slopes
     Py_ssize_t pitch
-    int variant
     const char* ahead  # the part of the gradient that is stored next
 
 # A slope comes in two halves.
-ctypedef Held (*BeginSlope)(real a, real b, Row row, int variant) noexcept nogil
-ctypedef real (*FinishSlope)(Held held, Norm norm, int variant) noexcept nogil
+ctypedef Held (*BeginSlope)(real a, real b, Row row) noexcept nogil
+ctypedef real (*FinishSlope)(Held held, Norm norm) noexcept nogil
 ctypedef void (*GradientPass)(const GradientLoop* loop) noexcept nogil
 
 
@@ -63,7 +62,7 @@ cdef inline Row row_at(const Rows* rows, Py_ssize_t i, Heat heat) noexcept nogil
 
 
 cdef inline void run_slope_lines(
-    const GradientLoop* loop, BeginSlope begin, FinishSlope finish, int fields, int variant, bint across
+    const GradientLoop* loop, BeginSlope begin, FinishSlope finish, int fields, bint across
 ) noexcept nogil:
     cdef const Window* window = loop.window
     cdef Heat heat = known_heat(window.heat, True)  # which costs little, and saves compiling the loop twice
@@ -81,6 +80,7 @@ cdef inline void run_slope_lines(
     cdef real* slopes
     cdef Row row
     cdef Norm norm
+    cdef Held held
     cdef real factor, product
     for line in range(loop.lines):
         p, q = loop.p.data + line * loop.p.pitch, loop.q.data + line * loop.q.pitch
@@ -93,7 +93,7 @@ cdef inline void run_slope_lines(
                 continue
         for chunk in range((loop.length + CHUNK - 1) // CHUNK):
             steps = whole_lanes(min(loop.length - chunk * CHUNK, CHUNK)) // LANES
-            for step in range(steps):
+            for step in range(steps if fields else 0):
                 start = min(chunk * CHUNK + step * LANES, last)  # the last step overlaps the one before it
                 prefetch(ahead)
                 ahead += ahead_step
@@ -101,27 +101,38 @@ cdef inline void run_slope_lines(
                     i = start + lane
                     if across:
                         row = row_at(&window.rows, i, heat)
-                    hold(&holding, step * LANES + lane, begin(p[i], q[i], row, variant), fields)
+                    hold(&holding, step * LANES + lane, begin(p[i], q[i], row), fields)
             for step in range(steps):
                 start = min(chunk * CHUNK + step * LANES, last)
+                if not fields:
+                    prefetch(ahead)
+                    ahead += ahead_step
                 for lane in range(LANES):
                     i = start + lane
                     if across:
                         norm, factor = Norm(window.inverses[i], window.means[i]), window.factors[i]
-                    product = finish(held_at(&holding, step * LANES + lane), norm, variant | HEATED) * factor
+                    held = held_at(&holding, step * LANES + lane) if fields else Held(p[i], q[i], ZERO, ZERO)
+                    product = finish(held, norm) * factor
                     lanes[lane] = pick(across and factor == ZERO, ZERO, product)  # whatever an ignored row holds
                 for lane in range(LANES):
                     slopes[start + lane] = lanes[lane]
 
 
-cdef inline void run_slopes(
-    const GradientLoop* loop, BeginSlope begin, FinishSlope finish, int fields, int variant
-) noexcept nogil:
-    """`finish` reads `fields` fields."""
+cdef inline void run_slopes(const GradientLoop* loop, BeginSlope begin, FinishSlope finish, int fields) noexcept nogil:
+    """`finish` reads `fields` fields. With none, it is given the two tiles' own values."""
     if loop.window.job.across:
-        run_slope_lines(loop, begin, finish, fields, variant, True)
+        run_slope_lines(loop, begin, finish, fields, True)
     else:
-        run_slope_lines(loop, begin, finish, fields, variant, False)
+        run_slope_lines(loop, begin, finish, fields, False)
+
+
+cdef inline real kept_slope(Held kept, Norm norm) noexcept nogil:
+    """A class of no weight takes no part in the mean, which may be infinite."""
+    return mul_add(kept.b, pick(kept.b > ZERO, norm.mean, ZERO), kept.a) * norm.inverse
+
+
+cdef void kept_slope_pass(const GradientLoop* loop) noexcept nogil:
+    run_slopes(loop, NULL, kept_slope, 0)
 
 
 cdef void store_slopes(
@@ -141,8 +152,21 @@ cdef void store_slopes(
         run = next_run(out, window.start, window.count, run)
 
 
-cdef void write_slopes(Window* window, GradientPass run, const Operand* p, const Operand* q) noexcept nogil:
+cdef void load_kept(
+    GradientLoop* loop, Window* window, const Sweep* keeper, Py_ssize_t first_class, Py_ssize_t classes
+) noexcept nogil:
+    cdef real unread[SLOTS][PITCH]
+    if not keeps_whole_rows(window):
+        sweep_bundles(keeper, window, first_class, classes, unread)
+    loop.p.data, loop.p.pitch = kept_from(window, first_class, window), pitch_of_kept(window)
+    loop.q.data, loop.q.pitch = loop.p.data + KEPT, loop.p.pitch
+
+
+cdef void write_slopes(
+    Window* window, GradientPass run, const Operand* p, const Operand* q, Pass keeper=NULL
+) noexcept nogil:
     """Needs the rows' inverses, and their means if the slope reads them."""
+    cdef Sweep sweep = Sweep(window, keeper, p, q, False, False)
     cdef const Job* job = window.job
     cdef const Operand* out = &job.backward.out
     cdef Run samples = first_run(out, window.start, window.count)
@@ -150,11 +174,14 @@ cdef void write_slopes(Window* window, GradientPass run, const Operand* p, const
     cdef Py_ssize_t widest = CHUNK if job.across else SEGMENT if job.segments == 1 else STRETCH
     cdef bint is_ready = is_real(out) and stride == sizeof(real) and samples.count == window.count
     cdef GradientLoop loop
-    loop.window, loop.variant = window, Q_LOGITS if q.kind == LOGITS else 0
+    loop.window = window
     while first_class < job.classes and not (first_class % SEGMENT == 0 < first_class and is_stopped(job.watch)):
         classes = min(widest, job.classes - first_class)
-        loop.p = load_tile(window, p, first_class, classes, window)
-        loop.q = load_tile(window, q, first_class, classes, window)
+        if keeper != NULL:
+            load_kept(&loop, window, &sweep, first_class, classes)
+        else:
+            loop.p = load_tile(window, p, first_class, classes, window)[0]
+            loop.q = load_tile(window, q, first_class, classes, window)[0]
         loop.lines, length = (classes, window.count) if job.across else (window.count, classes)
         loop.length = max(length, LANES)
         loop.ahead = samples.address + first_class * out.class_stride
@@ -167,6 +194,11 @@ cdef void write_slopes(Window* window, GradientPass run, const Operand* p, const
             run(&loop)
             store_slopes(window, loop.slopes, loop.pitch, first_class, classes)
         first_class += classes
+
+
+cdef inline void write_kept_slopes(Window* window, Pass keeper, const Operand* p, const Operand* q) noexcept nogil:
+    """After a sweep of `keeper`, which KEEPS a and b for the slope (a + b mean) inverse."""
+    write_slopes(window, kept_slope_pass, p, q, keeper)
 
 
 cdef void write_at_labels(Window* window, real* slopes) noexcept nogil:

@@ -26,6 +26,7 @@ cdef enum:
     ACROSS = 512
     GATHERS = 1024
     HEATED = 2048  # also in the variant that a Finish is given
+    KEEPS = 4096  # held.a and held.b, as the Finish returns them, for write_kept_slopes
 
 cdef enum:
     DEPTH = CHUNK // LANES  # steps in a chunk along a row
@@ -38,6 +39,8 @@ cdef enum:
 cdef struct RowLoop:
     Tile p
     Tile q
+    real* kept  # laid out as a tile, with each held.b KEPT after its held.a
+    Py_ssize_t kept_pitch
     Py_ssize_t lines
     Py_ssize_t steps
     int tail  # lanes in one further, partial step
@@ -141,7 +144,8 @@ cdef inline void take_step(
 
 
 cdef inline void finish_step(
-    LaneTerms* sums, Finish finish, int variant, int live, const Holding* holding, Py_ssize_t step
+    LaneTerms* sums, Finish finish, int variant, int live, const Holding* holding, Py_ssize_t step,
+    bint keeps, real* kept,
 ) noexcept nogil:
     cdef int lane
     cdef bint counts
@@ -153,6 +157,8 @@ cdef inline void finish_step(
         counts = live == LANES or <real>lane < <real>live
         sums.first[lane], sums.second[lane] = pick(counts, new.first, old.first), pick(counts, new.second, old.second)
         sums.third[lane], sums.fourth[lane] = pick(counts, new.third, old.third), pick(counts, new.fourth, old.fourth)
+        if keeps:
+            kept[lane], kept[KEPT + lane] = new.held.a, new.held.b
 
 
 cdef inline void keep(real* kept, bint continues, int slots, int slot, const real* lanes) noexcept nogil:
@@ -214,6 +220,8 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
     cdef const real* q = loop.q.data
     cdef Py_ssize_t p_at, p_step = 1 if gathers else loop.p.pitch if across else LANES
     cdef Py_ssize_t q_at, q_step = 1 if gathers else loop.q.pitch if across else LANES
+    cdef real* kept = loop.kept
+    cdef Py_ssize_t kept_at, kept_step = loop.kept_pitch if across else LANES
     cdef const char* p_ahead
     cdef const char* q_ahead
     for line in range(loop.lines):
@@ -239,10 +247,13 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
                           &rows, heat, plane, term, variant, tail, &holding, steps, fields)
             if finish != NULL:
                 clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
+                kept_at = line * LANES if across else line * loop.kept_pitch + chunk * CHUNK
                 for step in range(steps):
-                    finish_step(&late_sums, finish, variant | slots & HEATED, LANES, &holding, step)
+                    finish_step(&late_sums, finish, variant | slots & HEATED, LANES, &holding, step,
+                                slots & KEEPS, kept + kept_at + step * kept_step)
                 if tail:
-                    finish_step(&late_sums, finish, variant | slots & HEATED, tail, &holding, steps)
+                    finish_step(&late_sums, finish, variant | slots & HEATED, tail, &holding, steps,
+                                slots & KEEPS, kept + kept_at + steps * kept_step)
                 for lane in range(LANES):
                     sums.first[lane] += late_sums.first[lane]
                     sums.second[lane] += late_sums.second[lane]

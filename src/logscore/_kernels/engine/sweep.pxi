@@ -1,6 +1,6 @@
 # Runs a pass over every class of a window, and leaves each row's results in window.sums.
 # Needs loading, window, tiles, row_loop.
-# Writes sums, totals and partials.
+# Writes sums, totals, partials and kept.
 
 cdef enum PassRole:
     SIDE_PASS
@@ -93,6 +93,21 @@ cdef void carry(int slot, const real* folded, Py_ssize_t bundles, Py_ssize_t row
         carry_as(FIRST, folded, bundles, rows, totals)
 
 
+cdef inline Py_ssize_t pitch_of_kept(const Window* window) noexcept nogil:
+    return whole_lanes(window.count) | LANES if window.job.across else whole_lanes(window.job.classes)
+
+
+cdef inline bint keeps_whole_rows(const Window* window) noexcept nogil:
+    return pitch_of_kept(window) * (window.job.classes if window.job.across else window.count) <= KEPT
+
+
+cdef inline real* kept_from(const Window* window, Py_ssize_t first_class, Window* scratch) noexcept nogil:
+    """Where the rows are too long, each tile takes the place of the last."""
+    if not keeps_whole_rows(window):
+        return scratch.kept
+    return <real*>window.kept + first_class * (pitch_of_kept(window) if window.job.across else 1)
+
+
 cdef void load_tiles(
     RowLoop* loop, const Sweep* sweep, Window* scratch, Py_ssize_t first_class, Py_ssize_t classes
 ) noexcept nogil:
@@ -124,6 +139,7 @@ cdef void load_tiles(
     loop.across, loop.continues = job.across, False
     loop.variant = (P_LOGITS if sweep.p.kind == LOGITS else 0) | (Q_LOGITS if sweep.q.kind == LOGITS else 0)
     loop.rows, loop.heat = &window.rows, window.heat
+    loop.kept, loop.kept_pitch = kept_from(window, first_class, scratch), pitch_of_kept(window)
     loop.pending = NULL
     if not window.all_pending:
         loop.pending = <int32_t*>window.pending
@@ -149,9 +165,9 @@ cdef int sweep_chunk_across(
     const Sweep* sweep, RowLoop* loop, Py_ssize_t first_class, Py_ssize_t classes, Py_ssize_t step
 ) noexcept nogil:
     """Take the classes that each lane would take along the row, and leave their partials `step` apart."""
-    cdef Py_ssize_t lane, p_pitch = loop.p.pitch, q_pitch = loop.q.pitch
+    cdef Py_ssize_t lane, p_pitch = loop.p.pitch, q_pitch = loop.q.pitch, pitch = loop.kept_pitch
     cdef int slot, slots = 0
-    loop.p.pitch, loop.q.pitch = p_pitch * LANES, q_pitch * LANES
+    loop.p.pitch, loop.q.pitch, loop.kept_pitch = p_pitch * LANES, q_pitch * LANES, pitch * LANES
     for lane in range(LANES):
         plan_lane_prefetch(&loop.p, sweep.window, sweep.p, first_class, lane)
         plan_lane_prefetch(&loop.q, sweep.window, sweep.q, first_class, lane)
@@ -159,6 +175,7 @@ cdef int sweep_chunk_across(
         slots = sweep.run(loop)
         loop.p.data += p_pitch
         loop.q.data += q_pitch
+        loop.kept += pitch
         for slot in range(SLOTS):
             loop.partials[slot] += step
     return slots
@@ -282,6 +299,7 @@ cdef void sweep_rows(Window* window, Pass run, const Operand* p, const Operand* 
         if job.classes > IN_ORDER:
             skip_classes(&loop.p, IN_ORDER)
             skip_classes(&loop.q, IN_ORDER)
+            loop.kept += IN_ORDER * loop.kept_pitch
             loop.steps, loop.continues = job.classes - IN_ORDER, True
             run(&loop)
     elif job.classes <= BUNDLE:

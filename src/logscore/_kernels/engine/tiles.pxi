@@ -102,8 +102,8 @@ cdef inline void plan_prefetch(
     tile.ahead = source + rows * row_stride
     if not job.across:
         tile.ahead_line, tile.ahead_step = row_stride, LANES * class_stride
-        if job.classes * operand.itemsize > 262144:  # the next row would not stay in the cache
-            tile.ahead = source + 2048
+        if job.classes * operand.itemsize > 2097152:  # the next row would not stay in the cache
+            tile.ahead = source + classes * class_stride
     elif distance(row_stride) < distance(class_stride):
         tile.ahead_line, tile.ahead_step = LANES * row_stride, class_stride
     else:

@@ -13,6 +13,7 @@ cdef enum:
     SEGMENT = 16384  # bundles add up to segments, the most that is loaded at once or given to a thread
     TILE_ROWS = 256  # most long rows in a window
     TILE = CHUNK * (TILE_ROWS + 16)
+    KEPT = 4 * TILE + 80  # values of a window that a pass can keep for a gradient; the excess spreads over the cache
     MARKS_BITS = 13
     MARKS = 1 << MARKS_BITS  # classes along a row that a tile of marks has words for,
     PLANES = 31  # and how many such runs of classes share those words, a bit each
@@ -87,6 +88,7 @@ cdef struct Window:
     real partials[SLOTS][LANES * (TILE_ROWS + 16) + 16]
     real staging[TILE]
     real loaded[2][TILE]  # of p and q; like the arrays above, they start on cache lines
+    real kept[2 * KEPT]  # only a gradient touches these pages
     TileStore stores[2]
     Py_ssize_t start
     Py_ssize_t count

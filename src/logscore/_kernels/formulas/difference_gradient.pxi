@@ -9,70 +9,49 @@ cdef enum:
     MIXED_IMBALANCE = FIRST
 
 
-cdef inline Held begin_logits_difference(real a, real b, Row row, int variant) noexcept nogil:
-    return kl_logits_term(a, b, row, variant).held
+cdef int logits_difference_pass(const RowLoop* loop) noexcept nogil:
+    return run_kl_logits(loop, BOTH_LOGITS, KEEPS)
 
 
-cdef inline real finish_logits_difference(Held held, Norm norm, int _variant) noexcept nogil:
-    return held.a * (expm1_of(Exponential(held.b, held.c)) + norm.mean) * norm.inverse
+cdef int unmoved_difference_pass(const RowLoop* loop) noexcept nogil:
+    return run_kl_logits(loop, UNMOVED, KEEPS)
 
 
-cdef void logits_difference_pass(const GradientLoop* loop) noexcept nogil:
-    run_slopes(loop, begin_logits_difference, finish_logits_difference, 3, BOTH_LOGITS)
+cdef int exact_difference_pass(const RowLoop* loop) noexcept nogil:
+    cdef int slots = USES_KL_LOGITS | HEATED | KEEPS
+    return run_row_loop(loop, kl_logits_term, finish_kl_logits, BOTH_LOGITS | EXACT_DEPTHS, slots)
 
 
-cdef void unmoved_difference_pass(const GradientLoop* loop) noexcept nogil:
-    run_slopes(loop, begin_logits_difference, finish_logits_difference, 3, UNMOVED)
-
-
-cdef inline Held begin_mixed_difference(real a, real b, Row row, int _variant) noexcept nogil:
-    """p is no logit. Holds the two parts of q's weight, and p's weight."""
+cdef inline Terms mixed_balance_term(real a, real b, Row row, int _variant) noexcept nogil:
+    """p is no logit. Holds the two parts of q's weight, p's weight, and the first part again unless it is the top."""
     cdef Exponential parts = split_heated(b - row.q_norm, SCALE_BITS, row.heat)
-    return Held(parts.power * row.centre, parts.r, a * row.p_norm, ZERO)
-
-
-cdef inline real mixed_difference(Held held) noexcept nogil:
-    """p - q"""
-    return mul_add(-held.a, excess_of(Exponential(held.a, held.b)), held.c - held.a)
-
-
-cdef inline real finish_mixed_difference(Held held, Norm norm, int _variant) noexcept nogil:
-    return mul_add(held.c, norm.mean, -mixed_difference(held)) * norm.inverse
-
-
-cdef void mixed_difference_pass(const GradientLoop* loop) noexcept nogil:
-    run_slopes(loop, begin_mixed_difference, finish_mixed_difference, 3, 0)
-
-
-cdef inline Terms mixed_balance_term(real a, real b, Row row, int variant) noexcept nogil:
-    cdef Terms terms = no_terms()
-    terms.held = begin_mixed_difference(a, b, row, variant)
-    terms.held.d = pick(b == row.q_norm, ZERO, terms.held.a)
-    terms.second = pick(a > ZERO, terms.held.c * (row.q_norm - b), ZERO)
-    terms.fourth = terms.held.a - terms.held.d
-    return terms
+    cdef real power = parts.power * row.centre, p = a * row.p_norm, below = pick(b == row.q_norm, ZERO, power)
+    cdef real gap = pick(a > ZERO, p * (row.q_norm - b), ZERO)
+    return Terms(-ZERO, gap, -ZERO, power - below, ZERO, ZERO, Held(power, parts.r, p, below))
 
 
 cdef inline Terms finish_mixed_balance(Held held, Terms sums, int _variant) noexcept nogil:
-    sums.first += mixed_difference(held)
+    cdef real surplus = mul_add(held.a, excess_of(Exponential(held.a, held.b)), held.a - held.c)  # q - p
+    sums.first -= surplus
     sums.third += whole_exp(Exponential(held.d, held.b))
+    sums.held.a, sums.held.b = surplus, held.c
     return sums
 
 
 cdef int mixed_balance_pass(const RowLoop* loop) noexcept nogil:
     """The sums of cross_entropy_pass, but for I in place of P."""
-    cdef int slots = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | HEATED
+    cdef int slots = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | HEATED | KEEPS
     return run_row_loop(loop, mixed_balance_term, finish_mixed_balance, 0, slots)
 
 
 cdef void write_mixed_differences(Window* window) noexcept nogil:
-    """For probabilities or counts in p. Leaves the cross-entropy in values, where that is finite."""
+    """After a survey of p, which is no logit. Leaves the total weights in scratch, and any finite value in values."""
     cdef const Job* job = window.job
     cdef Rows* rows = &window.rows
     cdef real* p_totals = window.scratch[0]
+    cdef real* q_totals = window.scratch[1]
     cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef real others, total
-    survey(window, &job.p, rows.p_norm)
     for i in range(count):
         rows.centre[i] = window.sums[MOST][i] * rows.p_norm[i] * (ONE / SCALE)
         p_totals[i] = window.sums[ROW_TOTAL][i] * rows.p_norm[i]
@@ -80,20 +59,24 @@ cdef void write_mixed_differences(Window* window) noexcept nogil:
     sweep_rows(window, mixed_balance_pass, &job.p, &job.q, MAIN_PASS)
     for i in range(count):
         others, total = window.sums[BELOW_TOP][i], window.sums[BELOW_TOP][i] + window.sums[AT_TOP][i]
+        q_totals[i] = total / rows.centre[i]
         window.inverses[i], window.means[i] = ONE / total, window.sums[MIXED_IMBALANCE][i] / p_totals[i]
         window.values[i] = mul_add(
             window.sums[WEIGHTED_GAPS][i] / p_totals[i], window.heat.inverse,
             log_share(SCALE * rows.centre[i], others, total),
         )
-    write_slopes(window, mixed_difference_pass, &job.p, &job.q)
+    write_kept_slopes(window, mixed_balance_pass, &job.p, &job.q)
 
 
 cdef void write_logits_differences(Window* window) noexcept nogil:
     """Leaves the window as begin_kl_of_logits does."""
     cdef Py_ssize_t i
-    begin_kl_of_logits(window)
+    survey_pair(window)
+    cdef Pass run = logits_difference_pass if any_lie_apart(window) else unmoved_difference_pass
+    if sizeof(real) == 4 and window.job.p.itemsize == 4:
+        run = exact_difference_pass  # other types have digits to spare
+    sweep_rows(window, run, &window.job.p, &window.job.q, MAIN_PASS)
     for i in range(whole_lanes(window.count)):
         window.inverses[i] = ONE / window.sums[Q_TOTAL][i]
         window.means[i] = window.sums[IMBALANCE][i] / window.sums[P_TOTAL][i]
-    cdef GradientPass run = logits_difference_pass if any_lie_apart(window) else unmoved_difference_pass
-    write_slopes(window, run, &window.job.p, &window.job.q)
+    write_kept_slopes(window, run, &window.job.p, &window.job.q)

@@ -38,6 +38,10 @@ cdef inline bint both_logits(const Job* job) noexcept nogil:
     return job.p.kind == LOGITS and job.q.kind == LOGITS
 
 
+cdef inline bint is_by_logits(const Job* job) noexcept nogil:
+    return both_logits(job) and job.eps == 0
+
+
 cdef void set_limits(Window* window) noexcept nogil:
     cdef const Job* job = window.job
     cdef Rows* rows = &window.rows
@@ -123,6 +127,16 @@ cdef void centre_pair(Window* window) noexcept nogil:
         for i in range(whole_lanes(window.count)):
             p, q = window.scratch[0][i] * window.rows.p_norm[i], window.sums[ROW_TOTAL][i] * window.rows.q_norm[i]
             window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i], window.sums[IMBALANCE][i] = p, q, p - q
+    recentre(window)
+
+
+cdef void centre_on_totals(Window* window, const real* p_totals, const real* q_totals) noexcept nogil:
+    """centre_pair, for rows whose norms and total weights a gradient has found."""
+    cdef Py_ssize_t i
+    uncentre(window)
+    for i in range(whole_lanes(window.count)):
+        window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i] = p_totals[i], q_totals[i]
+        window.sums[IMBALANCE][i] = p_totals[i] - q_totals[i]
     recentre(window)
 
 

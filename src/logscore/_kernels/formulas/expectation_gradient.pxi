@@ -65,11 +65,6 @@ cdef inline Held begin_cost(real a, real b, Row row, int variant) noexcept nogil
     return held
 
 
-cdef inline real weighted_cost(Held held, real mean, int variant) noexcept nogil:
-    cdef real cost = -HALF * finish_log(held) if variant & JS_COST else held.a
-    return pick(held.c > ZERO, held.c * (cost - mean), ZERO)
-
-
 cdef inline Terms mean_cost_term(real a, real b, Row row, int variant) noexcept nogil:
     cdef Terms terms = no_terms()
     terms.held = begin_cost(a, b, row, variant)
@@ -80,26 +75,17 @@ cdef inline Terms mean_cost_term(real a, real b, Row row, int variant) noexcept 
 
 
 cdef inline Terms finish_mean_cost(Held held, Terms sums, int variant) noexcept nogil:
-    sums.second += weighted_cost(held, ZERO, variant)
+    cdef real cost = -HALF * finish_log(held) if variant & JS_COST else held.a
+    sums.held.a, sums.held.b = pick(held.c > ZERO, held.c * cost, ZERO), held.c
+    sums.second += sums.held.a
     return sums
 
 
-cdef inline real finish_cost_slope(Held held, Norm norm, int variant) noexcept nogil:
-    return weighted_cost(held, norm.mean, variant) * norm.inverse
-
-
 cdef inline int run_mean_cost(const RowLoop* loop, Cost cost) noexcept nogil:
-    cdef int slots = USES_FIRST | USES_SECOND | HOLDS_THREE | HEATED
+    cdef int slots = USES_FIRST | USES_SECOND | HOLDS_THREE | HEATED | KEEPS
     if loop.variant & Q_LOGITS:
         return run_row_loop(loop, mean_cost_term, finish_mean_cost, cost | Q_LOGITS, slots)
     return run_row_loop(loop, mean_cost_term, finish_mean_cost, cost, slots)
-
-
-cdef inline void run_cost_slopes(const GradientLoop* loop, Cost cost) noexcept nogil:
-    if loop.variant & Q_LOGITS:
-        run_slopes(loop, begin_cost, finish_cost_slope, 3, cost | Q_LOGITS)
-    else:
-        run_slopes(loop, begin_cost, finish_cost_slope, 3, cost)
 
 
 cdef int mean_cross_entropy_cost_pass(const RowLoop* loop) noexcept nogil:
@@ -112,18 +98,6 @@ cdef int mean_kl_cost_pass(const RowLoop* loop) noexcept nogil:
 
 cdef int mean_js_cost_pass(const RowLoop* loop) noexcept nogil:
     return run_mean_cost(loop, JS_COST)
-
-
-cdef void cross_entropy_slope_pass(const GradientLoop* loop) noexcept nogil:
-    run_cost_slopes(loop, CROSS_ENTROPY_COST)
-
-
-cdef void kl_slope_pass(const GradientLoop* loop) noexcept nogil:
-    run_cost_slopes(loop, KL_COST)
-
-
-cdef void js_slope_pass(const GradientLoop* loop) noexcept nogil:
-    run_cost_slopes(loop, JS_COST)
 
 
 cdef inline Terms at_top_term(real a, real b, Row row, int _variant) noexcept nogil:
@@ -155,10 +129,10 @@ cdef void find_mean_costs(Window* window, Pass run, const Operand* p, const Oper
     sweep_rows(window, run, p, q, MAIN_PASS)
     for i in range(whole_lanes(window.count)):
         window.inverses[i] = ONE / window.sums[P_TOTAL][i]
-        window.means[i] = window.sums[WEIGHTED_COSTS][i] * window.inverses[i]
+        window.means[i] = -window.sums[WEIGHTED_COSTS][i] * window.inverses[i]
 
 
-cdef void write_log_slopes(Window* window, Pass mean, GradientPass slopes) noexcept nogil:
+cdef void write_log_slopes(Window* window, Pass mean) noexcept nogil:
     """Of cross-entropy or KL, whose costs have no bound."""
     cdef const Job* job = window.job
     cdef real* units = window.rows.limit
@@ -174,11 +148,11 @@ cdef void write_log_slopes(Window* window, Pass mean, GradientPass slopes) noexc
         find_mean_costs(window, mean, &job.p, &job.q)
         for i in range(count):
             window.inverses[i] /= units[i]
-    write_slopes(window, slopes, &job.p, &job.q)
+    write_kept_slopes(window, mean, &job.p, &job.q)
 
 
 cdef void write_js_slopes(Window* window, const Operand* p, const Operand* q) noexcept nogil:
-    """rows.limit is 1 - s here, which cannot be had from s where that is near 1."""
+    """Leaves the total weights in scratch. rows.limit is 1 - s here, which cannot be had from an s near 1."""
     cdef Rows* rows = &window.rows
     cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef bint logits = q.kind == LOGITS
@@ -187,10 +161,11 @@ cdef void write_js_slopes(Window* window, const Operand* p, const Operand* q) no
     fill(rows.limit, count, -INF)
     sweep_rows(window, balance_pass, p, q, SIDE_PASS)
     for i in range(count):
+        window.scratch[0][i], window.scratch[1][i] = window.sums[P_TOTAL][i], window.sums[Q_TOTAL][i]
         p_share, q_scale = SCALE / window.sums[P_TOTAL][i], ONE / window.sums[Q_TOTAL][i]
         q_share = q_scale * weight_of(rows.pivot[i], rows.q_norm[i], logits, window.heat)
         rows.nudge[i], rows.limit[i] = q_share / (p_share + q_share), p_share / (p_share + q_share)
         rows.shift[i] = log_ratio(q_scale * weight_of(rows.p_pivot[i], rows.q_norm[i], logits, window.heat),
                                   p_share + q_share)
     find_mean_costs(window, mean_js_cost_pass, p, q)
-    write_slopes(window, js_slope_pass, p, q)
+    write_kept_slopes(window, mean_js_cost_pass, p, q)

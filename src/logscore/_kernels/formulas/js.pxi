@@ -1,5 +1,5 @@
 # JS between rows: (KL(p || m) + KL(q || m)) / 2 for m = (p + q) / 2, as a sum of terms that are never negative.
-# Needs window, row_loop, sweep, careful_divergence, rows, divergence.
+# Needs window, row_loop, sweep, careful_divergence, rows, pairs, divergence.
 # Writes what divergence.pxi does.
 
 cdef inline Terms begin_js(real p, real q, real difference) noexcept nogil:
@@ -27,12 +27,45 @@ cdef inline Terms whole_js(Held pair, Terms sums, int variant) noexcept nogil:
     return sums
 
 
+cdef inline Terms js_logits_term(real a, real b, Row row, int _variant) noexcept nogil:
+    """The term is the larger weight times a function of x = |log(q / p)|, so it needs no logarithm or division."""
+    cdef Terms terms = no_terms()
+    cdef real d = centred_log_ratio(a, b, row) * row.heat.inverse
+    cdef real larger = exp_weight(at_least(a - row.p_norm, (b - row.q_norm) - row.shift), SCALE_BITS, row.heat)
+    cdef real fall = at_least(-EXP_RANGE, -magnitude(d))  # also where both are masked
+    cdef Exponential parts = split_exp(fall, 0)
+    terms.held = Held(with_sign(larger, d), parts.power, parts.r, fall)
+    return terms
+
+
+cdef inline Terms finish_js_logits(Held held, Terms sums, int _variant) noexcept nogil:
+    """The totals are close, so their mean stands for each."""
+    cdef Exponential parts = Exponential(held.b, held.c)
+    cdef real larger = magnitude(held.a), fall = held.d, square = fall * fall, e = whole_exp(parts)
+    cdef real near = mul_add(square, e, square) * near_js_series(square), far = mul_add(fall, e, far_js_series(e))
+    sums.first = sums.second = mul_add(larger, mul_add(HALF, e, HALF), sums.first)
+    sums.third = mul_add(held.a, expm1_of(parts), sums.third)
+    sums.fourth = mul_add(larger + larger, pick(square <= <real>2.25, near, far), sums.fourth)
+    return sums
+
+
+cdef int js_logits_pass(const RowLoop* loop) noexcept nogil:
+    return run_row_loop(loop, js_logits_term, finish_js_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | HEATED)
+
+
 cdef int js_pass(const RowLoop* loop) noexcept nogil:
     return run_for_kinds(loop, pair_term, whole_js, USES_BALANCE | USES_FOURTH)
 
 
 cdef int stored_js_pass(const RowLoop* loop) noexcept nogil:
     return run_gathering(loop, stored_js_term, finish_js, 0, USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST)
+
+
+cdef void centred_js(Window* window, PassRole role) noexcept nogil:
+    cdef Pass run = js_logits_pass if is_by_logits(window.job) else js_pass
+    sweep_rows(window, run, &window.job.p, &window.job.q, role)
+    if accept(window, True, True):
+        refine(window, run, True)
 
 
 cdef void js_divergence(Window* window) noexcept nogil:
@@ -43,9 +76,7 @@ cdef void js_divergence(Window* window) noexcept nogil:
         settle_stored(window, js_pass, True)
         return
     centre_pair(window)
-    sweep_rows(window, js_pass, &job.p, &job.q, MAIN_PASS)
-    if accept(window, True, True):
-        refine(window, js_pass, True)
+    centred_js(window, MAIN_PASS)
 
 
 cdef double careful_js(const Job* job, Py_ssize_t sample, int32_t _code) noexcept nogil:

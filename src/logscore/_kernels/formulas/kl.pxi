@@ -1,11 +1,12 @@
 # KL between rows. With P and Q the rows' totals, and f(p, q) = p log(p / q) - p + q, which is never negative,
 #     KL = (sum f(p, q) - f(P, Q)) / P.
-# Needs loading, window, row_loop, sweep, gradient_loop, careful_divergence, rows, pairs, divergence.
+# Needs loading, window, row_loop, sweep, careful_divergence, rows, pairs, divergence.
 # Writes what divergence.pxi does.
 
 cdef enum:
     UNMOVED = 8  # a variant for logits that neither lie apart nor have been recentred
     EXACT_DEPTHS = 16  # and for a gradient
+    USES_KL_LOGITS = USES_BALANCE | USES_FOURTH | USES_LEAST
 
 
 cdef inline Terms finish_kl(Held pair, Terms sums, int _variant) noexcept nogil:
@@ -47,6 +48,7 @@ cdef inline Terms finish_kl_logits(Held held, Terms sums, int _variant) noexcept
     sums.second = mul_add(p, curve + mul_add(power, r, power), sums.second)
     sums.third = mul_add(-p, curve + line, sums.third)
     sums.fourth = mul_add(p, curve + (line - d), sums.fourth)
+    sums.held.a, sums.held.b = p * (curve + line), p  # q - p and p, for a gradient
     return sums
 
 
@@ -59,17 +61,16 @@ cdef int stored_kl_pass(const RowLoop* loop) noexcept nogil:
     return run_gathering(loop, stored_kl_term, finish_stored_kl, 0, slots)
 
 
+cdef inline int run_kl_logits(const RowLoop* loop, int variant, int keeps) noexcept nogil:
+    return run_on_logits(loop, kl_logits_term, finish_kl_logits, variant, USES_KL_LOGITS | keeps)
+
+
 cdef int kl_logits_pass(const RowLoop* loop) noexcept nogil:
-    return run_on_logits(loop, kl_logits_term, finish_kl_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | USES_LEAST)
+    return run_kl_logits(loop, BOTH_LOGITS, 0)
 
 
 cdef int unmoved_kl_logits_pass(const RowLoop* loop) noexcept nogil:
-    return run_on_logits(loop, kl_logits_term, finish_kl_logits, UNMOVED, USES_BALANCE | USES_FOURTH | USES_LEAST)
-
-
-cdef int exact_kl_logits_pass(const RowLoop* loop) noexcept nogil:
-    cdef int slots = USES_BALANCE | USES_FOURTH | USES_LEAST | HEATED
-    return run_row_loop(loop, kl_logits_term, finish_kl_logits, BOTH_LOGITS | EXACT_DEPTHS, slots)
+    return run_kl_logits(loop, UNMOVED, 0)
 
 
 cdef inline Terms gap_term(real a, real b, Row row, int _variant) noexcept nogil:
@@ -126,10 +127,6 @@ cdef void stored_kl_divergence(Window* window) noexcept nogil:
         settle_stored(window, kl_pass, False)
 
 
-cdef inline bint is_by_logits(const Job* job) noexcept nogil:
-    return both_logits(job) and job.eps == 0
-
-
 cdef inline bint any_lie_apart(const Window* window) noexcept nogil:
     cdef Py_ssize_t i
     cdef word apart = 0
@@ -141,8 +138,6 @@ cdef inline bint any_lie_apart(const Window* window) noexcept nogil:
 cdef void begin_kl_of_logits(Window* window) noexcept nogil:
     survey_pair(window)
     cdef Pass run = kl_logits_pass if any_lie_apart(window) else unmoved_kl_logits_pass
-    if sizeof(real) == 4 and window.job.p.itemsize == 4 and wants_gradient(window.job):
-        run = exact_kl_logits_pass  # other types have digits to spare
     sweep_rows(window, run, &window.job.p, &window.job.q, MAIN_PASS)
 
 
@@ -157,6 +152,11 @@ cdef void settle_kl(Window* window, Pass centred) noexcept nogil:
     settle_infinities(window)
 
 
+cdef void centred_kl(Window* window, PassRole role) noexcept nogil:
+    sweep_rows(window, kl_pass, &window.job.p, &window.job.q, role)
+    settle_kl(window, kl_pass)
+
+
 cdef void kl_divergence(Window* window) noexcept nogil:
     cdef const Job* job = window.job
     if is_as_stored(job):
@@ -166,8 +166,7 @@ cdef void kl_divergence(Window* window) noexcept nogil:
         finish_kl_of_logits(window)
     else:
         centre_pair(window)
-        sweep_rows(window, kl_pass, &job.p, &job.q, MAIN_PASS)
-        settle_kl(window, kl_pass)
+        centred_kl(window, MAIN_PASS)
 
 
 cdef double careful_kl(const Job* job, Py_ssize_t sample, int32_t _code) noexcept nogil:

@@ -14,8 +14,8 @@ cdef inline Terms given_ratio_term(real log_p, real d, Row _row, int _variant) n
 
 
 cdef int given_ratio_pass(const RowLoop* loop) noexcept nogil:
-    run_lines(loop, given_ratio_term, finish_kl_logits, 0, USES_BALANCE | USES_FOURTH | USES_LEAST)
-    return USES_BALANCE | USES_FOURTH | USES_LEAST
+    run_lines(loop, given_ratio_term, finish_kl_logits, 0, USES_KL_LOGITS)
+    return USES_KL_LOGITS
 
 
 cdef inline void put_ratio(double log_p, double log_q, real* raised, real* ratio) noexcept nogil:

@@ -1,20 +1,20 @@
 # The gradient of the log loss of class labels by the logits: each class's probability, less 1 at the label.
 # There it is expm1(-loss), which keeps its digits in a confident row.
 # With label smoothing, a share m of the target is spread as p is, and the slope is q - m p, less 1 - m at the label.
-# Needs loading, window, row_loop, gradient_loop, rows, cross_entropy, log_loss.
+# Needs loading, window, gradient_loop, rows, cross_entropy, log_loss.
 # Writes inverses, means, scratch and wide_scratch.
 
-cdef inline Held begin_share(real a, real b, Row row, int _variant) noexcept nogil:
+cdef inline Held begin_share(real a, real b, Row row) noexcept nogil:
     cdef Exponential parts = split_weight(b - row.pivot, MANTISSA_BITS, row.heat)
     return Held(parts.power, parts.r, a, ZERO)
 
 
-cdef inline real finish_share(Held held, Norm norm, int variant) noexcept nogil:
-    return held.a * norm.inverse * exp_of_rest(held.b, variant & HEATED)
+cdef inline real finish_share(Held held, Norm norm) noexcept nogil:
+    return held.a * norm.inverse * exp_of_rest(held.b, True)
 
 
 cdef void share_slope_pass(const GradientLoop* loop) noexcept nogil:
-    run_slopes(loop, begin_share, finish_share, 2, 0)
+    run_slopes(loop, begin_share, finish_share, 2)
 
 
 cdef void label_log_loss_gradient(Window* window) noexcept nogil:
@@ -63,12 +63,12 @@ cdef double careful_smoothed_log_loss(const Job* job, Py_ssize_t sample, int32_t
     return loss + (1 - spread) * careful_log_loss(job, sample, code) if spread < 1 else loss
 
 
-cdef inline real finish_smoothed(Held held, Norm norm, int variant) noexcept nogil:
-    return mul_add(-norm.mean, held.c, finish_share(held, norm, variant))
+cdef inline real finish_smoothed(Held held, Norm norm) noexcept nogil:
+    return mul_add(-norm.mean, held.c, finish_share(held, norm))
 
 
 cdef void smoothed_slope_pass(const GradientLoop* loop) noexcept nogil:
-    run_slopes(loop, begin_share, finish_smoothed, 3, 0)
+    run_slopes(loop, begin_share, finish_smoothed, 3)
 
 
 cdef void smoothed_log_loss_gradient(Window* window) noexcept nogil:

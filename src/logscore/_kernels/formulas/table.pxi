@@ -1,7 +1,7 @@
 # The table of formulas. The driver finds a row by its name, and the engine calls that row's forms.
 # Needs samples, careful, cross_entropy, log_loss, log_loss_total, log_loss_gradient, entropy, kl, js,
-# divergence_gradient, comparison, evaluation, binary, binary_total, binary_gradient, temperature_slope, binary_kl,
-# loglik, listed, listed_kl, selection, normal, clipped.
+# divergence_gradient, unscaled, comparison, evaluation, binary, binary_total, binary_gradient, temperature_slope,
+# binary_kl, loglik, listed, listed_kl, selection, normal, clipped.
 from libc.string cimport strcmp
 
 cdef enum:
@@ -67,6 +67,9 @@ add_formula("js_divergence", ROWS, js_divergence, careful_js, NULL, js_gradient)
 include "difference_gradient.pxi"
 include "expectation_gradient.pxi"
 include "divergence_gradient.pxi"
+
+include "unscaled.pxi"
+add_formula("unscaled", ROWS, unscaled_cross_entropy, careful_unscaled_cross_entropy, NULL, unscaled_cross_entropy)
 
 include "comparison.pxi"
 add_formula("comparison", ROWS | BY_PRODUCTS_TOO, compare_rows, careful_kl)

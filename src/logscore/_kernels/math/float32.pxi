@@ -67,3 +67,17 @@ cdef inline real wide_atanh_series(real z) noexcept nogil:
 cdef inline real log_of_exponent(word exponent) noexcept nogil:
     """k ln 2, from the signed k in the sign and exponent fields."""
     return <real><int32_t>exponent * <real>(0.6931471805599453 / 8388608.0)
+
+
+cdef inline real near_js_series(real z) noexcept nogil:
+    """(t x / 2 - log cosh(x / 2)) / z for t = tanh(x / 2) and z = x^2 <= 2.25: a Chebyshev fit, within 7e-8."""
+    cdef real square = z * z, series = mul_add(z, <real>-1.0455921988463266e-06, <real>1.7151775746725783e-05)
+    series = mul_add(series, square, mul_add(z, <real>-0.00018219965547700733, <real>0.0017349580594511482))
+    return mul_add(series, square, mul_add(z, <real>-0.015624781249530774, <real>0.12499999318586255))
+
+
+cdef inline real far_js_series(real e) noexcept nogil:
+    """(1 + e) log(2 / (1 + e)) for 0 <= e <= exp(-1.5): a Chebyshev fit, within 6e-8."""
+    cdef real upper = mul_add(e, <real>-0.060982869877555405, <real>0.16261600802192738)
+    upper = mul_add(e, upper, <real>-0.49968782663262784)
+    return mul_add(e, mul_add(e, upper, <real>-0.30686139559130143), <real>0.6931472187211689)

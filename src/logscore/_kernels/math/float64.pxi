@@ -76,3 +76,23 @@ cdef inline real log_of_exponent(word exponent) noexcept nogil:
     # Only AVX-512 converts 64-bit integers, so k is written into the low bits of a large float.
     cdef real biased = from_bits((exponent >> 52) ^ (bits_of(ROUNDER) | 2048))
     return (biased - (ROUNDER + 2048.0)) * 0.6931471805599453
+
+
+cdef inline real near_js_series(real z) noexcept nogil:
+    """(t x / 2 - log cosh(x / 2)) / z for t = tanh(x / 2) and z = x^2 <= 2.25: a Chebyshev fit, within 2e-15."""
+    cdef real square = z * z, series = mul_add(z, -6.312547178511496e-13, 1.4722265439658e-11)
+    series = mul_add(series, square, mul_add(z, -1.948717498660246e-10, 2.082401555101632e-09))
+    series = mul_add(series, square, mul_add(z, -2.0767306629170582e-08, 2.0353198692005558e-07))
+    series = mul_add(series, square, mul_add(z, -1.983520164942712e-06, 1.9221217435529913e-05))
+    series = mul_add(series, square, mul_add(z, -0.0001844618026207301, 0.0017361111107599843))
+    return mul_add(series, square, mul_add(z, -0.015624999999983492, 0.12499999999999988))
+
+
+cdef inline real far_js_series(real e) noexcept nogil:
+    """(1 + e) log(2 / (1 + e)) for 0 <= e <= exp(-1.5): a Chebyshev fit, within 2e-16."""
+    cdef real square = e * e, series = mul_add(e, 0.010945051662090768, -0.017057194763101594)
+    series = mul_add(square, -0.004370931312726935, series)
+    series = mul_add(series, square, mul_add(e, 0.023668965289769885, -0.03331713866801481))
+    series = mul_add(series, square, mul_add(e, 0.04999878742655754, -0.0833332763038641))
+    series = mul_add(series, square, mul_add(e, 0.16666666509372915, -0.49999999997766237))
+    return mul_add(series, square, mul_add(e, -0.30685281944017884, 0.6931471805599454))

@@ -52,6 +52,10 @@ cdef inline real mul_add(real a, real b, real c) noexcept nogil:
     return fused(a, b, c) if HAS_FMA else a * b + c
 
 
+cdef inline real with_sign(real size, real other) noexcept nogil:
+    return from_bits(bits_of(size) | bits_of(other) & bits_of(-ZERO))
+
+
 cdef inline real upper_half(real x) noexcept nogil:
     return from_bits(bits_of(x) & (~<word>0 << ((MANTISSA_BITS + 2) // 2)))
 
