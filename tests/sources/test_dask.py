@@ -66,8 +66,11 @@ def test_errors_name_the_place():
     p, lazy = np.where(np.arange(2000) == 1234, 7, P), dd.from_pandas(FRAME, npartitions=2)
     with pytest.raises(BadSample, match="pred at sample 1234 is 7"):
         ls.evaluate(Y, da.from_array(p, 500))
+    bad = dd.from_pandas(FRAME.assign(p=p), npartitions=2)
     with pytest.raises(BadSample, match="partition 1: pred at sample 234 is 7"):
-        ls.evaluate("y", "p", data=dd.from_pandas(FRAME.assign(p=p), npartitions=2))
+        ls.evaluate(bad.y, bad.p)
+    with pytest.raises(ValueError, match=r"partition 1, row 234 \(from 0\), column 'p': pred is 7"):
+        ls.evaluate("y", "p", data=bad)
     with pytest.raises(ValueError, match="no column 'prob'.*'p', 'q'"):
         ls.evaluate("y", "prob", data=lazy)
     with pytest.raises(ValueError, match="same partitions"):
@@ -97,6 +100,18 @@ def test_collections_stay_on_the_cluster(address):
         assert_same(ls.evaluate(Y, da.from_array(P, 150).map_blocks(elsewhere, meta=P[:0])), ls.evaluate(Y, P))
 
 
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_frame_takes_a_condition_and_writes_its_samples(address, tmp_path, is_remote):
+    options = {"where": "user > 9 and id >= '00700'", "ids": "id", "by": "country"}
+    lazy, scheduler = dd.from_pandas(FRAME, npartitions=7), address if is_remote else None
+    found = ls.evaluate("y", "p", data=lazy, per_sample=tmp_path / "parts.csv", scheduler=scheduler, **options)
+    expected = ls.evaluate("y", "p", data=FRAME, per_sample=tmp_path / "whole.csv", **options)
+    assert_same(found, expected)
+    assert found.inputs == expected.inputs and found.count == ((FRAME.user > 9) & (FRAME.index >= 700)).sum()
+    parts = pd.concat(map(pd.read_csv, sorted((tmp_path / "parts.csv").iterdir())), ignore_index=True)
+    pd.testing.assert_frame_equal(parts, pd.read_csv(tmp_path / "whole.csv"))
+
+
 def test_a_worker_dies_midway(address, tmp_path):
     def score(marker, y, p, start):
         try:
@@ -107,7 +122,7 @@ def test_a_worker_dies_midway(address, tmp_path):
             pass
         return ls.Evaluator().update(y[start : start + 50], p[start : start + 50], start=start)
 
-    merged = merge_parts(partial(score, tmp_path / "died", Y, P), range(0, 2000, 50), address)
+    merged = merge_parts([partial(score, tmp_path / "died", Y, P)] * 40, range(0, 2000, 50), address)
     assert (tmp_path / "died").exists()
     assert_same(merged.result(), ls.evaluate(Y, P))
 

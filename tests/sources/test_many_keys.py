@@ -44,6 +44,18 @@ def test_parts_with_few_rows_for_their_groups_have_no_summary(path, monkeypatch)
         assert group.worst[0]["index"] == group.worst[0]["position"][0] == np.argmax(LOSS * (key == KEY))
 
 
+@pytest.mark.parametrize(("orders", "has_summaries"), [(1, True), (100, False)])
+def test_widely_spread_losses_fill_one_summary_alone(tmp_path, monkeypatch, orders, has_summaries):
+    monkeypatch.setattr(parts, "LEAST_BYTES", 400_000)
+    p = 10 ** -np.random.default_rng(1).uniform(0.1, orders, 120_000)
+    frame = pl.DataFrame({"p": p, "key": np.arange(len(p)) % 70}).with_columns(y=0)
+    frame.write_parquet(tmp_path / "a.parquet", row_group_size=60_000)
+    summaries = counting(monkeypatch, parts, "summarised")
+    report = ls.evaluate("y", "p", by="key", data=tmp_path / "a.parquet")
+    assert len(summaries) == 2 * has_summaries
+    assert report.groups[3].log_loss == approx(-np.log1p(-p[3::70]).mean(), rel=1e-12)
+
+
 def test_a_bad_row_among_rows_that_are_handed_on_is_named(path):
     FRAME.with_columns(p=FRAME["p"].clone().scatter([45_001, 59_000], 1.5)).write_parquet(path, row_group_size=5000)
     with pytest.raises(ValueError, match=r"row 45001 \(from 0\), column 'p'"):
@@ -53,7 +65,7 @@ def test_a_bad_row_among_rows_that_are_handed_on_is_named(path):
 @pytest.mark.parametrize("most_waiting", [1, clusters.MOST_WAITING])
 def test_clusters_that_seldom_repeat(path, monkeypatch, most_waiting):
     monkeypatch.setattr(clusters, "MOST_WAITING", most_waiting)
-    monkeypatch.setattr(many_groups, "ROWS_PER_GROUP", 0)
+    monkeypatch.setattr(many_groups, "ROWS_PER_OCTAVE", 0)
     monkeypatch.setattr(parts, "LEAST_BYTES", 400_000)
     waited = counting(monkeypatch, clusters.Samples, "copied")
     report = ls.evaluate("y", "p", by="key", cluster="user", sample_weight="w", data=path)

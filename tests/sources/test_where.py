@@ -121,6 +121,12 @@ def test_text_files_have_no_types(name, cells, where, count):
     assert ls.evaluate("y", "p", data=name, where=where).count == count
 
 
+@pytest.mark.parametrize("name", ["user", "current_date", "interval", "group"])
+def test_a_column_with_a_name_that_sql_reserves(name):
+    frame = pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.2, 0.6], name: [1, 2, 3], "note": [name, name, ""]})
+    assert ls.evaluate("y", "p", data=frame, where=f"abs({name}) > 1 and note = '{name}'").count == 1
+
+
 def test_numbers_in_a_condition():
     frame = pl.DataFrame({"y": 1, "p": 0.5, "z": [math.nan, 0.25], "u": pl.Series([5, 200], dtype=pl.UInt8)})
     frame.write_csv("a.csv", separator=";", decimal_comma=True)

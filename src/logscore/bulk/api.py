@@ -18,6 +18,8 @@ lazy from logscore._drafts import all_or_nothing
 lazy from logscore.bulk.sources.dask import summarise_collections
 lazy from logscore.bulk.sources.scoring import summarise
 
+DASK_OPTIONS = ("where", "per_sample")  # of those for files, what a Dask frame takes
+
 
 def _summarise[S: Summary](
     summary: S, arguments: dict[str, Any], data: Any, scheduler: str | None, progress: bool, **files: Any
@@ -26,7 +28,7 @@ def _summarise[S: Summary](
     by = arguments["by"].values() if isinstance(arguments["by"], Mapping) else ()
     is_lazy = "dask" in sys.modules and any(map(is_dask, [data, *arguments.values(), *by]))
     for name, value in files.items() if data is None or is_lazy else ():
-        if value is not None and value is not (name == "header"):
+        if value is not None and value is not (name == "header") and not (is_dask(data) and name in DASK_OPTIONS):
             raise BadInput(
                 Option(name, False if name == "header" else None),
                 " needs files or an in-memory data frame as ",

@@ -1,6 +1,7 @@
 """Summarises Dask arrays and data frames a chunk at a time, where the chunks are."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from logscore._errors import BadInput, BadSample, Option
 from logscore._extras import require
 from logscore._inputs.frames import column_names
+from logscore.bulk.sources.parts import Part
 from logscore.bulk.sources.scheduler import for_tasks, is_dask, merge_delayed
 from logscore.bulk.sources.sources import HEAD_ROWS, Frame
 from logscore.bulk.summary import reference
@@ -37,6 +39,17 @@ class DaskFrame(Frame):
     def _first_rows(self) -> Any:
         return self._head
 
+    def delayed_parts(self, roles: dict[str, Any], with_steps: Callable[[Part], Part]) -> list[Any]:
+        """Each becomes a part where its partition lies."""
+        make = partial(_part_of, Frame(self.name, self.frame._meta), roles, with_steps)
+        partitions = self.frame[self.columns_for(roles)].to_delayed()
+        return [require("dask", "dask").delayed(partial(make, at))(each) for at, each in enumerate(partitions)]
+
+
+def _part_of(columns: Frame, roles: dict[str, Any], with_steps: Callable[[Part], Part], number: int, rows: Any) -> Part:
+    name = f"{columns.name}, partition {number}"
+    return with_steps(Part(name, partial(columns.rows_of, [rows], name, roles)))
+
 
 def _update[S: Summary](template: S, arguments: dict[str, Any]) -> S:
     summary = template.empty_like()
@@ -62,19 +75,6 @@ def _summarise_partition[S: Summary](template: S, names: list[str], number: int,
         return _update(template, {"y": None} | dict(zip(names, columns, strict=True)))
     except BadSample as bad:
         raise bad.replace(argument=f"partition {number}: {bad.argument}") from None
-
-
-def _summarise_columns[S: Summary](template: S, columns: Frame, roles: dict[str, Any], number: int, part: Any) -> S:
-    return _summarise_partition(template, list(roles), number, *(columns.pick(part, spec) for spec in roles.values()))
-
-
-def summarise_frame[S: Summary](summary: S, source: DaskFrame, roles: dict[str, Any], scheduler: str | None) -> S:
-    """`roles` holds a name or a list of names for each argument of `update`."""
-    names = [name for spec in roles.values() for name in source.names.find_all(spec)]
-    parts = source.frame[list(dict.fromkeys(names))].to_delayed()
-    columns = Frame(source.name, source.frame._meta)
-    task = require("dask", "dask").delayed(partial(_summarise_columns, for_tasks(summary), columns, roles))
-    return merge_delayed([task(number, part) for number, part in enumerate(parts)], scheduler)  # type: ignore[no-any-return]
 
 
 def _together(*parts: Any) -> Any:

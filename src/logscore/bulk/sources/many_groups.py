@@ -16,21 +16,32 @@ from logscore.bulk.summary.batch import Batch
 from logscore.bulk.summary.by import is_by
 
 PROBED_ROWS = 1 << 14
-ROWS_PER_GROUP = 500  # that take as long to add as a group takes to merge
+ROWS_PER_OCTAVE = 40  # of a group's scores: as many take as long to add, and about as much memory, as its sums for one
+USUAL_OCTAVES, MANY_GROUPS = 14, 64
+SCORED_ROWS, SCORED_SHARE = 4096, 16
 MOST_HELD_BYTES = 1 << 26
 
 
-def rows_worth_a_summary(first: Rows) -> int:
+def _octaves(template: Summary, first: Rows) -> int:
+    """That the scores touch, by a small sample of them."""
+    probed = first.cut(0, min(SCORED_ROWS, first.count // SCORED_SHARE + 1))
+    arguments, scores = probed.arguments().items(), dict[str, keys.Array]()
+    template.empty_like(worst=0)._update({role: each for role, each in arguments if not is_by(role)}, None, scores)
+    return max((len(np.unique(np.frexp(each)[1])) for each in scores.values()), default=0)
+
+
+def rows_worth_a_summary(template: Summary, first: Rows) -> int:
     """A guess from the groups at the start of a part. 0 if it has none."""
     columns = [each.cut(0, PROBED_ROWS).values for role, each in first.columns.items() if is_by(role)]
     if not columns:
         return 0
     try:  # an Arrow dictionary may hold many keys that these rows lack
         groups = math.prod(len(factorize(getattr(each, "indices", each))[1]) for each in columns)
+        octaves = max(USUAL_OCTAVES, _octaves(template, first) if groups > MANY_GROUPS else 0)
     except ValueError, TypeError:  # which the summary will word
         return 0
     size = sum(getattr(each.values, "nbytes", MOST_HELD_BYTES) for each in first.columns.values())
-    return min(groups * ROWS_PER_GROUP, MOST_HELD_BYTES * first.count // max(size, 1))
+    return min(groups * octaves * ROWS_PER_OCTAVE, MOST_HELD_BYTES * first.count // max(size, 1))
 
 
 def _hashes(found: list[Any]) -> keys.Array:

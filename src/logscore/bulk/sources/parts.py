@@ -89,13 +89,17 @@ def summarised[S: Summary](
     yield outcome
 
 
-def _unless_few[S: Summary](part: Part, summarise: Callable[[Part], Iterator[Found[S]]]) -> Iterator[Found[S]]:
+def _unless_few[S: Summary](
+    template: S, part: Part, summarise: Callable[[Part], Iterator[Found[S]]]
+) -> Iterator[Found[S]]:
     batches, held, room = part.read(), deque[Rows](), None
     try:
         for batch in batches:
             held.append(batch)
-            if batch.count and (room := (rows_worth_a_summary(batch) if room is None else room) - batch.count) < 0:
-                break
+            if batch.count:
+                room = (rows_worth_a_summary(template, batch) if room is None else room) - batch.count
+                if room < 0:
+                    break
         else:
             yield Unscored(part.name, list(held))
             return
@@ -190,6 +194,6 @@ def summarise_here[S: Summary](
         return summarised(template, part, write is not None, stop, limit)
 
     parts = chain([first] if first else [], parts)
-    streams = (summarise(part) if part.is_whole else _unless_few(part, summarise) for part in parts)
+    streams = (summarise(part) if part.is_whole else _unless_few(template, part, summarise) for part in parts)
     with closing(in_order(streams, threads, stop)) as results:
         return merged(template, results, write, limit)

@@ -73,6 +73,12 @@ def _through(step: Step, read: Piece) -> Iterator[Rows]:
     return step(read())
 
 
+def _with_steps(steps: list[Step], part: Part) -> Part:
+    for step in steps:
+        part = part._replace(read=partial(_through, step, part.read))
+    return part
+
+
 def _ending_with(roles: list[str], batches: Iterator[Rows]) -> Iterator[Rows]:
     for batch in batches:
         batch.columns |= {role: batch.columns.pop(role) for role in roles if role in batch.columns}
@@ -247,11 +253,11 @@ class Plan:
             raise BadInput(Option("scheduler"), cause)
         else:
             parts = iter([Part(lead.source.name, partial(self._in_step, watch, threads))])
-        steps: list[Step] = [*self.steps, partial(_ending_with, self.by_roles)]
-        for part in parts:
-            for step in steps:
-                part = part._replace(read=partial(_through, step, part.read))
-            yield part
+        yield from map(self.with_steps, parts)
+
+    @property
+    def with_steps(self) -> Callable[[Part], Part]:
+        return partial(_with_steps, [*self.steps, partial(_ending_with, self.by_roles)])
 
     def inputs(self) -> dict[str, Any]:
         """What has been read, for the result."""

@@ -1,6 +1,7 @@
 """Merges the summaries of many parts on Dask, so that only summaries travel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextvars import Context
 from functools import partial
 from typing import Any
 
@@ -39,8 +40,14 @@ def merge_delayed(summaries: list[Any], scheduler: str | None) -> Any:
         return client.compute(summaries[0]).result()
 
 
-def merge_parts[T](task: Callable[[Any], T], parts: Iterable[Any], scheduler: str) -> T | None:
-    """Run `task(part)` for each part on the Dask scheduler at that address, and merge what it gives there."""
+def _apart[T](task: Callable[[Any], T], part: Any) -> T:
+    """Dask's own threads inherit the caller's context, and with it the drafts that only the caller may finish."""
+    return Context().run(task, part)
+
+
+def merge_parts[T](tasks: list[Callable[[Any], T]], parts: list[Any], scheduler: str | None) -> T | None:
+    """Run each task on its part, which may be delayed, and merge what they give."""
     delayed = require("dask", "dask").delayed
-    tasks = [delayed(partial(task, part))() for part in parts]
-    return merge_delayed(tasks, scheduler) if tasks else None
+    pairs = zip((partial(_apart, task) for task in tasks), parts, strict=True)
+    found = [delayed(task)(part) if hasattr(part, "dask") else delayed(partial(task, part))() for task, part in pairs]
+    return merge_delayed(found, scheduler) if found else None

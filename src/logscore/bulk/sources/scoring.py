@@ -16,7 +16,7 @@ from logscore._extras import require
 from logscore._inputs.frames import is_a
 from logscore.bulk.forks import require_polars
 from logscore.bulk.output.per_sample import Samples, Values, check_suffix, per_sample_writer
-from logscore.bulk.sources.dask import DaskFrame, summarise_frame
+from logscore.bulk.sources.dask import DaskFrame
 from logscore.bulk.sources.many_groups import GroupLimit
 from logscore.bulk.sources.names import as_list, names_of_paths
 from logscore.bulk.sources.parts import Keep, Outcome, Part, merged, summarise_here, summarised
@@ -183,9 +183,8 @@ def _writer(path: Path, inputs: list[str], shape: tuple[int, ...] | None, option
     return lambda batch, values: write(with_keys(batch, values, options.kind == "loglik"))
 
 
-def _on_worker[S: Summary](template: S, task: tuple[Part, Path | None]) -> Outcome[S] | None:
+def _on_worker[S: Summary](template: S, path: Path | None, part: Part) -> Outcome[S] | None:
     """A part with no rows writes no file."""
-    part, path = task
     writers: list[Keep] = []
     with ExitStack() as stack:
 
@@ -197,14 +196,19 @@ def _on_worker[S: Summary](template: S, task: tuple[Part, Path | None]) -> Outco
 
 
 def _on_cluster[S: Summary](
-    summary: S, plan: Plan, scheduler: str, path: Path | None, stack: ExitStack
+    summary: S, plan: Plan, scheduler: str | None, path: Path | None, stack: ExitStack
 ) -> Outcome[S] | None:
-    parts, folder = list(plan.parts(portable=True)), None
+    lead, folder = plan.assignments[0], None
+    if isinstance(lead.source, DaskFrame):
+        parts = lead.source.delayed_parts(lead.roles, plan.with_steps)
+    else:
+        parts = list(plan.parts(portable=True))
     if path is not None:
         check_suffix(path, suffix_of(path))
         folder = stack.enter_context(draft_folder(path))
-    tasks = [(part, folder and folder / f"part-{at:06}{suffix_of(path or '')}") for at, part in enumerate(parts)]
-    return merge_parts(partial(_on_worker, for_tasks(summary)), tasks, scheduler)
+    paths = [folder and folder / f"part-{at:06}{suffix_of(path or '')}" for at in range(len(parts))]
+    template = for_tasks(summary)
+    return merge_parts([partial(_on_worker, template, each) for each in paths], parts, scheduler)
 
 
 def _here[S: Summary](
@@ -265,10 +269,7 @@ def summarise[S: Summary](
             stack.enter_context(all_or_nothing())  # which removes the copy of standard input
         plan, changed = _plan(summary.options, data, truth, specs, others, where, extra, files)
         summary, lead = summary.empty_like(**changed), plan.assignments[0]
-        outcome: Outcome[S] | None
-        if isinstance(lead.source, DaskFrame):
-            outcome = Outcome(lead.source.name, summarise_frame(summary, lead.source, lead.roles, scheduler))
-        elif scheduler is not None:
+        if scheduler is not None or isinstance(lead.source, DaskFrame):
             outcome = _on_cluster(summary, plan, scheduler, path, stack)
         else:
             outcome = _here(summary, plan, path, progress, stack)

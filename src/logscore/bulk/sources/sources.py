@@ -1,7 +1,7 @@
 """A source is what `data` or `truth` names: tables on disk, tensors on disk, or a data frame in memory."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -251,21 +251,26 @@ class Frame:
 
     def _slices(self, names: list[Any]) -> Iterator[Any]:
         if is_a(self.frame, "polars", "LazyFrame"):
-            columns = require_polars().nth([self.names.all.index(name) for name in dict.fromkeys(names)])
+            columns = require_polars().nth([self.names.all.index(name) for name in names])
             return (frame for frame in self.frame.select(columns).collect_batches())
         rows = getattr(self.frame, "iloc", self.frame)
         return (rows[start : start + FRAME_ROWS] for start in range(0, len(self.frame), FRAME_ROWS))
 
-    def _read(self, roles: dict[str, Any]) -> Iterator[Rows]:
-        found = {role: [] if spec is ROW_INDEX else self.names.find_all(spec) for role, spec in roles.items()}
-        first = 0
-        for frame in self._slices([name for names in found.values() for name in names]):
-            locate = counted_from(self.name, first)
+    def _found(self, roles: dict[str, Any]) -> dict[str, list[Any]]:
+        return {role: [] if spec is ROW_INDEX else self.names.find_all(spec) for role, spec in roles.items()}
+
+    def columns_for(self, roles: dict[str, Any]) -> list[Any]:
+        return list(dict.fromkeys(name for names in self._found(roles).values() for name in names))
+
+    def rows_of(self, slices: Iterable[Any], name: str, roles: dict[str, Any]) -> Iterator[Rows]:
+        found, first = self._found(roles), 0
+        for frame in slices:
+            locate = counted_from(name, first)
             yield Rows({role: Field(self.pick(frame, roles[role]), found[role], locate) for role in roles}, len(frame))
             first += len(frame)
 
     def parts(self, roles: dict[str, Any], readings: dict[str, Reading], portable: bool = False) -> Iterator[Part]:
-        yield Part(self.name, partial(self._read, roles))
+        yield Part(self.name, lambda: self.rows_of(self._slices(self.columns_for(roles)), self.name, roles))
 
 
 Source = Tables | Tensors | Frame

@@ -1,7 +1,7 @@
 """Leaves out the rows and the files that fail an SQL condition, which Polars evaluates."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -29,6 +29,23 @@ def _names_in(text: str, sources: list[Source]) -> list[str]:
         word.strip('"') for word, after in pairwise([*tokens, ""]) if after != "(" and re.match(r'[^\W\d]|"', word)
     )
     return [word for word in dict.fromkeys(words) if any(word in source.names for source in sources)]
+
+
+def _is_reserved(word: str) -> bool:
+    with suppress(pl.exceptions.PolarsError):
+        return not pl.sql_expr(f"({word} is null)").meta.eq(pl.col(word).is_null())
+    return True
+
+
+def _with_quoted(text: str, names: Iterable[str]) -> str:
+    """SQL takes a bare `user` or `current_date` for a function. Where a column has the name, it is that column."""
+    reserved = {name for name in names if name.isidentifier() and _is_reserved(name)}
+
+    def quoted(token: re.Match[str]) -> str:
+        has_operand = text[token.end() :].lstrip().startswith(("(", "'"))  # as in interval '1 day'
+        return f'"{token[0]}"' if token[0] in reserved and not has_operand else token[0]
+
+    return TOKEN.sub(quoted, text)
 
 
 def _calls(text: str) -> Iterator[str]:
@@ -68,7 +85,9 @@ def _passing(text: str, columns: dict[str, Any]) -> Any:
     if _looks_across_rows(text, frame.clear()):
         raise BadInput(Option("where", text), " must be a condition on one row, with no aggregate, window or subquery")
     try:
-        return frame.sql(f'select "{ROW}" from self where ({text}\n)').to_series().sort().to_numpy()
+        return (
+            frame.sql(f'select "{ROW}" from self where ({_with_quoted(text, columns)}\n)').to_series().sort().to_numpy()
+        )
     except pl.exceptions.PolarsError as error:
         cause = re.split("\n|; valid columns", str(error).strip())[0]
         raise BadInput(Option("where", text), f" cannot be evaluated: {cause}") from None

@@ -69,12 +69,14 @@ class _Figures:
     def __init__(self, of_top_class: bool, whole: Array, groups: Array | None, hits: Array | None) -> None:
         self._of_top_class, self._whole, self._groups, self._hits = of_top_class, whole, groups, hits
 
-    def __call__(self, number: int) -> dict[str, Any]:
+    def __call__(self, number: int, with_curve: bool = True) -> dict[str, Any]:
         if number and self._hits is not None:
             wrong, right = self._hits[number - 1].tolist()
             return {"accuracy": right / (wrong + right)}
         entries = self._groups if number else self._whole
-        accuracy, curve, gap, ratio, recalibrated = reliability_of(entries, max(number - 1, 0), self._of_top_class)
+        accuracy, curve, gap, ratio, recalibrated = reliability_of(
+            entries, max(number - 1, 0), self._of_top_class, with_curve
+        )
         binary = {} if self._of_top_class else {"calibration": ratio, "recalibrated": recalibrated}
         return {"accuracy": accuracy, "reliability": curve, "ece": gap} | binary
 
@@ -82,5 +84,5 @@ class _Figures:
         if self._hits is not None:
             wrong, right = self._hits[numbers - 1].T
             return {"accuracy": right / (wrong + right)}
-        found = list(map(self, numbers.tolist()))
+        found = [self(number, with_curve=False) for number in numbers.tolist()]
         return {name: np.array([each[name] for each in found]) for name in self(0) if name != "reliability"}

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from logscore._extras import require
 from logscore.bulk.sources.file import File
-from logscore.bulk.sources.formats.table import Decoded, TypedTable, Unlike, joined, pa, reading
+from logscore.bulk.sources.formats.table import CODED_TEXT, Decoded, TypedTable, Unlike, joined, pa, reading
 from logscore.bulk.sources.rows import Reading, counted_from
 
 pq = require("pyarrow.parquet", "files")
@@ -16,6 +16,7 @@ pq = require("pyarrow.parquet", "files")
 BATCH_ROWS = 1 << 18  # enough to repay an update's fixed cost, and still in the cache when they are scored
 BATCH_VALUES = 1 << 21
 BUFFER_BYTES = 1 << 18
+UNBUFFERED_BYTES = 1 << 22  # of a row group
 SMALL_BYTES = 1 << 19
 SEAM = b"PAR1PAR1"  # where one file ends and another begins
 
@@ -46,9 +47,12 @@ def _refuse_seam(stream: Any, start: int, end: int) -> None:
 
 def _check_codes(columns: list[Any]) -> None:
     """A damaged one could point past its dictionary."""
-    for column in columns:
-        if not pa.types.is_primitive(column.type):
-            column.validate(full=True)
+    for chunk in chain.from_iterable(getattr(column, "chunks", [column]) for column in columns):
+        if chunk.type == CODED_TEXT and len(chunk) and not chunk.null_count:  # several times as fast as PyArrow's check
+            codes = chunk.indices.to_numpy().view("u4")
+            chunk = chunk.dictionary if codes.max() < len(chunk.dictionary) else chunk
+        if not pa.types.is_primitive(chunk.type):
+            chunk.validate(full=True)
 
 
 class Parquet(TypedTable):
@@ -114,6 +118,11 @@ class Parquet(TypedTable):
             width = sum(chunk.num_values for chunk in self._chunks(reader, group, leaves)) // max(rows, 1)
         return max(1, min(BATCH_ROWS, BATCH_VALUES // max(width, 1)))
 
+    def _buffer_bytes(self, groups: range) -> int:
+        """0 reads each column of a row group whole, which spares a copy."""
+        rows = max((self._starts[group + 1] - self._starts[group] for group in groups), default=0)
+        return BUFFER_BYTES if rows * self.file.size > UNBUFFERED_BYTES * self.metadata.num_rows else 0
+
     def _coded(self, columns: dict[str, Reading]) -> list[str]:
         return [name for name, how in columns.items() if how == "category" and self.stores(name) == "text"]
 
@@ -149,7 +158,7 @@ class Parquet(TypedTable):
         groups = range(self.metadata.num_row_groups) if piece is None else piece
         coded, has_lists = self._coded(columns), any(self.stores(name) == "lists" for name in columns)
         with self._open() as stream:
-            reader = _reader(stream, coded, metadata=self.metadata, buffer_size=BUFFER_BYTES * (self._data is None))
+            reader = _reader(stream, coded, metadata=self.metadata, buffer_size=self._buffer_bytes(groups))
             leaves = self._leaves(reader, columns)
             rows, first = self._batch_rows(reader, groups, leaves, has_lists), self._starts[groups.start]
             has_codes = coded or any(pa.types.is_dictionary(self.types[name]) for name in columns)

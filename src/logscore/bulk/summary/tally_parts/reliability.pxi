@@ -70,7 +70,7 @@ def mirror(cnp.ndarray entries):
         entry.cell = cell_of(2 * UPPER_BINS - 1 - number) + (channel ^ (channel != COUNTED)) * PAGE + entry.cell % 2
 
 
-def reliability_of(entries, int group, bint of_top_class):
+def reliability_of(entries, int group, bint of_top_class, bint with_curve):
     """The accuracy; the curve; its mean gap; predicted over observed; and the loss after recalibration, in nats."""
     cdef Py_ssize_t count, i
     cdef const Entry* listed = entries_in(entries, group, &count)
@@ -91,8 +91,8 @@ def reliability_of(entries, int group, bint of_top_class):
         before += bins[i].weight
     points = []
     for own in curve[:RELIABILITY_BINS]:
-        if own.weight > 0:
-            gap += fabs(own.predicted - own.happened)
+        gap += fabs(own.predicted - own.happened)
+        if own.weight > 0 and with_curve:
             points.append({"count": int(own.count), "predicted": own.predicted / own.weight, "observed": rate_of(&own)})
     ratio = total.predicted / total.happened if total.happened else NAN
     return hits[1] / (hits[0] + hits[1]), points, gap / total.weight, ratio, isotonic_loss(bins, count, total.weight)
