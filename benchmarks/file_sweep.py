@@ -8,10 +8,12 @@ Each seed gives other layouts. Tune on some, and report on a new one.
 import argparse
 import math
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -25,7 +27,8 @@ from logscore.bench.timing import format_time, least_times
 from logscore.cli import positive_int
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks" / "file-sweep.md"
-HEADER = ["Layout", "Job", "logscore", "Polars", "DuckDB", "Decoding", "Lead", "Over decoding", "Target"]
+HEADER = ["Layout", "Job", "logscore", "Polars", "DuckDB", "Decoding", "PyArrow", "Lead", "Over decoding", "Target"]
+PARTS = 16
 JOBS = ("plain", "by", "by", "cluster")
 
 
@@ -91,6 +94,30 @@ def sql_loss(name: str) -> str:
     return f"-ln(CASE WHEN y = 1 THEN {name} ELSE 1 - {name} END)"
 
 
+def decode_with_pyarrow(folder: Path, columns: list[str], coded: list[str]) -> None:
+    """As logscore asks it to: each thread has its own row groups, and verifies their pages."""
+
+    def decode(part: tuple[Path, Any, Any]) -> None:
+        path, metadata, groups = part
+        file = pq.ParquetFile(
+            path, metadata=metadata, read_dictionary=coded, pre_buffer=False, page_checksum_verification=True
+        )
+        for run in ([group] for group in groups) if groups and coded else [groups]:
+            sum(map(len, file.iter_batches(1 << 18, run, columns, use_threads=False)))
+
+    paths = sorted(folder.iterdir())
+    parts = [(path, None, None) for path in paths]
+    if len(paths) < PARTS:
+        footers = {path: pq.read_metadata(path) for path in paths}
+        parts = [
+            (path, footer, groups.tolist())
+            for path, footer in footers.items()
+            for groups in np.array_split(range(footer.num_row_groups), min(PARTS, footer.num_row_groups))
+        ]
+    with ThreadPoolExecutor(ls.show_config(mode="dicts")["threads"]) as pool:
+        list(pool.map(decode, parts))
+
+
 def race(case: Case, folder: Path) -> dict[str, float]:
     """Each call gives its means, which must agree. Clustered, the peers find each cluster's sum and count first."""
     files = str(folder / ("*.csv" if case.form == "csv" else "*.parquet"))
@@ -124,6 +151,9 @@ def race(case: Case, folder: Path) -> dict[str, float]:
     for answer in others:
         np.testing.assert_allclose(answer, expected, rtol=1e-8)
     calls["floor"] = lambda: sum(map(len, scan.select(columns).collect_batches()))
+    if case.form != "csv":
+        coded = ["key"] * (case.job == "by" and case.key_type != "integers")
+        calls["PyArrow"] = lambda: decode_with_pyarrow(folder, columns, coded)
     return least_times(calls, rounds=3, budget=1)
 
 
@@ -139,7 +169,8 @@ def sweep(seed: int, cases: int, rows: int, only: list[int], leads: list[float])
             times["DuckDB"] >= 1.25 * times["logscore"] if case.form == "csv" else lead >= (1 if over <= 1.3 else 2)
         )
         leads.append(lead)
-        figures = [*map(format_time, times.values()), f"{lead:.2f}x", f"{over:.2f}x", "met" if is_met else "missed"]
+        figures = [*map(format_time, times.values()), *[""] * (case.form == "csv")]
+        figures += [f"{lead:.2f}x", f"{over:.2f}x", "met" if is_met else "missed"]
         yield case.cells() + figures
 
 
@@ -153,7 +184,8 @@ with {versions}.
 
 The files hold an int32 label, float64 probabilities and a key, and are in the page cache. Times are the least of up to
 three interleaved runs in one process, after the answers have been checked. Polars and DuckDB find the mean alone;
-logscore checks every value and gives its whole report. "Decoding" is Polars streaming the same columns to nowhere, and
+logscore checks every value and gives its whole report. "Decoding" is Polars streaming the same columns to nowhere.
+"PyArrow" is the same for the Parquet decoder that logscore uses, since it can verify pages and survives a fork.
 "Lead" is over the faster peer. The target for Parquet is a lead of 2x, or of 1x within 1.3x of decoding. For CSV it
 is 1.25x DuckDB, which also finds the dialect and refuses bad rows.
 """

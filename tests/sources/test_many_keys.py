@@ -65,6 +65,7 @@ def test_a_bad_row_among_rows_that_are_handed_on_is_named(path):
 @pytest.mark.parametrize("most_waiting", [1, clusters.MOST_WAITING])
 def test_clusters_that_seldom_repeat(path, monkeypatch, most_waiting):
     monkeypatch.setattr(clusters, "MOST_WAITING", most_waiting)
+    monkeypatch.setattr(clusters, "FEW_REPEATS", 256)
     monkeypatch.setattr(many_groups, "ROWS_PER_OCTAVE", 0)
     monkeypatch.setattr(parts, "LEAST_BYTES", 400_000)
     waited = counting(monkeypatch, clusters.Samples, "copied")

@@ -11,7 +11,7 @@ from logscore.bulk.summary.keys import SUM_SCALE, KeyedSums, paired, unpaired
 
 CLUSTERED = ("log_loss", "kl", "difference")
 SHRINK = 2.0**-520  # brings any float64 down to where its square is finite
-PROBED, FEW_REPEATS = 4096, 256  # keys; with fewer repeats among them, the clusters are more than about 30,000
+PROBED, FEW_REPEATS = 4096, 80  # keys; with fewer repeats among them, the clusters are more than about 100,000
 MOST_WAITING = 1 << 21  # samples
 
 

@@ -75,14 +75,11 @@ cdef inline int32_t count_unknown(const int32_t* numbers, Py_ssize_t count) noex
     return unknown
 
 
-cdef inline bint holds_another(Table table, int32_t number, int64_t key) noexcept nogil:
-    return (row_of(table, number)[0] != key) & (number >= 0)
-
-
 cdef Py_ssize_t find(Table table, const whole* keys, Py_ssize_t count, int32_t* numbers) noexcept nogil:
     """For at most RUN keys. New ones get -1. Returns how many they are."""
     cdef uint32_t homes[RUN]
     cdef uint32_t sought[RUN + 1]
+    cdef int64_t found[RUN]  # the key in each one's slot
     cdef const int32_t* direct = table.slots + (<size_t>1 << table.bits)
     cdef whole any_key = 0
     cdef size_t last = (<size_t>1 << table.bits) - 1
@@ -96,21 +93,25 @@ cdef Py_ssize_t find(Table table, const whole* keys, Py_ssize_t count, int32_t* 
     # Loops without branches let many reads be under way at once, so all the keys take each step together.
     for i in range(count):
         homes[i] = home_of(table, keys[i])
+        prefetch(table.slots + homes[i])
+    for i in range(count):
         numbers[i] = table.slots[homes[i]] - 1
     for i in range(count if table.bits > CACHED_BITS else 0):
         prefetch(row_of(table, numbers[i]))
     for i in range(count):
+        found[i] = row_of(table, numbers[i])[0]
+    for i in range(count):
         sought[listed] = i
-        listed += holds_another(table, numbers[i], keys[i])
+        listed += (found[i] != keys[i]) & (numbers[i] >= 0)
     while listed:
         for i in sought[:listed]:
             homes[i] = (homes[i] + 1) & last
             numbers[i] = table.slots[homes[i]] - 1
-            prefetch(row_of(table, numbers[i]))
+            found[i] = row_of(table, numbers[i])[0]
         unsettled, listed = listed, 0
         for i in sought[:unsettled]:
             sought[listed] = i
-            listed += holds_another(table, numbers[i], keys[i])
+            listed += (found[i] != keys[i]) & (numbers[i] >= 0)
     return count_unknown(numbers, count)
 
 

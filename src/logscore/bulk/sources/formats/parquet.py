@@ -18,6 +18,7 @@ BATCH_VALUES = 1 << 21
 BUFFER_BYTES = 1 << 18
 UNBUFFERED_BYTES = 1 << 22  # of a row group
 SMALL_BYTES = 1 << 19
+MANY_CODES = 1 << 15  # from which on NumPy checks them sooner than PyArrow
 SEAM = b"PAR1PAR1"  # where one file ends and another begins
 
 
@@ -48,7 +49,7 @@ def _refuse_seam(stream: Any, start: int, end: int) -> None:
 def _check_codes(columns: list[Any]) -> None:
     """A damaged one could point past its dictionary."""
     for chunk in chain.from_iterable(getattr(column, "chunks", [column]) for column in columns):
-        if chunk.type == CODED_TEXT and len(chunk) and not chunk.null_count:  # several times as fast as PyArrow's check
+        if len(chunk) > MANY_CODES and chunk.type == CODED_TEXT and not chunk.null_count:
             codes = chunk.indices.to_numpy().view("u4")
             chunk = chunk.dictionary if codes.max() < len(chunk.dictionary) else chunk
         if not pa.types.is_primitive(chunk.type):

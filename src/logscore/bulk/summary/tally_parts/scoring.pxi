@@ -21,6 +21,7 @@ cdef enum:
 
 cdef Formula BINARY_LOG_LOSS = formula_named("binary_log_loss"), BINARY_KL = formula_named("binary_kl_divergence")
 cdef uint64_t jobs_made = 0
+cdef object spare = threading.local()  # a workspace is large to clear, so each thread keeps its own
 
 
 cdef inline char* aligned(char* address) noexcept:
@@ -70,6 +71,18 @@ cdef list prepare_scorer(Scorer* scorer, list inputs, options):
         plan_job(scorer, &scorer.divergence, BINARY_KL, scorer.preds[1], count, options)
         read_pair(&scorer.pair, options.nats, owners[0] if options.scores_as_given else None, owners[1:], count)
     return owners
+
+
+cdef list prepare_scorers(Scorer** scorers, int count, list inputs, options):
+    """Returns the arrays that own their data."""
+    cdef cnp.ndarray memory = vars(spare).pop("scorers", None)
+    cdef Py_ssize_t i
+    if memory is None or memory.size < count * scorer_size():
+        memory = np.zeros(count * scorer_size(), np.uint8)
+    for i in range(count):
+        scorers[i] = <Scorer*>(memory.data + i * scorer_size())
+        inputs = prepare_scorer(scorers[i], inputs, options)
+    return [*inputs, memory]
 
 
 cdef inline bint score_plainly(

@@ -13,6 +13,8 @@ from logscore._kernels.job cimport (
     prefetch
 )
 
+import threading
+
 import numpy as np
 
 cnp.import_array()
@@ -93,7 +95,7 @@ cdef void free_heaps(Heap* heaps, Py_ssize_t count) noexcept:
 cdef class Tally:
     """A row for each group. Each has its sketches and worst samples too, unless those are *pooled* to bound memory."""
     cdef Layout layout
-    cdef cnp.ndarray rows, scorers
+    cdef cnp.ndarray rows
     cdef Details shards[MOST_SHARDS]
     cdef Py_ssize_t groups, heaps, worst, most_sketch_bytes
     cdef int sketches
@@ -214,7 +216,7 @@ cdef class Tally:
         cdef cnp.ndarray task_rows = np.zeros((block.tasks + block.runs.count, self.layout.width))
         block.task_rows = <double*>task_rows.data
         if scoring:
-            _owners += self.prepare_scorers(&block, columns, scoring)
+            _owners += prepare_scorers(block.scorers, block.threads, columns, scoring)
         run_tasks(add_shard, &block, block.threads, block.threads)
         if block.runs.codes != NULL:
             run_tasks(own_groups_task, &block, block.threads, block.threads)
@@ -222,16 +224,9 @@ cdef class Tally:
             merge_tasks(&block)
         for i in range(block.threads):
             check_memory(not (block.out_of_memory or self.shards[i].sketches.out_of_memory))
+        if scoring:
+            spare.scorers = _owners[len(_owners) - 1]
         return not block.refused
-
-    cdef list prepare_scorers(self, Block* block, list inputs, options):
-        cdef Py_ssize_t thread
-        if self.scorers is None or self.scorers.size < block.threads * scorer_size():
-            self.scorers = np.zeros(block.threads * scorer_size(), np.uint8)
-        for thread in range(block.threads):
-            block.scorers[thread] = <Scorer*>(self.scorers.data + thread * scorer_size())
-            inputs = prepare_scorer(block.scorers[thread], inputs, options)
-        return inputs
 
     def state(self):
         """Copies of the rows, of the sketches' sums and of the worst samples; and whether those two are pooled."""
