@@ -1,5 +1,7 @@
 """Files with many groups or clusters take other routes to a summary, which must give what NumPy gives."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -93,3 +95,30 @@ def test_rows_that_are_left_out_do_not_count_towards_too_many_groups(path, monke
     FRAME.with_columns(w=pl.col("id") < ROWS // 2).write_parquet(path, row_group_size=5000)
     assert len(ls.evaluate("y", "p", by="id", sample_weight="w", data=path).groups) == ROWS // 2
     assert len(counts) == 1
+
+
+@pytest.mark.parametrize("found", [[2**63 + 1, 2**63 + 2], [7, None], [1, 2**64 - 1], [1, 1.5]])
+@pytest.mark.parametrize("step", [1, -1])
+def test_json_keys_that_the_first_rows_do_not_foretell(tmp_path, found, step):
+    first, last = found[::step]
+    rows = ({"y": 1, "p": 0.5, "of": {"key": key}} for key in [first] * 2000 + [last])
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    groups = ls.evaluate("y", "p", by="of.key", data=tmp_path / "a.jsonl").groups
+    assert {key: each.count for key, each in groups.items()} == {first: 2000, last: 1}
+
+
+@pytest.mark.parametrize("role", ["by", "cluster"])
+@pytest.mark.parametrize("odd", [0, 2])
+def test_csv_parts_that_spell_whole_numbers_in_two_ways(tmp_path, role, odd):
+    for at in range(3):
+        cells = ["1.0", "2.0"] if at == odd else ["1", "2"]
+        (tmp_path / f"{at}.csv").write_text("y,p,key\n" + "".join(f"1,0.5,{cell}\n" for cell in cells))
+    with pytest.raises(ValueError, match=r"[12].csv: column 'key' holds numbers such as 1.*pandas adds \.0"):
+        ls.evaluate("y", "p", data=tmp_path, **{role: "key"})
+
+
+def test_large_keys_in_either_byte_order():
+    running = ls.Evaluator()
+    for order in "<>":
+        running.update([1, 0], [0.9, 0.2], by=np.array([2**63 + 5, 7], f"{order}u8"))
+    assert list(running.result().groups) == [7, 2**63 + 5]

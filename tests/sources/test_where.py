@@ -111,6 +111,13 @@ def test_extra_predictions():
         (["007", "7"], "k = '007'", 1),
         ([2**60, 2**60 + 1], f"k = {2**60}", 1),
         ([True, False, False], "not k", 2),
+        ([2**60, 2**60 + 1], "k % 2 = 0", 1),
+        ([1] * 2000 + [2**60 + 1, 2**63 + 2], "k % 2 = 0", 1),
+        (["5.00", "9.99", "10.00", "100.00"], "k > 9.5", 3),
+        (["F", "M"], "k = 'F'", 1),
+        (["F", "M"], "lower(k) = 'f'", 1),
+        (["1.10", "1.1"], "k = '1.10'", 1),
+        ([f"2026-01-01T{hour}:00:00+02:00" for hour in range(10, 16)], "k >= '2026-01-01T12:00:00+02:00'", 4),
     ],
 )
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
@@ -125,6 +132,26 @@ def test_text_files_have_no_types(name, cells, where, count):
 def test_a_column_with_a_name_that_sql_reserves(name):
     frame = pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.2, 0.6], name: [1, 2, 3], "note": [name, name, ""]})
     assert ls.evaluate("y", "p", data=frame, where=f"abs({name}) > 1 and note = '{name}'").count == 1
+
+
+@pytest.mark.parametrize(("where", "count"), [("month != 1", 11), ("month = 9 or month = 10", 2), ("month > 8.5", 4)])
+def test_text_that_is_compared_with_a_number(where, count):
+    frame = pl.DataFrame({"y": 1, "p": 0.5, "month": [f"{month:02}" for month in range(1, 13)]})
+    for (month,), rows in frame.group_by("month"):
+        rows.drop("month").write_parquet(f"parts/month={month}/a.parquet", mkdir=True)
+    for data in (frame, "parts"):
+        assert ls.evaluate("y", "p", data=data, where=where).count == count
+        assert ls.evaluate("y", "p", data=data, where=f"{where} or p > 1").count == count
+
+
+def test_a_time_with_no_zone_is_utc():
+    frame = pl.DataFrame({"y": 1, "p": 0.5, "t": [datetime.datetime(2026, 1, 1, hour) for hour in range(8, 14)]})
+    assert ls.evaluate("y", "p", data=frame, where="t >= '2026-01-01 12:00:00+02:00'").count == 4
+
+
+def test_rows_of_the_text_that_polars_writes_to_arrow():
+    pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.2, 0.6], "g": ["fr", "jp", "us"]}).write_ipc("a.arrow")
+    assert list(ls.evaluate("y", "p", data="a.arrow", where="p > 0.5", by="g").groups) == ["fr", "us"]
 
 
 def test_numbers_in_a_condition():

@@ -18,6 +18,8 @@ CONDITION = "condition "  # begins a role that only decides which rows are score
 
 
 def _taken(values: Any, rows: Any) -> Any:
+    if (stored_as := str(getattr(values, "type", ""))) in ("string_view", "binary_view"):  # PyArrow cannot take these
+        values = values.cast(f"large_{stored_as.removesuffix('_view')}")
     return values.take(rows) if hasattr(values, "take") else values[rows]  # PyArrow's way, or Polars'
 
 

@@ -14,11 +14,12 @@ from logscore._errors import BadInput, Option, listing
 from logscore.bulk.forks import require_polars
 from logscore.bulk.sources.names import as_list
 from logscore.bulk.sources.roles import Assignment
-from logscore.bulk.sources.rows import CONDITION, Reading, Rows
+from logscore.bulk.sources.rows import CONDITION, Field, Reading, Rows
 from logscore.bulk.sources.sources import Source, Tables, Tensors
 from logscore.bulk.sources.where_types import type_of, typed
 
 TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/)|\w+|\S""")
+UTC_OFFSET = re.compile(r"'\d{4}-\d\d-\d\d[ T][\d:. ]+[-+][\d:]+'")
 ROW = "logscore row"
 
 
@@ -82,6 +83,8 @@ def _conjuncts(text: str) -> list[str]:
 
 def _passing(text: str, columns: dict[str, Any]) -> Any:
     frame = pl.DataFrame(columns).with_row_index(ROW)
+    if UTC_OFFSET.search(text):  # which Polars would drop beside a time with no zone
+        frame = frame.with_columns(pl.selectors.datetime(time_zone=None).dt.replace_time_zone("UTC"))
     if _looks_across_rows(text, frame.clear()):
         raise BadInput(Option("where", text), " must be a condition on one row, with no aggregate, window or subquery")
     try:
@@ -126,7 +129,11 @@ def _leave_out_files(text: str, source: Tables) -> None:
     for conjunct in _conjuncts(text):
         columns = {name: _partition_column(source, source.names.find(name)) for name in _names_in(conjunct, [source])}
         if columns and source.files and None not in columns.values():
-            source.keep_only(_passing(conjunct, columns).tolist())
+            fields = {
+                name: Field(pl.Series(each), [name], lambda at: source.files[at].name) for name, each in columns.items()
+            }
+            found = {name: typed(each, type_of(source, name, TOKEN.findall(text))) for name, each in fields.items()}
+            source.keep_only(_passing(conjunct, found).tolist())
 
 
 def add_condition(text: str, assignments: list[Assignment], has_truth: bool) -> Condition:
@@ -146,10 +153,10 @@ def add_condition(text: str, assignments: list[Assignment], has_truth: bool) -> 
         source, own = holder.source, holder.source.names.find(name)
         if isinstance(source, Tensors) and source.tensors(name)[0].shape[1:]:
             raise BadInput(Option("where"), f" tests one value for each row, but {name!r} has several axes")
-        types[name] = type_of(source, name, TOKEN.findall(text)) if isinstance(source, Tables) else None
-        # The reader parses numbers best, but another role may need the text, and a long integer its last digits.
+        types[name] = type_of(source, name, TOKEN.findall(text))
+        # The reader parses fractions best, but another role may need the text, and a long integer its last digits.
         has_role = any(own in source.names.matches(each) for spec in holder.roles.values() for each in as_list(spec))
-        if types[name] == pl.Float64 and not has_role and not re.search(r"\d{16}", text):
+        if types[name] == pl.Float64 and not has_role and isinstance(source, Tables) and source.holds(name) == "floats":
             readings[CONDITION + name] = "number"
         holder.roles[CONDITION + name] = own
     if len(assignments) == 1 and isinstance(lone := assignments[0].source, Tables):  # else rows would lose their pairs

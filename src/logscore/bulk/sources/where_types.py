@@ -1,4 +1,4 @@
-"""The types in which a condition sees its columns. A text file has none, so what they are compared with decides."""
+"""The types in which a condition sees its columns. Text takes that of what it is compared with."""
 
 import re
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 
 from logscore._errors import BadInput, Option
-from logscore.bulk.sources.contents import FALSE, MISSING, TRUE, present_cells
+from logscore.bulk.sources.contents import FALSE, FLOAT, MISSING, TRUE, present_cells
 from logscore.bulk.sources.rows import Field
 from logscore.bulk.sources.series import parsed_times, to_polars
-from logscore.bulk.sources.sources import Tables
+from logscore.bulk.sources.sources import Source, Tables
 
 TRUTH_VALUES = dict.fromkeys(TRUE, "1") | dict.fromkeys(FALSE, "0")
 LINKS = {*"<=>!(-+*/%.", "not", "in", "between", "is", "distinct", "from", "date", "timestamp"}  # name ... literal
@@ -23,30 +23,27 @@ def _literals(name: str, tokens: list[str]) -> list[str]:
     return [next((token for token in side if token.lower() not in LINKS), "") for side in sides]
 
 
-def type_of(source: Tables, name: str, tokens: list[str]) -> Any:
-    """None to leave the column as it is read."""
-    if source.first.encoding is None or source.names.find(name) in source.first.partition:
-        return None
+def type_of(source: Source, name: str, tokens: list[str]) -> Any:
+    """What its text is parsed as. None to leave it as it is read."""
     literals = _literals(name, tokens)
+    by_literal = pl.Float64 if any(each[:1].isdigit() for each in literals) else None
+    if not isinstance(source, Tables) or not source.first.encoding or source.names.find(name) in source.first.partition:
+        return by_literal
     if any(map(ISO_TIME.fullmatch, literals)):
         return pl.Datetime
-    if any(each[:1].isdigit() for each in literals) and source.first.is_untyped(name):
-        return pl.Int64 if _has_truth_values(source, name) else pl.Float64
     is_quoted = any(each.startswith("'") or each.lower() in ("like", "ilike") for each in literals)
-    if not source.first.is_untyped(name):
-        return pl.Float64 if source.holds(name) in (None, "integers") and any(map(str.isdigit, literals)) else None
-    if _has_truth_values(source, name):
-        return None if is_quoted else pl.Boolean
-    has_zeros = any(re.match(r"0\d", cell) for cell in source.first.sample(name))
-    return pl.Float64 if source.holds(name) in ("floats", "integers") and not has_zeros else None
-
-
-def _has_truth_values(source: Tables, name: str) -> bool:
+    if by_literal or is_quoted or not source.first.is_untyped(name):
+        return by_literal
     cells = present_cells(source.first.sample(name))
-    return bool(cells) and cells <= TRUTH_VALUES.keys()
+    if cells and cells <= TRUTH_VALUES.keys():
+        return pl.Boolean
+    has_zeros = any(re.match(r"0\d", cell) for cell in cells)
+    return pl.Float64 if any(map(FLOAT.fullmatch, cells)) and not has_zeros else None
 
 
 def _parsed(field: Field, cells: pl.Series, wanted: Any) -> pl.Series:
+    if wanted != pl.Datetime and (whole := cells.cast(pl.Int64, strict=False)).null_count() == cells.null_count():
+        return whole
     words = cells.str.to_lowercase().replace(dict.fromkeys([*MISSING, "nat"]) | TRUTH_VALUES)
     for exact in [pl.Datetime("us")] if wanted == pl.Datetime else [pl.Int64, pl.Int128, pl.Float64]:
         if wanted == pl.Datetime:

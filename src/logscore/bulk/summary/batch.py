@@ -305,7 +305,7 @@ class Batch:
         column = _as_column(self.given[name], name)
         with concerning(name):
             stored = read(column, name)
-            if stored.dtype.kind in "iu" and (name == "cluster" or stored.dtype != np.uint64):
+            if stored.dtype.kind in "iu" and (name == "cluster" or stored.dtype.name != "uint64"):
                 return Keys(self.fitted(stored if isinstance(stored, np.ndarray) else stored.joined(), name), None)
             chunks = stored.columns[0] if isinstance(stored, Pieces) and stored.holds_labels else [None]
             if name == "cluster" and all(isinstance(chunk, Text) and chunk.missing is None for chunk in chunks):

@@ -160,6 +160,12 @@ class Delimited(Table):
                     row = len(column) - 1 if places is None else places[-1]
                     raise BadCell(row, ": looks like a row of averages, and not like a sample; remove it")
 
+    def _ends_otherwise(self, at: int, keys: Any) -> bool:
+        if (ending := self.whole_number_ending(self.stored[at])) is None:
+            return False
+        with_zero = pc.ends_with(getattr(keys, "dictionary", keys), ".0")
+        return bool(pc.any(pc.invert(with_zero) if ending else with_zero).as_py())
+
     def decode_together(self, files: list[File], columns: dict[str, Reading]) -> tuple[dict[str, Any], int]:
         """As one block, if they begin with this file's header and nothing in them needs care."""
         header, bodies = self.text.stored_start(self.dialect.start), []
@@ -175,6 +181,8 @@ class Delimited(Table):
             bodies.append(memoryview(data)[len(header) :])
         block = CsvBlock(b"".join(bodies), self.dialect)
         found = self._converted(block, readings)
+        if any(self._ends_otherwise(at, found[at]) for at, how in readings.items() if how in TEXTS):
+            raise Unlike
         labels = (found[at] for at, how in readings.items() if how == "label")
         may_hold_averages = any(each.type == pa.float64() and (np.asarray(each) % 1).any() for each in labels)
         may_hold_footers = self.may_be_null and any(

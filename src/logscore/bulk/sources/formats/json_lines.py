@@ -10,8 +10,9 @@ from itertools import islice
 from typing import Any
 
 from logscore._extras import require
+from logscore.bulk.sources.contents import content_of_type
 from logscore.bulk.sources.file import File
-from logscore.bulk.sources.formats.table import Decoded, TypedTable, pa
+from logscore.bulk.sources.formats.table import Decoded, TypedTable, flat_types, pa
 from logscore.bulk.sources.formats.text import Block, TextFile
 from logscore.bulk.sources.rows import Reading
 
@@ -27,10 +28,9 @@ def _type_of(values: list[Any]) -> Any:
     if records and all(isinstance(value, dict) for value in records):
         names = dict.fromkeys(name for record in records for name in record)
         return pa.struct({name: _type_of([record.get(name) for record in records]) for name in names})
-    try:
+    with suppress(pa.ArrowException, OverflowError):
         return pa.array(records).type
-    except pa.ArrowException, OverflowError:
-        return pa.null()
+    return pa.uint64() if all(type(each) is int and 0 <= each < 2**64 for each in records) else pa.null()
 
 
 def _to_read(stored_as: Any, how: Reading) -> Any:
@@ -92,23 +92,38 @@ class JsonLines(TypedTable):
         filled = [at for at, line in enumerate(lines) if line.strip()]
         return f"{self.file.name}, line {above + filled[min(row, len(filled) - 1)] + 1}"
 
-    def decode(self, piece: Block | None, columns: dict[str, Reading]) -> Iterator[Decoded]:
+    def _parsing(self, columns: dict[str, Reading], types: dict[str, Any]) -> Any:
         fields: dict[str, Any] = {}
         for name, how in columns.items():
             *outer, last = self.paths.get(name, [name])
             inner = fields
             for part in outer:
                 inner = inner.setdefault(part, {})
-            inner[last] = _to_read(self.types[name], how)
-        others = {name: _to_read(self.types[name], "number") for name in self.stored if self.is_closed}
+            inner[last] = _to_read(types[name], how)
+        others = {name: _to_read(types[name], "number") for name in self.stored if self.is_closed}
         schema, unexpected = pa.schema(_struct(others | fields)), "error" if self.is_closed else "ignore"
-        parsing = pjson.ParseOptions(schema, unexpected_field_behavior=unexpected)
+        return pjson.ParseOptions(schema, unexpected_field_behavior=unexpected)
+
+    def _types_in(self, data: bytes, columns: dict[str, Reading]) -> dict[str, Any]:
+        """Keys that began as nulls or small integers may go on as any numbers."""
+        types = dict(self.types)
+        with suppress(ValueError, TypeError):  # the parser names the fault
+            schema = pa.schema(_type_of([json.loads(line) for line in data.splitlines() if line.strip()]))
+            for name, own in flat_types(schema)[0].items():
+                is_open = name in columns and content_of_type(types[name]) in (None, "integers")
+                types[name] = own if is_open and content_of_type(own) in ("integers", "floats") else types.get(name)
+        return types
+
+    def decode(self, piece: Block | None, columns: dict[str, Reading]) -> Iterator[Decoded]:
         for block in self.text.blocks(0, has_quotes=False) if piece is None else [piece]:
             data, locate = self.text.data_of(block), partial(self._locate, block.number)
             if not data.strip():
                 continue
             try:
-                table = _parsed(data, parsing)
+                try:
+                    table = _parsed(data, parsing := self._parsing(columns, self.types))
+                except pa.ArrowInvalid:
+                    table = _parsed(data, parsing := self._parsing(columns, self._types_in(data, columns)))
             except pa.ArrowInvalid as error:
                 cause = re.sub(r" in row \d+", "", str(error))
                 cause += "; JSON has no Infinity, but Parquet has" * ("number" in cause and b"Infinity" in data)

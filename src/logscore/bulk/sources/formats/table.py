@@ -1,5 +1,6 @@
 """What the readers of tables share."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ pa = require("pyarrow", "files")
 
 SPARK_VECTOR = ["type", "size", "indices", "values"]
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+WHOLE_NUMBER = re.compile(r"-?\d+(\.0|)")
 MOST_VECTOR_VALUES = 1 << 28  # in one batch, once sparse vectors are spelled out
 
 
@@ -105,6 +107,12 @@ class Table(ABC):
         """The first cells of a column whose type the file does not record."""
         return []
 
+    def whole_number_ending(self, wanted: Any) -> str | None:
+        """Where the first cells are all whole numbers, "" or ".0", if they agree."""
+        cells = self.sample(wanted)
+        endings = {found and found[1] for found in map(WHOLE_NUMBER.fullmatch, cells)}
+        return endings.pop() if len(endings) == 1 else None
+
     def _pick(self, columns: dict[str, Any], names: list[str], spec: Any) -> Any:
         """Class columns take the names that were asked for, so that every file's are spelled alike."""
         if not isinstance(spec, list):
@@ -181,18 +189,23 @@ def _dense(vectors: Any) -> Any:
     return pa.LargeListArray.from_arrays(offsets, flat, mask=values.is_null())
 
 
+def flat_types(schema: Any) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """Of the columns and of the fields in structs, under dotted names; and the paths of those fields."""
+    types, paths = dict(zip(schema.names, schema.types, strict=True)), {}
+    inside = [([name], stored_as) for name, stored_as in types.items() if pa.types.is_struct(stored_as)]
+    for path, struct in inside:
+        for field in struct:
+            if (dotted := ".".join([*path, field.name])) not in types:
+                types[dotted], paths[dotted] = field.type, [*path, field.name]
+                inside += [(paths[dotted], field.type)] * pa.types.is_struct(field.type)
+    return types, paths
+
+
 class TypedTable(Table):
     """Its columns have Arrow types."""
 
     def __init__(self, file: File, schema: Any) -> None:
-        self.schema, self.types = schema, dict(zip(schema.names, schema.types, strict=True))
-        self.paths: dict[str, list[str]] = {}  # of the fields in structs
-        inside = [([name], stored_as) for name, stored_as in self.types.items() if pa.types.is_struct(stored_as)]
-        for path, struct in inside:
-            for field in struct:
-                if (dotted := ".".join([*path, field.name])) not in self.types:
-                    self.types[dotted], self.paths[dotted] = field.type, [*path, field.name]
-                    inside += [(self.paths[dotted], field.type)] * pa.types.is_struct(field.type)
+        self.schema, (self.types, self.paths) = schema, flat_types(schema)
         super().__init__(file, schema.names, list(self.paths))
 
     @property
