@@ -119,6 +119,15 @@ def test_layout_changes_no_bit(form, dtype, shape, classes):
             assert np.count_nonzero(owner) == before + np.count_nonzero(expected), name
 
 
+@every_form
+@pytest.mark.parametrize("classes", [40_000, 300_000])
+def test_rows_too_long_to_keep_are_found_again_piece_by_piece(form, classes):
+    differentiate, _, logits = problem(form, (8,), classes, np.float32)
+    grad = differentiate(logits, threads=1)[1]
+    assert_array_equal(differentiate(np.asfortranarray(logits), threads=3)[1], grad)
+    assert_rows_close(grad, differentiate(logits.astype(np.float64))[1], np.float32)
+
+
 def test_a_class_axis_in_the_middle_keeps_its_layout(rng):
     logits, y = rng.normal(size=(3, 90, 5, 9)), rng.integers(90, size=(3, 5, 9))
     grad = gradient.log_loss(y, logits, axis=1)[1]

@@ -255,7 +255,7 @@ def test_integer_counts(rng, dtype):
 
 @full_floats
 @every_kind
-@pytest.mark.parametrize("boundary", [4, 8, 16, 32, 48, 64, 79, 256, 512, 1024, 2048, 16384, 32768])
+@pytest.mark.parametrize("boundary", [4, 8, 16, 32, 48, 64, 79, 96, 103, 256, 512, 1024, 2048, 16384, 32768])
 def test_class_counts_around_tile_boundaries(rng, kind, dtype, boundary):
     for classes in boundary - 1, boundary, boundary + 1:
         # The first and last classes are unlike the rest, so neither can be dropped or read twice unnoticed.
@@ -282,7 +282,7 @@ def test_a_single_class(kind):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", ["probs", "logits"])
-@pytest.mark.parametrize("classes", [48, 79])
+@pytest.mark.parametrize("classes", [48, 79, 103])
 def test_the_longest_rows_that_are_summed_in_order(rng, kind, dtype, classes):
     """Equal terms all round the same way, and a total that is off magnifies their error."""
     a, b = np.zeros((2, 60, classes))
@@ -301,3 +301,11 @@ def test_proportional_counts_are_at_0_and_their_neighbours_are_not(rng, measure,
     q[:, 2] = np.maximum(np.nextafter(q[:, 2], q[:, 2] + 1), 1e-20)
     assert divergence(p, q, kind="counts", reduction="none").all()
     assert_accurate(measure, p, q, kind=("counts", "counts"))
+
+
+@full_floats
+@pytest.mark.parametrize("temperature", [None, 0.7])
+def test_js_of_logits_on_both_sides_of_its_two_series(dtype, temperature):
+    gaps = np.concatenate([np.linspace(0.01, 3, 60), np.nextafter(1.5, [0, 2]), [20, 79, 81, 699, 701]])
+    p = np.stack([gaps, 0 * gaps], 1).astype(dtype)
+    assert_accurate("js_divergence", p, p[:, ::-1], kind="logits", temperature=temperature)

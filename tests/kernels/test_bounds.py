@@ -37,7 +37,7 @@ def scores(y, p, q, weights):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
-@pytest.mark.parametrize("classes", [2, 3, 5, 10, 79, 80, 257, 16385])
+@pytest.mark.parametrize("classes", [2, 3, 5, 10, 79, 80, 103, 104, 257, 16385])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("at_end", [False, True])
 def test_nothing_is_read_outside_an_array(dtype, classes, order, at_end):
@@ -50,3 +50,11 @@ def test_nothing_is_read_outside_an_array(dtype, classes, order, at_end):
             found, expected = (scores(*(array[::step] for array in group)) for group in (guarded, arrays))
             for each_found, each_expected in zip(found, expected, strict=True):
                 assert_array_equal(each_found, each_expected)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("samples", [8, 9, 16])
+def test_short_rows_with_gaps_are_read_no_further_than_their_end(rng, classes, samples):
+    whole = rng.random((samples, classes + 1), np.float32)
+    found = ls.entropy(fenced(whole, "C", True)[:, 1:], kind="counts", reduction="none")
+    assert_array_equal(found, ls.entropy(whole[:, 1:].copy(), kind="counts", reduction="none"))

@@ -140,7 +140,7 @@ def test_long_rows_that_are_converted_once_or_twice(rng, classes):
 
 @every_row_form
 @every_float
-@pytest.mark.parametrize("classes, gap", [(2, 1), (3, 19), (3, 20), (9, 2), (79, 95), (79, 96)])
+@pytest.mark.parametrize("classes, gap", [(2, 1), (3, 19), (3, 20), (9, 2), (79, 95), (79, 96), (103, 119), (103, 120)])
 def test_what_lies_between_short_rows_is_not_scored(form, dtype, classes, gap):
     score, arguments = problem(form, (531,), classes, "logits", dtype)
     sliced = []

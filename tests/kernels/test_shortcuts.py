@@ -38,7 +38,7 @@ def test_binary_faults_inside_a_batch(label_type):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", ["probs", "logits"])
-@pytest.mark.parametrize("classes", [2, 3, 10, 32, 79])
+@pytest.mark.parametrize("classes", [2, 3, 10, 32, 79, 103])
 def test_short_rows_at_every_confidence(rng, classes, kind, dtype):
     y = rng.integers(classes, size=COUNT)
     for lead in [-60, -5, *np.arange(0, 14, 0.5), 30]:
@@ -109,6 +109,6 @@ def test_the_shortcuts_are_taken_where_they_should_be(rng, kind, dtype):
         assert takes_a_shortcut(rng.integers(2, size=COUNT).astype(label_type), pred, kind=kind)
     assert takes_a_shortcut(rng.choice([0, 1, -100], COUNT), pred, kind=kind, ignore_index=-100)
     assert not takes_a_shortcut(rng.random(COUNT), pred, kind=kind)
-    for classes in (2, 3, 10, 32, 79, 80):
+    for classes in (2, 3, 10, 32, 79, 80, 103, 104):
         y, pred = rng.integers(classes, size=COUNT), rows(rng.standard_normal((COUNT, classes)), kind, dtype)
-        assert takes_a_shortcut(y, pred, kind=kind) == (classes <= 79)
+        assert takes_a_shortcut(y, pred, kind=kind) == (classes <= (103 if dtype is np.float32 else 79))

@@ -40,7 +40,7 @@ def assert_top(base, logits, temperature=1):
 @every_float
 @pytest.mark.parametrize(
     ("samples", "classes", "k"),
-    [(530, 2, 1), (40, 7, 7), (70, 80, 3), (19, 1031, 300), (3, 20_011, 64), (1, 70_001, 9000)],
+    [(530, 2, 1), (40, 7, 7), (70, 104, 3), (19, 1031, 300), (3, 20_011, 64), (1, 70_001, 9000)],
 )
 def test_random_rows(rng, dtype, samples, classes, k):
     a, noise = 3 * rng.normal(size=(2, samples, classes))

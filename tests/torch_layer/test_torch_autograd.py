@@ -191,7 +191,20 @@ def test_checkpointing_with_another_scale_in_between(make, dtype, rng):
     torch.testing.assert_close(torch.autograd.grad(3 * value, case.leaves), expected, rtol=0, atol=0)
 
 
-def test_half_precision_soft_targets_in_several_blocks(rng):
+@pytest.mark.parametrize("size", [1e-25, 1e20])
+def test_soft_targets_of_any_mass(rng, size):
+    logits, target = (torch.tensor(rng.random((5, 7))).float() for _ in range(2))
+    target[1] = 0
+    values = [
+        loss(logits.requires_grad_(), size * target, reduction="none")
+        for loss in (lst.cross_entropy, functional.cross_entropy)
+    ]
+    torch.testing.assert_close(*values, rtol=1e-5, atol=0)
+    grads = [torch.autograd.grad(each.sum(), logits)[0] for each in values]
+    torch.testing.assert_close(*grads, rtol=0, atol=1e-5 * size)
+
+
+def test_long_half_precision_soft_targets(rng):
     logits, target = (torch.tensor(rng.random((70, 9000))).bfloat16() for _ in range(2))
     check(Case(lst.cross_entropy, functional.cross_entropy, (logits.requires_grad_(), target), {"reduction": "none"}))
 

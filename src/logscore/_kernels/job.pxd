@@ -19,9 +19,11 @@ cdef extern from "shims.h" nogil:
     const bint HAS_F16C "LOGSCORE_HAS_F16C"
     void widen_eight "logscore_widen_eight"(const void* halves, float* values)  # only with HAS_F16C
     void narrow_eight "logscore_narrow_eight"(const float* values, void* halves)
-    ctypedef struct Packet "logscore_packet":
+    ctypedef struct Packets "logscore_packets":
         pass
-    Packet shuffle "logscore_shuffle"(Packet a, Packet b, int first, int second, int third, int fourth)
+    const int PACKETS "LOGSCORE_PACKETS"
+    Packets load_packets "logscore_load_packets"(const void* first, const void* second)
+    Packets shuffle "logscore_shuffle"(Packets a, Packets b, int first, int second, int third, int fourth)
     const int OPENMP_VERSION "LOGSCORE_OPENMP"
     const char* OPENMP_RUNTIME "LOGSCORE_RUNTIME"
 

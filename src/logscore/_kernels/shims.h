@@ -35,12 +35,25 @@
 #define logscore_narrow_eight(from, to)
 #endif
 
-/* Sixteen bytes, and four of the eight words of two such. clang would move a transposition's values one by one. */
-typedef float logscore_packet __attribute__((vector_size(16)));
-#ifdef __clang__
-#define logscore_shuffle __builtin_shufflevector
+/* One or two packets of sixteen bytes. A shuffle takes, in each, four of the eight words of two such.
+   clang would move a transposition's values one by one. */
+#ifdef __AVX__
+#include <immintrin.h>
+#define LOGSCORE_PACKETS 2
+#define logscore_load_packets(first, second) _mm256_loadu2_m128((const float*)(second), (const float*)(first))
+#define LOGSCORE_WORDS(i, j, k, l) i + (i & 4), j + (j & 4), k + (k & 4), l + (l & 4), \
+    i + (i & 4) + 4, j + (j & 4) + 4, k + (k & 4) + 4, l + (l & 4) + 4
 #else
-#define logscore_shuffle(a, b, ...) __builtin_shuffle(a, b, (int __attribute__((vector_size(16)))){__VA_ARGS__})
+#define LOGSCORE_PACKETS 1
+#define logscore_load_packets(first, second) ({ logscore_packets one; __builtin_memcpy(&one, first, 16); one; })
+#define LOGSCORE_WORDS(...) __VA_ARGS__
+#endif
+typedef float logscore_packets __attribute__((vector_size(16 * LOGSCORE_PACKETS)));
+#ifdef __clang__
+#define logscore_shuffle(a, b, ...) __builtin_shufflevector(a, b, LOGSCORE_WORDS(__VA_ARGS__))
+#else
+typedef int logscore_words __attribute__((vector_size(16 * LOGSCORE_PACKETS)));
+#define logscore_shuffle(a, b, ...) __builtin_shuffle(a, b, (logscore_words){LOGSCORE_WORDS(__VA_ARGS__)})
 #endif
 
 #ifdef _OPENMP

@@ -51,7 +51,7 @@ cdef inline void run_elements(
     cdef real held_b[PITCH]
     cdef real held_c[PITCH]
     cdef real held_d[PITCH]
-    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0], &held_d[0])
     cdef Py_ssize_t step, lane, i
     inputs.heat = known_heat(window.heat, variant & WITH_HEAT)
     for step in range(whole_lanes(window.count) // LANES):

@@ -57,7 +57,7 @@ cdef void find_factors(Window* window, const double* weights) noexcept nogil:
 cdef inline Row row_at(const Rows* rows, Py_ssize_t i, Heat heat) noexcept nogil:
     return Row(
         rows.p_norm[i], rows.q_norm[i], rows.pivot[i], rows.p_pivot[i],
-        rows.centre[i], rows.nudge[i], rows.shift[i], rows.limit[i], heat, 0,
+        rows.centre[i], rows.nudge[i], rows.shift[i], rows.limit[i], heat, no_terms().held, 0,
     )
 
 
@@ -70,7 +70,7 @@ cdef inline void run_slope_lines(
     cdef real held_b[CHUNK]
     cdef real held_c[CHUNK]
     cdef real held_d[CHUNK]
-    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0], &held_d[0])
     cdef real lanes[LANES]
     cdef Py_ssize_t last = loop.length - LANES, ahead_step = LANES * window.job.backward.out.itemsize
     cdef Py_ssize_t line, chunk, steps, step, start, lane, i
@@ -111,7 +111,7 @@ cdef inline void run_slope_lines(
                     i = start + lane
                     if across:
                         norm, factor = Norm(window.inverses[i], window.means[i]), window.factors[i]
-                    held = held_at(&holding, step * LANES + lane) if fields else Held(p[i], q[i], ZERO, ZERO)
+                    held = held_at(&holding, step * LANES + lane) if fields else two_held(p[i], q[i])
                     product = finish(held, norm) * factor
                     lanes[lane] = pick(across and factor == ZERO, ZERO, product)  # whatever an ignored row holds
                 for lane in range(LANES):

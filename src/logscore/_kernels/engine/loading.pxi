@@ -28,6 +28,10 @@ cdef inline float float_from_bits(uint32_t bits) noexcept nogil:
     return x
 
 
+cdef inline float from_bfloat16(uint32_t half) noexcept nogil:
+    return float_from_bits(half << 16)
+
+
 cdef inline float from_float16(uint32_t half) noexcept nogil:
     cdef uint32_t bits = (half & 0x7fff) << 13
     cdef uint32_t rebias = 0x70000000 if <int32_t>bits >= 0x0f800000 else 0x38000000  # inf and NaN stay so
@@ -79,7 +83,7 @@ cdef void convert(Dtype dtype, const void* source, Py_ssize_t count, target* val
                 values[i] = (<const double*>source)[i]
     elif dtype == BFLOAT16:
         for i in range(count):
-            values[i] = float_from_bits(<uint32_t>(<const uint16_t*>source)[i] << 16)
+            values[i] = from_bfloat16((<const uint16_t*>source)[i])
     elif dtype == FLOAT16:
         if target is float and HAS_F16C and count >= 8:
             for i in range(0, count - 16, 16):  # with one to a step, the speed depends on where the loop's code lies

@@ -27,6 +27,11 @@ cdef enum:
     GATHERS = 1024
     HEATED = 2048  # also in the variant that a Finish is given
     KEEPS = 4096  # held.a and held.b, as the Finish returns them, for write_kept_slopes
+    HOLDS_FIVE = 8192  # from its first part
+    STARTS_EARLY = 16384  # the term is too long even for two halves, so it is first called as EARLY, for its `held`
+    IN_BFLOAT16 = 32768  # the tiles are, and their pitch counts such items
+    IN_FLOAT16 = 65536
+    P_IS_MARKS = 131072  # and so stays as it is
 
 cdef enum:
     DEPTH = CHUNK // LANES  # steps in a chunk along a row
@@ -35,6 +40,7 @@ cdef enum:
 cdef enum:
     P_LOGITS = 1
     Q_LOGITS = 2
+    EARLY = 64
 
 cdef struct RowLoop:
     Tile p
@@ -46,6 +52,7 @@ cdef struct RowLoop:
     int tail  # lanes in one further, partial step
     bint across
     bint gathers
+    int halves  # IN_BFLOAT16, IN_FLOAT16 or 0
     bint continues  # a bundle, whose earlier chunks are in the partials
     int variant
     Heat heat
@@ -123,20 +130,38 @@ cdef inline real lane_of(const real* values, int lane, Py_ssize_t step, bint gat
     return from_bits((<const word*>values)[lane * step]) if gathers else values[lane]
 
 
+cdef inline const real* step_at(const real* data, Py_ssize_t at, int slots, real* widened) noexcept nogil:
+    cdef const uint16_t* halves = <const uint16_t*>data + at
+    cdef int lane
+    if slots & IN_BFLOAT16:
+        for lane in range(LANES):
+            widened[lane] = from_bfloat16(halves[lane])
+    elif slots & IN_FLOAT16:
+        widen_eight(halves, <float*>widened)
+        widen_eight(halves + 8, <float*>widened + 8)
+    else:
+        return data + at
+    return widened
+
+
 cdef inline void take_step(
-    LaneTerms* sums, const real* p, Py_ssize_t p_lane, const real* q, Py_ssize_t q_lane, int slots,
-    const LaneRows* rows, Heat heat, word plane, Term term, int variant, int live,
+    LaneTerms* sums, const real* p, Py_ssize_t p_at, Py_ssize_t p_lane, const real* q, Py_ssize_t q_at,
+    Py_ssize_t q_lane, int slots, const LaneRows* rows, Heat heat, word plane, Term term, int variant, int live,
     Holding* holding, Py_ssize_t step, int fields,
 ) noexcept nogil:
     cdef int lane, row
     cdef bint gathers = slots & GATHERS
     cdef Terms terms
+    cdef real p_lanes[LANES]
+    cdef real q_lanes[LANES]
+    p, q = step_at(p, p_at, 0 if slots & P_IS_MARKS else slots, p_lanes), step_at(q, q_at, slots, q_lanes)
     for lane in range(LANES):
         row = lane if slots & ACROSS else 0
         terms = term(
             lane_of(p, lane, p_lane, gathers), lane_of(q, lane, q_lane, gathers),
             Row(rows.p_norm[row], rows.q_norm[row], rows.pivot[row], rows.p_pivot[row],
-                rows.centre[row], rows.nudge[row], rows.shift[row], rows.limit[row], heat, plane),
+                rows.centre[row], rows.nudge[row], rows.shift[row], rows.limit[row], heat,
+                held_at(holding, step * LANES + lane), plane),
             variant,
         )
         add_terms(sums, lane, terms, live, slots)
@@ -204,12 +229,15 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
     cdef Py_ssize_t per_line = 1 if across else (loop.steps + (loop.tail > 0) - 1) // DEPTH + 1
     cdef Py_ssize_t bundles = (per_line - 1) // (BUNDLE // CHUNK) + 1, bundle, line, chunk, steps, step
     cdef int lane, tail
-    cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 3 if slots & HOLDS_THREE else 4
+    cdef int most = 5 if slots & HOLDS_FIVE else 4
+    cdef int fields = 0 if finish == NULL else 2 if slots & HOLDS_TWO else 3 if slots & HOLDS_THREE else most
+    fields = min(fields, 4) if slots & STARTS_EARLY else fields
     cdef real held_a[IN_ORDER * LANES]
     cdef real held_b[IN_ORDER * LANES]
     cdef real held_c[IN_ORDER * LANES]
     cdef real held_d[IN_ORDER * LANES]
-    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0])
+    cdef real held_e[IN_ORDER * LANES]
+    cdef Holding holding = Holding(&held_a[0], &held_b[0], &held_c[0], &held_d[0], &held_e[0])
     cdef Py_ssize_t p_lane = loop.p.lane_step, q_lane = loop.q.lane_step
     cdef LaneRows rows
     cdef Heat heat = known_heat(loop.heat, slots & HEATED)
@@ -234,17 +262,21 @@ cdef inline void run_lines(const RowLoop* loop, Term term, Finish finish, int va
         for chunk in range(per_line):
             clear(&sums)
             steps = loop.steps if across else min(DEPTH, loop.steps - chunk * DEPTH)
+            tail = loop.tail & (LANES - 1) if chunk == per_line - 1 and not across else 0
+            for step in range(steps + (tail > 0) if slots & STARTS_EARLY else 0):
+                take_step(&sums, p, p_at + step * p_step, p_lane, q, q_at + step * q_step, q_lane,
+                          slots & (ACROSS | GATHERS), &rows, heat, plane, term, variant | EARLY, LANES,
+                          &holding, step, most)
             for step in range(steps):
                 prefetch_tiles(loop, p_ahead, q_ahead, slots)
-                take_step(&sums, p + p_at + step * p_step, p_lane, q + q_at + step * q_step, q_lane, slots,
+                take_step(&sums, p, p_at + step * p_step, p_lane, q, q_at + step * q_step, q_lane, slots,
                           &rows, heat, plane, term, variant, LANES, &holding, step, fields)
                 p_ahead, q_ahead = p_ahead + loop.p.ahead_step, q_ahead + loop.q.ahead_step
-            p_at, q_at = p_at + steps * p_step, q_at + steps * q_step
-            tail = loop.tail & (LANES - 1) if chunk == per_line - 1 and not across else 0
             if tail:
                 prefetch_tiles(loop, p_ahead, q_ahead, slots)
-                take_step(&sums, p + p_at, p_lane, q + q_at, q_lane, slots,
+                take_step(&sums, p, p_at + steps * p_step, p_lane, q, q_at + steps * q_step, q_lane, slots,
                           &rows, heat, plane, term, variant, tail, &holding, steps, fields)
+            p_at, q_at = p_at + steps * p_step, q_at + steps * q_step
             if finish != NULL:
                 clear(&late_sums)  # apart from `sums`, each set can stay in registers through its own loop
                 kept_at = line * LANES if across else line * loop.kept_pitch + chunk * CHUNK
@@ -274,11 +306,21 @@ cdef inline int run_row_loop(const RowLoop* loop, Term term, Finish finish, int 
     return slots
 
 
+cdef inline int run_widening(const RowLoop* loop, Term term, Finish finish, int variant, int slots) noexcept nogil:
+    if sizeof(real) == 4 and loop.halves == IN_BFLOAT16:
+        run_lines(loop, term, finish, variant, slots | IN_BFLOAT16)
+    elif sizeof(real) == 4 and HAS_F16C and loop.halves == IN_FLOAT16:
+        run_lines(loop, term, finish, variant, slots | IN_FLOAT16)
+    else:
+        run_row_loop(loop, term, finish, variant, slots)
+    return slots
+
+
 cdef inline int run_gathering(const RowLoop* loop, Term term, Finish finish, int variant, int slots) noexcept nogil:
     if LANES == 8 and loop.gathers:
         run_lines(loop, term, finish, variant, slots | ACROSS | GATHERS)
         return slots
-    return run_row_loop(loop, term, finish, variant, slots)
+    return run_widening(loop, term, finish, variant, slots)
 
 
 cdef inline int run_on_logits(const RowLoop* loop, Term term, Finish finish, int variant, int slots) noexcept nogil:
@@ -294,15 +336,20 @@ cdef inline int run_gathering_logits(const RowLoop* loop, Term term, Finish fini
     return run_gathering(loop, term, finish, Q_LOGITS, slots)
 
 
-cdef inline int run_for_kinds(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
-    """Compile a term once for each pair of kinds."""
-    if loop.variant == 0:
-        return run_row_loop(loop, term, finish, 0, slots)
+cdef inline int run_for_logits(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
+    """Compile a term once for each pair of kinds that has logits."""
     if loop.variant == P_LOGITS:
         return run_on_logits(loop, term, finish, P_LOGITS, slots)
     if loop.variant == Q_LOGITS:
         return run_on_logits(loop, term, finish, Q_LOGITS, slots)
     return run_on_logits(loop, term, finish, P_LOGITS | Q_LOGITS, slots)
+
+
+cdef inline int run_for_kinds(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
+    """And for the pair that has none."""
+    if loop.variant == 0:
+        return run_row_loop(loop, term, finish, 0, slots)
+    return run_for_logits(loop, term, finish, slots)
 
 
 cdef inline int run_for_kind(const RowLoop* loop, Term term, Finish finish, int slots) noexcept nogil:
@@ -312,5 +359,9 @@ cdef inline int run_for_kind(const RowLoop* loop, Term term, Finish finish, int 
     return run_on_logits(loop, term, finish, P_LOGITS | Q_LOGITS, slots)
 
 
+cdef inline Terms only_held(Held held) noexcept nogil:
+    return Terms(-ZERO, -ZERO, -ZERO, -ZERO, ZERO, ZERO, held)
+
+
 cdef inline Terms no_terms() noexcept nogil:
-    return Terms(-ZERO, -ZERO, -ZERO, -ZERO, ZERO, ZERO, Held(ZERO, ZERO, ZERO, ZERO))
+    return only_held(two_held(ZERO, ZERO))

@@ -38,29 +38,39 @@ cdef const double* choose_samples(Window* window, bint* weights_sound) noexcept 
             for i in range(count):
                 window.weights[i] = scaled_weight(weights[i], job.weight_scale)
             weights = window.weights
-        for i in range(count):
-            unusual |= not ((weights[i] > 0) & (weights[i] < INF))
-    weights_sound[0] = not unusual
-    window.all_wanted = window.all_pending = True
+        for i in range(count if window.all_classes else 0):
+            unusual |= -<uint64_t>(not ((weights[i] > 0) & (weights[i] < INF)))
+    weights_sound[0] = window.all_wanted = window.all_pending = True
     if window.all_classes and not unusual:
         return weights
 
-    for i in range(count):
-        window.wanted[i] = window.all_classes or window.codes[i] != IGNORED
-    if weights != NULL:
-        unusual = 0
+    if weights == NULL:
         for i in range(count):
-            window.weights[i] = weights[i] if window.wanted[i] else 0
+            window.wanted[i] = window.codes[i] != IGNORED
+    else:
+        weights_sound[0] = drop_ignored(window, weights, window.weights, window.wanted)
         weights = window.weights
-        for i in range(count):
-            window.wanted[i] = weights[i] != 0
-            unusual |= not ((weights[i] >= 0) & (weights[i] < INF))
-        weights_sound[0] = not unusual
     for i in range(count):
         window.pending[i] = window.wanted[i]
         all_wanted &= window.wanted[i]
     window.all_wanted = window.all_pending = all_wanted
     return weights
+
+
+cdef inline bint drop_ignored(
+    const Window* window, const double* weights, double* kept, int32_t* wanted
+) noexcept nogil:
+    """Returns whether the other samples' weights are valid."""
+    cdef bint all_classes = window.all_classes
+    cdef uint64_t invalid = 0
+    cdef Py_ssize_t i
+    cdef double weight
+    for i in range(window.count):
+        weight = weights[i]
+        weight = weight if all_classes | (window.codes[i] != IGNORED) else 0
+        kept[i], wanted[i] = weight, weight != 0
+        invalid |= -<uint64_t>(not ((weight >= 0) & (weight < INF)))
+    return not invalid
 
 
 cdef inline double scaled_weight(double weight, double scale) noexcept nogil:
@@ -128,6 +138,14 @@ cdef inline double window_total(const Window* window, const double* weights) noe
     return sum_of(&window.values[0], weights, True, window.count)
 
 
+cdef inline bint any_unsettled(const Window* window) noexcept nogil:
+    cdef word found = 0
+    cdef Py_ssize_t i
+    for i in range(window.count):
+        found |= -<word>(window.values[i] != window.values[i])
+    return found != 0
+
+
 cdef void add_window(const Window* window, const double* weights, double total, Total* result) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t counted = 0
@@ -176,7 +194,10 @@ cdef void score_window(Window* window, Total* result) noexcept nogil:
         for i in range(window.count):
             unknown |= window.codes[i] == UNKNOWN
 
-    total = window_total(window, weights)
+    if job.out.data != NULL:
+        total = UNSETTLED if any_unsettled(window) else ZERO
+    else:
+        total = window_total(window, weights)
     if unknown or not sound or not (total < INF or (total == INF and result.infinite)):
         i = settle(window, weights, result)
         if i >= 0:

@@ -95,7 +95,7 @@ cdef void interleave(
             line = min(group * PACKET, lines - PACKET)  # the last squares overlap those before them
             for square in range((length + PACKET - 1) // PACKET):
                 i = min(square * PACKET, length - PACKET)
-                transpose_square(values + line * pitch + i, pitch, mixed + i * step + line, step)
+                transpose_squares(values + line * pitch + i, pitch, mixed + i * step + line, step, 1)
     else:
         for i in range(length):
             for line in range(lines):

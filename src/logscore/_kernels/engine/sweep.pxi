@@ -5,7 +5,7 @@
 cdef enum PassRole:
     SIDE_PASS
     MAIN_PASS  # a formula's slowest, which prefetches the next window so that memory arrives while it computes
-    ONLY_PASS  # a main pass with none before it, made with run_gathering unless p is LISTED
+    ONLY_PASS  # a main pass with none before it, made with run_gathering, or run_widening if p is LISTED
 
 cdef struct Sweep:
     const Window* window
@@ -108,22 +108,38 @@ cdef inline real* kept_from(const Window* window, Py_ssize_t first_class, Window
     return <real*>window.kept + first_class * (pitch_of_kept(window) if window.job.across else 1)
 
 
+cdef inline int halves_of(const Sweep* sweep) noexcept nogil:
+    """The type that the pass could widen by itself, or 0."""
+    cdef const Job* job = sweep.window.job
+    if sizeof(real) > 4 or job.across or not sweep.gathers:
+        return 0
+    return IN_BFLOAT16 if job.q.dtype == BFLOAT16 else IN_FLOAT16 if job.q.dtype == FLOAT16 and HAS_F16C else 0
+
+
 cdef void load_tiles(
     RowLoop* loop, const Sweep* sweep, Window* scratch, Py_ssize_t first_class, Py_ssize_t classes
 ) noexcept nogil:
     cdef const Window* window = sweep.window
     cdef const Job* job = window.job
     loop.gathers = sweep.gathers and can_gather(window, sweep.p) and can_gather(window, sweep.q)
+    loop.halves = halves_of(sweep)
+    if loop.halves and not (
+        plan_halves(&loop.q, window, sweep.q, first_class, classes)
+        and (sweep.p.kind == LISTED or plan_halves(&loop.p, window, sweep.p, first_class, classes))
+    ):
+        loop.halves = 0
     if loop.gathers:
         plan_gather(&loop.p, window, sweep.p)
         plan_gather(&loop.q, window, sweep.q)
     else:
         if sweep.p.kind == LISTED:
             loop.p = load_marks(window, first_class, scratch)[0]
-        else:
+        elif not loop.halves:
             loop.p = load_tile(window, sweep.p, first_class, classes, scratch)[0]
-        loop.q = load_tile(window, sweep.q, first_class, classes, scratch)[0]
-    if sweep.gathers and not job.across:
+        if not loop.halves:
+            loop.q = load_tile(window, sweep.q, first_class, classes, scratch)[0]
+    # In short rows of logits, picking the next window's pivots would otherwise wait for memory.
+    if sweep.gathers and not job.across and not (sweep.q.kind == LOGITS and job.classes <= 512):
         plan_close_prefetch(&loop.p, sweep.p, job.classes)
         plan_close_prefetch(&loop.q, sweep.q, job.classes)
     loop.p.ahead_block = STREAMED_BLOCK if sweep.gathers and is_one_stream(job, sweep.p) else 1
@@ -288,7 +304,7 @@ cdef void sweep_rows(Window* window, Pass run, const Operand* p, const Operand* 
     cdef const Job* job = window.job
     cdef Sweep sweep = Sweep(window, run, p, q, role != SIDE_PASS, role == ONLY_PASS)
     cdef RowLoop loop
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row, block
     cdef int slot, slots
     if job.classes <= NARROW:
         load_tiles(&loop, &sweep, window, 0, job.classes)
@@ -296,11 +312,11 @@ cdef void sweep_rows(Window* window, Pass run, const Operand* p, const Operand* 
             loop.partials[slot] = window.sums[slot]
         loop.steps = min(job.classes, IN_ORDER)
         run(&loop)
-        if job.classes > IN_ORDER:
+        for block in range(1, (job.classes - 1) // IN_ORDER + 1):
             skip_classes(&loop.p, IN_ORDER)
             skip_classes(&loop.q, IN_ORDER)
             loop.kept += IN_ORDER * loop.kept_pitch
-            loop.steps, loop.continues = job.classes - IN_ORDER, True
+            loop.steps, loop.continues = min(job.classes - block * IN_ORDER, IN_ORDER), True
             run(&loop)
     elif job.classes <= BUNDLE:
         sweep_bundles(&sweep, window, 0, job.classes, window.sums)

@@ -7,28 +7,25 @@ cdef enum:
     PACKET = LANES // 4  # 16 bytes, the most that one cheap move can gather
 
 
-cdef inline Packet packet_at(const real* values) noexcept nogil:
-    cdef Packet packet
-    memcpy(&packet, values, sizeof(Packet))
-    return packet
-
-
-cdef inline void store_halves(Packet a, Packet b, real* values, Py_ssize_t pitch) noexcept nogil:
+cdef inline void store_halves(Packets a, Packets b, real* values, Py_ssize_t pitch, int squares) noexcept nogil:
     """The lower halves of the two as one line, and the upper ones as the next."""
-    cdef Packet lower = shuffle(a, b, 0, 1, 4, 5), upper = shuffle(a, b, 2, 3, 6, 7)
-    memcpy(values, &lower, sizeof(Packet))
-    memcpy(values + pitch, &upper, sizeof(Packet))
+    cdef Packets lower = shuffle(a, b, 0, 1, 4, 5), upper = shuffle(a, b, 2, 3, 6, 7)
+    memcpy(values, &lower, 16 * squares)
+    memcpy(values + pitch, &upper, 16 * squares)
 
 
-cdef inline void transpose_square(const real* source, Py_ssize_t step, real* values, Py_ssize_t pitch) noexcept nogil:
-    """PACKET by PACKET values."""
-    cdef Packet a = packet_at(source), b = packet_at(source + step), c, d
+cdef inline void transpose_squares(
+    const real* source, Py_ssize_t step, real* values, Py_ssize_t pitch, int squares
+) noexcept nogil:
+    """Up to PACKETS squares of PACKET by PACKET values, which end up side by side."""
+    cdef const real* second = source + (squares - 1) * PACKET * step
+    cdef Packets a = load_packets(source, second), b = load_packets(source + step, second + step), c, d
     if PACKET == 2:
-        store_halves(a, b, values, pitch)
+        store_halves(a, b, values, pitch, squares)
     else:
-        c, d = packet_at(source + 2 * step), packet_at(source + 3 * step)
-        store_halves(shuffle(a, b, 0, 4, 1, 5), shuffle(c, d, 0, 4, 1, 5), values, pitch)
-        store_halves(shuffle(a, b, 2, 6, 3, 7), shuffle(c, d, 2, 6, 3, 7), values + 2 * pitch, pitch)
+        c, d = load_packets(source + 2 * step, second + 2 * step), load_packets(source + 3 * step, second + 3 * step)
+        store_halves(shuffle(a, b, 0, 4, 1, 5), shuffle(c, d, 0, 4, 1, 5), values, pitch, squares)
+        store_halves(shuffle(a, b, 2, 6, 3, 7), shuffle(c, d, 2, 6, 3, 7), values + 2 * pitch, pitch, squares)
 
 
 cdef void transpose(
@@ -45,17 +42,20 @@ cdef void transpose(
         for i in range(length):
             values[i], values[pitch + i], values[2 * pitch + i] = source[3 * i], source[3 * i + 1], source[3 * i + 2]
         return
-    if lines >= PACKET:
-        done = length // (2 * PACKET) * (2 * PACKET)
-        ahead_step = ahead_size // max(1, groups * (length // (2 * PACKET)))
+    if lines >= PACKET or (lines > 1 and step >= lines):
+        # Packets of fewer lines reach into what follows, so the last place is left out. Extra lines are written too.
+        done = (length - (lines < PACKET)) // (2 * PACKET) * (2 * PACKET)
+        ahead_step = ahead_size // max(1, groups * (done // (2 * PACKET)))
         for group in range(groups):
-            line = min(group * PACKET, lines - PACKET)
-            for square in range(length // (2 * PACKET)):
+            line = max(0, min(group * PACKET, lines - PACKET))
+            for square in range(done // (2 * PACKET)):
                 i = square * 2 * PACKET
                 prefetch(ahead)
                 ahead += ahead_step
-                transpose_square(source + i * step + line, step, values + line * pitch + i, pitch)
-                transpose_square(source + (i + PACKET) * step + line, step, values + line * pitch + i + PACKET, pitch)
+                transpose_squares(source + i * step + line, step, values + line * pitch + i, pitch, PACKETS)
+                if PACKETS == 1:
+                    i += PACKET
+                    transpose_squares(source + i * step + line, step, values + line * pitch + i, pitch, 1)
     if done < length:
         for line in range(lines):
             gather_values(source + done * step + line, step, length - done, values + line * pitch + done)
@@ -75,16 +75,17 @@ cdef void load_lines(
 
 cdef void load_block(
     const Operand* operand, const char* source, Py_ssize_t line_stride, Py_ssize_t stride,
-    Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch, real* staging,
+    Py_ssize_t lines, Py_ssize_t length, real* values, Py_ssize_t pitch, real* staging, bint prefetches,
 ) noexcept nogil:
     cdef Py_ssize_t step = stride // operand.itemsize  # where samples are close, their gaps are converted with them
     cdef bint close = stride % operand.itemsize == 0 and lines <= step <= min(2 * lines + LANES, TILE // length)
     cdef bint too_short = lines < LANES and not close and not is_real(operand)
     cdef const char* ahead = source + length * stride
+    cdef Py_ssize_t ahead_size = length * stride // 2 if prefetches else 0
     if line_stride != operand.itemsize or stride == operand.itemsize or stride == 0 or too_short:
         load_lines(operand, source, line_stride, stride, lines, length, values, pitch)
     elif is_real(operand):
-        transpose(<const real*>source, step, lines, length, values, pitch, ahead, length * stride // 2)
+        transpose(<const real*>source, step, lines, length, values, pitch, ahead, ahead_size)
     else:
         # Convert in the order of memory, where it vectorises.
         if close:
@@ -92,7 +93,12 @@ cdef void load_block(
         else:
             step = lines
             load_lines(operand, source, stride, line_stride, length, lines, staging, lines)
-        transpose(staging, step, lines, length, values, pitch, ahead, length * stride // 2)
+        transpose(staging, step, lines, length, values, pitch, ahead, ahead_size)
+
+
+cdef inline bint prefetches_in_loading(const Job* job) noexcept nogil:
+    """A pass over one operand is too quick to prefetch it all, so transposing takes the first half."""
+    return job.p.data == NULL
 
 
 cdef inline void plan_prefetch(
@@ -108,7 +114,7 @@ cdef inline void plan_prefetch(
         tile.ahead_line, tile.ahead_step = LANES * row_stride, class_stride
     else:
         tile.ahead_line = LANES * row_stride
-        if classes > 3 and class_stride == operand.itemsize:  # transposing prefetches the first half
+        if classes > 3 and class_stride == operand.itemsize and prefetches_in_loading(job):
             tile.ahead, tile.ahead_line = tile.ahead + rows * row_stride // 2, tile.ahead_line // 2
         tile.ahead_step = tile.ahead_line // classes
 
@@ -146,6 +152,21 @@ cdef inline void plan_gather(Tile* tile, const Window* window, const Operand* op
     tile.ahead_step = tile.ahead_line // window.job.classes
 
 
+cdef inline bint plan_halves(
+    Tile* tile, const Window* window, const Operand* operand, Py_ssize_t first_class, Py_ssize_t classes
+) noexcept nogil:
+    """A tile of half precision in place, for a pass to widen in registers. Returns whether that can be."""
+    cdef const Job* job = window.job
+    cdef Run run = first_run(operand, window.start, window.count)
+    cdef const char* source = run.address + 2 * first_class
+    cdef Py_ssize_t reach = max(0, (window.count - 1) * operand.strides[0]) + 2 * whole_lanes(classes)
+    if operand.dtype != job.q.dtype or operand.class_stride != 2 or not is_plain(operand):
+        return False
+    tile.data, tile.pitch, tile.lane_step = <const real*>source, operand.strides[0] // 2, 1
+    plan_prefetch(tile, job, operand, source, window.count, classes)
+    return run.count == window.count and reach <= operand.end - source
+
+
 cdef const Tile* load_tile(
     const Window* window, const Operand* operand, Py_ssize_t first_class, Py_ssize_t classes, Window* scratch
 ) noexcept nogil:
@@ -175,10 +196,11 @@ cdef const Tile* load_tile(
         return tile
 
     if job.segments > 1 and rows == 1 and not job.across and job.segment_threads == 1 and job.classes <= TILE - LANES:
-        # A row that fits is converted once for all passes, which take its segments in order.
+        # A row that fits is converted once for all passes.
         tile.data, tile.pitch = values + first_class, classes
         if first_class + classes > store.converted:
-            load_line(operand, source, stride, classes, values + first_class)
+            load_line(operand, run.address + store.converted * stride, stride,
+                      first_class + classes - store.converted, values + store.converted)
             store.converted = first_class + classes
         return tile
 
@@ -187,10 +209,10 @@ cdef const Tile* load_tile(
     while run.count:
         if job.across:
             load_block(operand, run.address + offset, line_stride, stride, classes, run.count,
-                       values + run.done, tile.pitch, scratch.staging)
+                       values + run.done, tile.pitch, scratch.staging, prefetches_in_loading(job))
         else:
             load_block(operand, run.address + offset, line_stride, stride, run.count, classes,
-                       values + run.done * tile.pitch, tile.pitch, scratch.staging)
+                       values + run.done * tile.pitch, tile.pitch, scratch.staging, prefetches_in_loading(job))
         run = next_run(operand, window.start, rows, run)
     return tile
 

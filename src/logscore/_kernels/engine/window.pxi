@@ -5,8 +5,7 @@ cdef enum:
     WINDOW = 512  # most samples in a window
     PITCH = WINDOW + 16  # keeps a sample's entries in different cache sets
     # The order in which a row is summed depends on its length alone, so layout cannot change a bit.
-    NARROW = 79  # rows up to this long are summed in order,
-    IN_ORDER = 48  # this many classes at a time, which bounds the rounding error
+    IN_ORDER = 48  # NARROW rows are summed in order, this many classes at a time, which bounds the rounding error
     CHUNK_BITS = 8
     CHUNK = 1 << CHUNK_BITS  # longer ones a chunk at a time, class i in lane i % LANES
     BUNDLE = 4 * CHUNK  # whose chunks are added lane by lane, before the lanes are
@@ -39,6 +38,7 @@ cdef struct Row:
     real shift  # taken from the logarithm of each of q's classes
     real limit  # eps, in the form that the term needs
     Heat heat
+    Held early  # what the term itself returned, if it STARTS_EARLY
     word plane  # the bit of a LISTED p that marks a class
 
 cdef struct Rows:
@@ -122,12 +122,13 @@ cdef inline real loss_cap(const Job* job) noexcept nogil:
 
 
 cdef struct Holding:
-    # What lies between the two halves of a formula. Only if these are four separate local arrays does gcc see that
+    # What lies between the two halves of a formula. Only if these are separate local arrays does gcc see that
     # they overlap nothing, and keep sums in registers.
     real* a
     real* b
     real* c
     real* d
+    real* e
 
 
 cdef inline void hold(Holding* holding, Py_ssize_t i, Held held, int fields) noexcept nogil:
@@ -137,10 +138,12 @@ cdef inline void hold(Holding* holding, Py_ssize_t i, Held held, int fields) noe
         holding.c[i] = held.c
     if fields > 3:
         holding.d[i] = held.d
+    if fields > 4:
+        holding.e[i] = held.e
 
 
 cdef inline Held held_at(const Holding* holding, Py_ssize_t i) noexcept nogil:
-    return Held(holding.a[i], holding.b[i], holding.c[i], holding.d[i])
+    return Held(holding.a[i], holding.b[i], holding.c[i], holding.d[i], holding.e[i])
 
 
 cdef inline bint is_trusted(const Job* job, const Operand* operand) noexcept nogil:

@@ -12,7 +12,7 @@ cdef inline Held begin_outcome(real x, bint happened, bint logits, Heat heat) no
     cdef real against
     if logits:
         against = pick(happened == (x < ZERO), magnitude(x), ZERO)
-        return Held(exp_weight(-magnitude(x), SCALE_BITS, heat), against, ZERO, ZERO)
+        return two_held(exp_weight(-magnitude(x), SCALE_BITS, heat), against)
     cdef Held held = begin_log_probability(pick(happened, ZERO, SCALE), x * pick(happened, SCALE, -SCALE))
     held.b = unless_improbable(x, held.b)
     return held
@@ -32,11 +32,11 @@ cdef inline Held begin_soft_as(target y, real x, real cap, bint logits, Heat hea
     cdef target not_y = <target>1 - y, against, linear
     cdef real yes = narrowed(y) if sizeof(real) < sizeof(target) else <real>y
     if not logits:
-        return Held(finish_outcome(begin_outcome(x, True, False, heat), cap, False), x, yes, <real>not_y)
+        return Held(finish_outcome(begin_outcome(x, True, False, heat), cap, False), x, yes, <real>not_y, ZERO)
     against = y if <target>x < 0 else not_y
     linear = against * magnitude(x) * heat.inverse
     cdef real odds = begin_outcome(x, True, True, heat).a
-    return Held(odds, magnitude(x) * heat.inverse, <real>against, pick(against > 0, <real>linear, ZERO))
+    return Held(odds, magnitude(x) * heat.inverse, <real>against, pick(against > 0, <real>linear, ZERO), ZERO)
 
 
 cdef inline Held begin_soft(const Elements* inputs, Py_ssize_t i, int logits) noexcept nogil:
@@ -50,7 +50,7 @@ cdef inline Held begin_wide_soft(const Elements* inputs, Py_ssize_t i, int logit
 cdef inline real finish_soft(Held held, real cap, int logits) noexcept nogil:
     cdef real loss
     if logits:
-        loss = finish_outcome(Held(held.a, ZERO, ZERO, ZERO), cap, True)  # of the outcome that the logit favours
+        loss = finish_outcome(two_held(held.a, ZERO), cap, True)  # of the outcome that the logit favours
         return loss + pick(held.b + loss > cap, held.c * (cap - loss), held.d)
     loss = finish_outcome(begin_outcome(held.b, False, False, no_heat()), cap, False)
     return pick(held.c > ZERO, held.c * held.a, ZERO) + pick(held.d > ZERO, held.d * loss, ZERO)

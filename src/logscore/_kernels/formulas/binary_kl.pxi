@@ -67,7 +67,7 @@ cdef inline Held begin_bernoulli_kl(const Elements* inputs, Py_ssize_t i, int va
     extra = pick(a == a, extra, UNSETTLED) if p_logits else unless_improbable(a, extra)
     extra = pick(b == b, extra, UNSETTLED) if q_logits else unless_improbable(b, extra)
     cdef Held yes = begin_kl_term(at_least(p.yes, tiny), at_least(q.yes, tiny), difference, variant == 0, extra)
-    return Held(finish_kl_term(yes), at_least(p.no, tiny), at_least(q.no, tiny), -difference)
+    return Held(finish_kl_term(yes), at_least(p.no, tiny), at_least(q.no, tiny), -difference, ZERO)
 
 
 cdef inline real finish_bernoulli_kl(Held held, real _limit, int _variant) noexcept nogil:
@@ -87,7 +87,7 @@ cdef inline Held begin_logit_kl(const Elements* inputs, Py_ssize_t i, int _varia
     cdef real curve = rise.power * (rise.r * rise.r) * exp_series(rise.r, rise.r * rise.r)
     cdef real line = mul_add(rise.power, rise.r, rise.power - ONE)
     beyond = pick(d > <real>-1e12, beyond * (ONE - p * (ONE / SCALE)), UNSETTLED)  # could outweigh an underflow of p
-    return Held(p * (curve + line), p * (curve + (line - d)), p * d, beyond)
+    return Held(p * (curve + line), p * (curve + (line - d)), p * d, beyond, ZERO)
 
 
 cdef inline real finish_logit_kl(Held held, real _limit, int _variant) noexcept nogil:

@@ -123,7 +123,7 @@ cdef inline double multiply_as(
         return UNSETTLED
     for lane in range(PRODUCTS):
         if logits:
-            losses[lane] = finish_outcome(Held(excesses[lane], products[lane] * heat.inverse, ZERO, ZERO), INF, True)
+            losses[lane] = finish_outcome(two_held(excesses[lane], products[lane] * heat.inverse), INF, True)
         else:
             near = products[lane] > HALF * SCALE
             loss = -log_of_sum(pick(near, SCALE, ZERO), pick(near, -excesses[lane], products[lane]), SCALE)

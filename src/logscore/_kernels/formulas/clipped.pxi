@@ -32,7 +32,7 @@ cdef inline Held begin_clipped(const Elements* inputs, Py_ssize_t i, int _varian
     cdef real p = clip(inputs.q[i], inputs.limit)
     cdef bint happened = inputs.codes[i] > 0, sound = is_probability(inputs.q[i])
     cdef Held held = begin_log_of_sum(pick(happened, ZERO, ONE), pick(happened, p, -p), ONE)
-    return Held(pick(sound, held.a, ZERO), pick(sound, held.b, -INF), ZERO, ZERO)
+    return two_held(pick(sound, held.a, ZERO), pick(sound, held.b, -INF))
 
 
 cdef inline real finish_clipped(Held held, real _eps, int _variant) noexcept nogil:

@@ -17,7 +17,7 @@ cdef inline Held begin_convex(ConvexFunction function, real x, real y) noexcept 
     cdef bint applies = (is_moderate(x) & is_moderate(y)) | ((x == ZERO) & (y >= ZERO))
     cdef real a = lifted(pick(x == ZERO, ONE, x)), b = lifted(pick(x == ZERO, ONE, y))
     cdef Held held = begin_kl_term(a, b, a - b, True, -ZERO) if function == KL_DIV else begin_log_of_sum(a, -ZERO, b)
-    return Held(held.a, pick(applies, held.b, UNSETTLED), held.c, pick(x == ZERO, y, held.d))
+    return Held(held.a, pick(applies, held.b, UNSETTLED), held.c, pick(x == ZERO, y, held.d), ZERO)
 
 
 cdef inline real finish_convex(ConvexFunction function, real x, Held held) noexcept nogil:

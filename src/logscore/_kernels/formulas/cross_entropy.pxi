@@ -10,6 +10,7 @@ cdef enum:
     WEIGHTED_GAPS = SECOND
     BELOW_TOP = THIRD  # the weight of q's classes other than its largest
     AT_TOP = FOURTH  # and of those that are tied with it
+    USES_CROSS_ENTROPY = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST
 
 # The one pass over stored probabilities. A class *leads* if it has over half of q, and the others are the *rest*.
 cdef enum:
@@ -30,7 +31,7 @@ cdef inline Terms with_share_of_q(Terms terms, real b, Row row, bint logits) noe
     cdef real other = pick(b == row.pivot, ZERO, weight)
     terms.fourth = weight - other
     if logits:
-        terms.held.a, terms.held.b = other, parts.r
+        terms.held.a, terms.held.b, terms.held.c = other, parts.r, weight
     else:
         terms.third = other
     return terms
@@ -39,6 +40,7 @@ cdef inline Terms with_share_of_q(Terms terms, real b, Row row, bint logits) noe
 cdef inline Terms finish_share_of_q(Held held, Terms sums, int variant) noexcept nogil:
     if variant & Q_LOGITS:
         sums.third = mul_add(held.a, exp_of_rest(held.b, variant & HEATED), sums.third)
+        sums.held.a, sums.held.b = held.c * exp_of_rest(held.b, variant & HEATED), held.d  # q and p, for a gradient
     return sums
 
 
@@ -54,6 +56,7 @@ cdef inline Terms cross_entropy_term(real a, real b, Row row, int variant) noexc
         gap = pick(b * row.q_norm == ZERO, INF, gap)
     gap = at_most(gap + row.shift, row.limit)
     terms.first, terms.second, terms.least = p, pick(p > ZERO, p * gap, ZERO), a
+    terms.held.d = a
     if variant & P_LOGITS:
         depth = row.p_norm - a
         widest = pick(is_out_of_reach(depth * row.heat.inverse), at_least(depth, LARGEST), WIDEST_GAP)
@@ -64,8 +67,7 @@ cdef inline Terms cross_entropy_term(real a, real b, Row row, int variant) noexc
 
 
 cdef int cross_entropy_pass(const RowLoop* loop) noexcept nogil:
-    cdef int slots = USES_FIRST | USES_SECOND | USES_THIRD | USES_FOURTH | USES_LEAST | HOLDS_TWO
-    return run_for_kinds(loop, cross_entropy_term, finish_share_of_q, slots)
+    return run_for_kinds(loop, cross_entropy_term, finish_share_of_q, USES_CROSS_ENTROPY | HOLDS_TWO)
 
 
 cdef void find_pivots(Window* window) noexcept nogil:
@@ -120,6 +122,10 @@ cdef inline void finish_stored_logs(Window* window, bint same) noexcept nogil:
 
 
 cdef void cross_entropy(Window* window) noexcept nogil:
+    cross_entropy_by(window, cross_entropy_pass)
+
+
+cdef void cross_entropy_by(Window* window, Pass run) noexcept nogil:
     cdef const Job* job = window.job
     if is_as_stored(job) and job.check:
         sweep_rows(window, stored_cross_entropy_pass, &job.p, &job.q, ONLY_PASS)
@@ -144,7 +150,7 @@ cdef void cross_entropy(Window* window) noexcept nogil:
         adds_share = False
     else:
         fill(window.rows.shift, count, ZERO)
-    sweep_rows(window, cross_entropy_pass, &job.p, &job.q, MAIN_PASS)
+    sweep_rows(window, run, &job.p, &job.q, MAIN_PASS)
     for i in range(count):
         others = window.sums[BELOW_TOP][i]
         share = log_share(pivot_weight(window, q_logits, i), others, others + window.sums[AT_TOP][i])

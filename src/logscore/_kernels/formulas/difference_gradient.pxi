@@ -27,7 +27,7 @@ cdef inline Terms mixed_balance_term(real a, real b, Row row, int _variant) noex
     cdef Exponential parts = split_heated(b - row.q_norm, SCALE_BITS, row.heat)
     cdef real power = parts.power * row.centre, p = a * row.p_norm, below = pick(b == row.q_norm, ZERO, power)
     cdef real gap = pick(a > ZERO, p * (row.q_norm - b), ZERO)
-    return Terms(-ZERO, gap, -ZERO, power - below, ZERO, ZERO, Held(power, parts.r, p, below))
+    return Terms(-ZERO, gap, -ZERO, power - below, ZERO, ZERO, Held(power, parts.r, p, below, ZERO))
 
 
 cdef inline Terms finish_mixed_balance(Held held, Terms sums, int _variant) noexcept nogil:

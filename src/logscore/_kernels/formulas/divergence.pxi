@@ -13,25 +13,35 @@ cdef enum:
     ATTEMPTS = 3
 
 
-cdef inline Terms pair_term(real a, real b, Row row, int variant) noexcept nogil:
-    cdef Pair pair = pair_of(a, b, row, variant)
-    return Terms(pair.p, pair.q, pair.difference, -ZERO, ZERO, ZERO, hold_pair(pair))
+cdef inline int run_on_pairs(const RowLoop* loop, Term term, Finish finish, int holds) noexcept nogil:
+    """For a term that starts with pair_of."""
+    if loop.variant == 0:
+        return run_row_loop(loop, term, finish, 0, USES_BALANCE | USES_FOURTH | holds)
+    return run_for_logits(loop, term, finish, USES_BALANCE | USES_FOURTH | STARTS_EARLY | holds)
 
 
 cdef inline Terms balance_term(real a, real b, Row row, int variant) noexcept nogil:
     """The totals before any centring. Their last digits are left for a later pass to find."""
-    cdef Terms terms = no_terms()
-    terms.first = weight_of(a, row.p_norm, variant & P_LOGITS, row.heat)
-    if variant == BOTH_LOGITS:
-        terms.second = exp_weight(at_least(b - row.q_norm, row.limit), SCALE_BITS, row.heat)
-    else:
-        terms.second = at_least(weight_of(b, row.q_norm, variant & Q_LOGITS, row.heat), row.limit)
-    terms.third = terms.first - terms.second
-    return terms
+    cdef real depth = at_least(b - row.q_norm, row.limit) if variant == BOTH_LOGITS else b - row.q_norm
+    cdef Exponential p = split_weight(a - row.p_norm, SCALE_BITS, row.heat)
+    cdef Exponential q = split_weight(depth, SCALE_BITS, row.heat)
+    return only_held(Held(
+        p.power if variant & P_LOGITS else a * row.p_norm, p.r,
+        q.power if variant & Q_LOGITS else b * row.q_norm, q.r, row.limit,
+    ))
+
+
+cdef inline Terms finish_balance(Held held, Terms sums, int variant) noexcept nogil:
+    cdef real p = held.a * exp_of_rest(held.b, variant & HEATED) if variant & P_LOGITS else held.a
+    cdef real q = held.c * exp_of_rest(held.d, variant & HEATED) if variant & Q_LOGITS else held.c
+    if variant & BOTH_LOGITS != BOTH_LOGITS:
+        q = at_least(q, held.e)
+    sums.first, sums.second, sums.third = sums.first + p, sums.second + q, sums.third + (p - q)
+    return sums
 
 
 cdef int balance_pass(const RowLoop* loop) noexcept nogil:
-    return run_for_kinds(loop, balance_term, NULL, USES_BALANCE)
+    return run_for_kinds(loop, balance_term, finish_balance, USES_BALANCE | HOLDS_FIVE)
 
 
 cdef inline bint both_logits(const Job* job) noexcept nogil:
@@ -108,11 +118,35 @@ cdef void recentre(Window* window) noexcept nogil:
             rows.nudge[i] = pick(near, nudge, ZERO)
 
 
+cdef inline Terms two_tops_term(real a, real b, Row _row, int _variant) noexcept nogil:
+    cdef Terms terms = no_terms()
+    terms.first, terms.least, terms.most = a + b, -a, b
+    return terms
+
+
+cdef int two_tops_pass(const RowLoop* loop) noexcept nogil:
+    return run_row_loop(loop, two_tops_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST)
+
+
+cdef void survey_both(Window* window, const Operand* p, const Operand* q) noexcept nogil:
+    """Leaves q's tops in sums[MOST]. Unless both are logits, p's sums are in scratch[0] and q's in sums[ROW_TOTAL]."""
+    cdef Rows* rows = &window.rows
+    cdef Py_ssize_t i
+    if p.kind != LOGITS or q.kind != LOGITS:
+        survey(window, p, rows.p_norm)
+        memcpy(window.scratch[0], window.sums[ROW_TOTAL], whole_lanes(window.count) * sizeof(real))
+        survey(window, q, rows.q_norm)
+        return
+    sweep_rows(window, two_tops_pass, p, q, SIDE_PASS)
+    for i in range(whole_lanes(window.count)):
+        rows.p_norm[i], rows.q_norm[i] = -window.sums[LEAST][i], window.sums[MOST][i]
+        window.flaws[i] += flaw_in_logits(window.sums[ROW_TOTAL][i], rows.p_norm[i])
+        window.flaws[i] += flaw_in_logits(ZERO, rows.q_norm[i])
+
+
 cdef void survey_pair(Window* window) noexcept nogil:
-    """Leaves the sums of p's values in scratch[0], and those of q's in sums[ROW_TOTAL]."""
-    survey(window, &window.job.p, window.rows.p_norm)
-    memcpy(window.scratch[0], window.sums[ROW_TOTAL], whole_lanes(window.count) * sizeof(real))
-    survey_q(window)
+    survey_both(window, &window.job.p, &window.job.q)
+    memcpy(window.rows.pivot, window.sums[MOST], whole_lanes(window.count) * sizeof(real))
     uncentre(window)
 
 

@@ -29,7 +29,7 @@ cdef inline real log_ratio_over(
     # The whole octaves meet the logits in their unit, where they cancel exactly.
     cdef real octaves = mul_add(log_of_exponent(exponent), <real>1.4426950408889634, ROUNDER) - ROUNDER
     cdef real gap = mul_add(octaves, row.heat.octave_low, mul_add(octaves, row.heat.octave_high, a_base - a))
-    cdef real ratio = finish_log(Held((weight - near) / (weight + near), gap * row.heat.inverse, ZERO, ZERO))
+    cdef real ratio = finish_log(two_held((weight - near) / (weight + near), gap * row.heat.inverse))
     return pick(b > ZERO, ratio * unit, -INF) + pick(b_base > ZERO, ZERO, INF)
 
 
@@ -41,48 +41,61 @@ cdef inline real log_ratio_to_top(real a, real b, Row row, bint logits, real uni
 
 
 cdef inline Held begin_js_cost(real a, real b, Row row, bint logits) noexcept nogil:
-    """Reads s from rows.nudge, and q's largest value from rows.p_pivot. rows.shift is log((1 - s) P / Q)."""
-    cdef real d = log_ratio_to_top(a, b, row, logits, ONE), s = row.nudge
-    cdef bint near = magnitude(d) < ONE
-    # Elsewhere s exp(d) is found without s, which may have underflowed.
+    """Holds an exponential in `c` and `d`, and the ratio in `e`.
+
+    Reads q's largest value from rows.p_pivot. rows.shift is log((1 - s) P / Q).
+    """
+    cdef real d = log_ratio_to_top(a, b, row, logits, ONE)
+    # Unless d is small, s exp(d) is found without s, which may have underflowed.
     cdef real far = log_ratio_over(a, row.p_norm, b, row.p_pivot, row, logits, ONE) + row.shift
-    cdef Exponential parts = split_exp(pick(near, d, at_most(EXP_RANGE, far)), 0)
-    cdef real excess = pick(near, s * expm1_of(parts), whole_exp(parts) - s)
+    cdef Exponential parts = split_exp(pick(magnitude(d) < ONE, d, at_most(EXP_RANGE, far)), 0)
+    return Held(ZERO, ZERO, parts.power, parts.r, d)
+
+
+cdef inline Held continue_js_cost(Row row) noexcept nogil:
+    """Reads s from rows.nudge."""
+    cdef Exponential parts = Exponential(row.early.c, row.early.d)
+    cdef bint near = magnitude(row.early.e) < ONE
+    cdef real excess = pick(near, row.nudge * expm1_of(parts), whole_exp(parts) - row.nudge)
     cdef bint small = near | (excess > -HALF)
     return begin_log_of_sum(pick(small, ONE, ZERO), pick(small, excess, whole_exp(parts) + row.limit), ONE)
 
 
 cdef inline Held begin_cost(real a, real b, Row row, int variant) noexcept nogil:
-    """Holds the class's weight in `c`."""
-    cdef Held held = Held(ZERO, ZERO, ZERO, ZERO)
+    """Holds the two parts of the class's weight in `a` and `b`."""
+    cdef Held held = no_terms().held
+    cdef Exponential weight = split_weight(a - row.p_norm, SCALE_BITS, row.heat)
     if variant & JS_COST:
         held = begin_js_cost(a, b, row, variant & Q_LOGITS)
     elif variant & KL_COST:
-        held.a = log_ratio_to_top(a, b, row, variant & Q_LOGITS, -row.limit)
+        held.c = log_ratio_to_top(a, b, row, variant & Q_LOGITS, -row.limit)
     else:
-        held.a = log_ratio_over(ZERO, ZERO, b, row.pivot, row, variant & Q_LOGITS, -row.limit)
-    held.c = weight_of(a, row.p_norm, True, row.heat)
+        held.c = log_ratio_over(ZERO, ZERO, b, row.pivot, row, variant & Q_LOGITS, -row.limit)
+    if sizeof(real) == 4:
+        weight = with_lost_depth(weight, a, weight.power > ZERO, row)
+    held.a, held.b = weight.power, weight.r
     return held
 
 
 cdef inline Terms mean_cost_term(real a, real b, Row row, int variant) noexcept nogil:
-    cdef Terms terms = no_terms()
-    terms.held = begin_cost(a, b, row, variant)
-    if sizeof(real) == 4:
-        terms.held.c = with_lost_depth(terms.held.c, a, terms.held.c > ZERO, row)
-    terms.first = terms.held.c
-    return terms
+    if variant & EARLY or not variant & JS_COST:
+        return only_held(begin_cost(a, b, row, variant))
+    cdef Held logarithm = continue_js_cost(row)
+    return only_held(Held(row.early.a, row.early.b, logarithm.a, logarithm.b, ZERO))
 
 
 cdef inline Terms finish_mean_cost(Held held, Terms sums, int variant) noexcept nogil:
-    cdef real cost = -HALF * finish_log(held) if variant & JS_COST else held.a
-    sums.held.a, sums.held.b = pick(held.c > ZERO, held.c * cost, ZERO), held.c
+    cdef real weight = held.a * exp_of_rest(held.b, True)
+    cdef real cost = -HALF * finish_log(two_held(held.c, held.d)) if variant & JS_COST else held.c
+    sums.held.a, sums.held.b = pick(weight > ZERO, weight * cost, ZERO), weight
+    sums.first += weight
     sums.second += sums.held.a
     return sums
 
 
 cdef inline int run_mean_cost(const RowLoop* loop, Cost cost) noexcept nogil:
-    cdef int slots = USES_FIRST | USES_SECOND | HOLDS_THREE | HEATED | KEEPS
+    cdef int slots = USES_FIRST | USES_SECOND | HEATED | KEEPS
+    slots |= STARTS_EARLY | HOLDS_FIVE if cost == JS_COST else HOLDS_THREE
     if loop.variant & Q_LOGITS:
         return run_row_loop(loop, mean_cost_term, finish_mean_cost, cost | Q_LOGITS, slots)
     return run_row_loop(loop, mean_cost_term, finish_mean_cost, cost, slots)
@@ -114,8 +127,7 @@ cdef void centre_on_top(Window* window, const Operand* p, const Operand* q) noex
     cdef Rows* rows = &window.rows
     cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef real offset
-    survey(window, p, rows.p_norm)
-    survey(window, q, rows.q_norm)
+    survey_both(window, p, q)
     memcpy(rows.p_pivot, window.sums[MOST], count * sizeof(real))
     sweep_rows(window, at_top_pass, p, q, SIDE_PASS)
     for i in range(count):

@@ -6,7 +6,7 @@ cdef inline Terms begin_js(real p, real q, real difference) noexcept nogil:
     """Four times the class's share of JS is the KL terms of 2p and 2q against p + q, whose linear parts cancel."""
     cdef real smaller = at_most(p, q), gap = magnitude(difference)
     cdef Held below = begin_kl_term(smaller + smaller, p + q, -gap, False, -ZERO)
-    cdef Held both = Held(below.a, below.c, gap / mul_add(p + q, TWO, gap), gap)  # s and gap, of each of the two terms
+    cdef Held both = Held(below.a, below.c, gap / mul_add(p + q, TWO, gap), gap, ZERO)  # each term's s and gap
     return Terms(p, q, difference, below.d, smaller, ZERO, both)
 
 
@@ -21,40 +21,44 @@ cdef inline Terms stored_js_term(real a, real b, Row _row, int _variant) noexcep
     return begin_js(as_stored(a), as_stored(b), as_stored(a) - as_stored(b))
 
 
-cdef inline Terms whole_js(Held pair, Terms sums, int variant) noexcept nogil:
-    cdef Terms terms = begin_js(pair.a, pair.b, pair.c)
-    sums.fourth += finish_js(terms.held, terms, variant).fourth
-    return sums
+cdef inline Terms js_pair_term(real a, real b, Row row, int variant) noexcept nogil:
+    if variant & EARLY:
+        return only_held(begin_pair(a, b, row, variant & BOTH_LOGITS))
+    cdef Pair pair = pair_of(a, b, row, variant)
+    return begin_js(at_least(pair.p, tiny), at_least(pair.q, tiny), pair.difference)
 
 
-cdef inline Terms js_logits_term(real a, real b, Row row, int _variant) noexcept nogil:
+cdef inline Terms js_logits_term(real a, real b, Row row, int variant) noexcept nogil:
     """The term is the larger weight times a function of x = |log(q / p)|, so it needs no logarithm or division."""
-    cdef Terms terms = no_terms()
-    cdef real d = centred_log_ratio(a, b, row) * row.heat.inverse
-    cdef real larger = exp_weight(at_least(a - row.p_norm, (b - row.q_norm) - row.shift), SCALE_BITS, row.heat)
-    cdef real fall = at_least(-EXP_RANGE, -magnitude(d))  # also where both are masked
-    cdef Exponential parts = split_exp(fall, 0)
-    terms.held = Held(with_sign(larger, d), parts.power, parts.r, fall)
-    return terms
+    cdef real d = centred_log_ratio(a, b, row) * row.heat.inverse, larger, e
+    cdef Exponential parts, fall
+    if variant & EARLY:
+        parts = split_weight(at_least(a - row.p_norm, (b - row.q_norm) - row.shift), SCALE_BITS, row.heat)
+        fall = split_exp(fall_of(d), 0)
+        return only_held(Held(with_sign(parts.power, d), parts.r, fall_of(d), fall.power, fall.r))
+    fall = Exponential(row.early.d, row.early.e)
+    larger, e = row.early.a * exp_of_rest(row.early.b, True), whole_exp(fall)
+    return Terms(
+        -ZERO, -ZERO, larger * expm1_of(fall), -ZERO, ZERO, ZERO, Held(magnitude(larger), e, row.early.c, ZERO, ZERO)
+    )
 
 
 cdef inline Terms finish_js_logits(Held held, Terms sums, int _variant) noexcept nogil:
     """The totals are close, so their mean stands for each."""
-    cdef Exponential parts = Exponential(held.b, held.c)
-    cdef real larger = magnitude(held.a), fall = held.d, square = fall * fall, e = whole_exp(parts)
+    cdef real larger = held.a, e = held.b, fall = held.c, square = fall * fall
     cdef real near = mul_add(square, e, square) * near_js_series(square), far = mul_add(fall, e, far_js_series(e))
     sums.first = sums.second = mul_add(larger, mul_add(HALF, e, HALF), sums.first)
-    sums.third = mul_add(held.a, expm1_of(parts), sums.third)
     sums.fourth = mul_add(larger + larger, pick(square <= <real>2.25, near, far), sums.fourth)
     return sums
 
 
 cdef int js_logits_pass(const RowLoop* loop) noexcept nogil:
-    return run_row_loop(loop, js_logits_term, finish_js_logits, BOTH_LOGITS, USES_BALANCE | USES_FOURTH | HEATED)
+    cdef int slots = USES_BALANCE | USES_FOURTH | HEATED | STARTS_EARLY | HOLDS_FIVE | HOLDS_THREE
+    return run_row_loop(loop, js_logits_term, finish_js_logits, BOTH_LOGITS, slots)
 
 
 cdef int js_pass(const RowLoop* loop) noexcept nogil:
-    return run_for_kinds(loop, pair_term, whole_js, USES_BALANCE | USES_FOURTH)
+    return run_on_pairs(loop, js_pair_term, finish_js, 0)
 
 
 cdef int stored_js_pass(const RowLoop* loop) noexcept nogil:

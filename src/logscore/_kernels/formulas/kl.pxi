@@ -6,45 +6,50 @@
 cdef enum:
     UNMOVED = 8  # a variant for logits that neither lie apart nor have been recentred
     EXACT_DEPTHS = 16  # and for a gradient
-    USES_KL_LOGITS = USES_BALANCE | USES_FOURTH | USES_LEAST
+    USES_KL_LOGITS = USES_BALANCE | USES_FOURTH | USES_LEAST | HOLDS_FIVE
 
 
-cdef inline Terms finish_kl(Held pair, Terms sums, int _variant) noexcept nogil:
-    sums.fourth += finish_kl_term(begin_kl_term(pair.a, pair.b, pair.c, False, pair.d))
-    return sums
+cdef inline Terms kl_pair_term(real a, real b, Row row, int variant) noexcept nogil:
+    if variant & EARLY:
+        return only_held(begin_pair(a, b, row, variant & BOTH_LOGITS))
+    cdef Pair pair = pair_of(a, b, row, variant)
+    cdef real cost = pick(pair.lost, INF, ZERO)
+    cdef Held held = begin_kl_term(at_least(pair.p, tiny), at_least(pair.q, tiny), pair.difference, False, cost)
+    return Terms(pair.p, pair.q, pair.difference, held.d, ZERO, ZERO, two_held(held.a, held.c))
 
 
 cdef inline Terms stored_kl_term(real a, real b, Row _row, int _variant) noexcept nogil:
     cdef real p = as_stored(a), q = as_stored(b)
     cdef Held held = begin_kl_term(p, q, p - q, True, -ZERO)
-    return Terms(p, -ZERO, p - q, held.d, suspicion(a, q), ZERO, Held(held.a, held.c, ZERO, ZERO))
+    return Terms(p, -ZERO, p - q, held.d, suspicion(a, q), ZERO, two_held(held.a, held.c))
 
 
-cdef inline Terms finish_stored_kl(Held held, Terms sums, int _variant) noexcept nogil:
+cdef inline Terms finish_kl(Held held, Terms sums, int _variant) noexcept nogil:
     sums.fourth = add_kl_curve(held.a, held.b, sums.fourth)
     return sums
 
 
-cdef inline Terms kl_ratio_term(real p, real d) noexcept nogil:
+cdef inline Terms kl_ratio_term(Exponential p, real d) noexcept nogil:
     """With d = log(q / p) the term is p (exp(d) - 1 - d): two exponentials and no division."""
     d = at_most(negligible_log, d)
     cdef Exponential rise = split_exp(d, 0)
-    return Terms(p, -ZERO, -ZERO, -ZERO, d, ZERO, Held(p, rise.power, rise.r, d))
+    return Terms(-ZERO, -ZERO, -ZERO, -ZERO, d, ZERO, Held(p.power, p.r, rise.power, rise.r, d))
 
 
 cdef inline Terms kl_logits_term(real a, real b, Row row, int variant) noexcept nogil:
     # Raising p to a negligible fraction of q changes no digit, and takes care of masks and underflow in p.
     cdef real d = (b - a) - row.centre if variant & UNMOVED else centred_log_ratio(a, b, row)
     cdef real floor = (b - row.q_norm) - (row.shift + row.heat.negligible), log_p = at_least(a - row.p_norm, floor)
-    cdef real p = exp_weight(log_p, SCALE_BITS, row.heat)
+    cdef Exponential p = split_weight(log_p, SCALE_BITS, row.heat)
     if variant & EXACT_DEPTHS:
-        p = with_lost_depth(p, a, log_p > floor, row)
+        p = with_lost_depth(p, a, (log_p > floor) & (p.power > ZERO), row)
     return kl_ratio_term(p, d * row.heat.inverse)
 
 
-cdef inline Terms finish_kl_logits(Held held, Terms sums, int _variant) noexcept nogil:
-    cdef real p = held.a, power = held.b, r = held.c, d = held.d
+cdef inline Terms finish_kl_logits(Held held, Terms sums, int variant) noexcept nogil:
+    cdef real p = held.a * exp_of_rest(held.b, variant & HEATED), power = held.c, r = held.d, d = held.e
     cdef real curve = power * (r * r) * exp_series(r, r * r), line = mul_add(power, r, power - ONE)
+    sums.first += p
     sums.second = mul_add(p, curve + mul_add(power, r, power), sums.second)
     sums.third = mul_add(-p, curve + line, sums.third)
     sums.fourth = mul_add(p, curve + (line - d), sums.fourth)
@@ -53,12 +58,12 @@ cdef inline Terms finish_kl_logits(Held held, Terms sums, int _variant) noexcept
 
 
 cdef int kl_pass(const RowLoop* loop) noexcept nogil:
-    return run_for_kinds(loop, pair_term, finish_kl, USES_BALANCE | USES_FOURTH)
+    return run_on_pairs(loop, kl_pair_term, finish_kl, HOLDS_TWO)
 
 
 cdef int stored_kl_pass(const RowLoop* loop) noexcept nogil:
     cdef int slots = USES_FIRST | USES_THIRD | USES_FOURTH | USES_LEAST | HOLDS_TWO
-    return run_gathering(loop, stored_kl_term, finish_stored_kl, 0, slots)
+    return run_gathering(loop, stored_kl_term, finish_kl, 0, slots)
 
 
 cdef inline int run_kl_logits(const RowLoop* loop, int variant, int keeps) noexcept nogil:

@@ -18,9 +18,12 @@ cdef inline Terms unlisted_term(real marks, real b, Row row, int logits) noexcep
 
 
 cdef int unlisted_pass(const RowLoop* loop) noexcept nogil:
-    if loop.variant:
-        return run_on_logits(loop, unlisted_term, finish_others, Q_LOGITS, USES_FIRST | USES_MOST | HOLDS_TWO)
-    return run_row_loop(loop, unlisted_term, NULL, 0, USES_FIRST | USES_LEAST | USES_MOST)
+    cdef int slots = USES_FIRST | USES_MOST | P_IS_MARKS
+    if not loop.variant:
+        return run_widening(loop, unlisted_term, NULL, 0, slots | USES_LEAST)
+    if loop.heat.applies:
+        return run_widening(loop, unlisted_term, finish_others, Q_LOGITS, slots | HOLDS_TWO | HEATED)
+    return run_widening(loop, unlisted_term, finish_others, Q_LOGITS, slots | HOLDS_TWO)
 
 
 cdef inline char* room_of(const Window* window) noexcept nogil:

@@ -6,7 +6,7 @@
 # Writes what listed.pxi does but job.merged; and job.room, pending, wide_scratch, the rest of rows and the gradient.
 
 cdef inline Terms given_ratio(real log_p, real d) noexcept nogil:
-    return kl_ratio_term(exp_weight(log_p, SCALE_BITS, no_heat()), d)
+    return kl_ratio_term(split_weight(log_p, SCALE_BITS, no_heat()), d)
 
 
 cdef inline Terms given_ratio_term(real log_p, real d, Row _row, int _variant) noexcept nogil:
@@ -98,8 +98,7 @@ cdef void sum_ratios(Window* window, Py_ssize_t first, Py_ssize_t rows, bint fin
 
 
 cdef inline real listed_slope(real log_p, real d, Norm norm) noexcept nogil:
-    cdef Held held = given_ratio(log_p, d).held
-    return held.a * (expm1_of(Exponential(held.b, held.c)) + norm.mean) * norm.inverse
+    return kept_slope(finish_kl_logits(given_ratio(log_p, d).held, no_terms(), 0).held, norm)
 
 
 cdef void write_listed_slopes(Window* window, const real* others) noexcept nogil:
@@ -133,9 +132,8 @@ cdef void write_listed_slopes(Window* window, const real* others) noexcept nogil
 cdef inline bint outweighs_tail_error(const Window* window, Py_ssize_t i) noexcept nogil:
     """An error in the logarithm of q's tail moves KL by that times the difference of the two tails."""
     cdef const Rows* rows = &window.rows
-    cdef Held tail = given_ratio(rows.centre[i], rows.nudge[i]).held
-    cdef real p = tail.a / window.sums[P_TOTAL][i]
-    cdef real q = tail.a * whole_exp(Exponential(tail.b, tail.c)) / window.sums[Q_TOTAL][i]
+    cdef Terms tail = finish_kl_logits(given_ratio(rows.centre[i], rows.nudge[i]).held, no_terms(), 0)
+    cdef real p = tail.first / window.sums[P_TOTAL][i], q = tail.second / window.sums[Q_TOTAL][i]
     cdef real miss = pick(q > ZERO, magnitude(window.sums[MOST][i] - rows.pivot[i]) * window.heat.inverse, ZERO)
     cdef real error = EPSILON * mul_add(<real>0.25, miss, TWO)
     return error * mul_add(error, p, magnitude(q - p)) <= <real>0.8 * ACCURACY * window.values[i]

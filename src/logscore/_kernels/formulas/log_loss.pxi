@@ -1,5 +1,5 @@
 # Log loss of class labels: -log(q[y] / sum q), or from logits z, log sum exp(z - z[y]).
-# Needs loading, window, sweep, careful, rows.
+# Needs loading, window, tiles, sweep, careful, rows.
 # Writes rows.pivot, rows.q_norm, rows.shift and scratch.
 
 cdef inline void pick_items(
@@ -30,6 +30,25 @@ cdef inline void pick_classes(
             memcpy(items + i * q.itemsize, rows + i * row_stride + classes[i] * q.class_stride, q.itemsize)
 
 
+cdef void select_labelled(Window* window, output values) noexcept nogil:
+    """From the tile that a pass will read."""
+    cdef const Tile* tile = load_tile(window, &window.job.q, 0, window.job.classes, window)
+    cdef real codes[LANES]
+    cdef real chosen[LANES]
+    cdef real x
+    cdef Py_ssize_t step, lane
+    cdef int32_t column
+    for step in range(whole_lanes(window.count) // LANES):
+        for lane in range(LANES):
+            codes[lane], chosen[lane] = <real>window.codes[step * LANES + lane], tile.data[step * LANES + lane]
+        for column in range(1, window.job.classes):
+            for lane in range(LANES):
+                x = tile.data[column * tile.pitch + step * LANES + lane]
+                chosen[lane] = pick(codes[lane] == <real>column, x, chosen[lane])
+        for lane in range(LANES):
+            values[step * LANES + lane] = chosen[lane]
+
+
 cdef void load_labelled(Window* window, real* values) noexcept nogil:
     """Each row's value at its label."""
     cdef const Operand* q = &window.job.q
@@ -38,6 +57,9 @@ cdef void load_labelled(Window* window, real* values) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t readable[WINDOW]
     cdef const int32_t* classes = window.codes
+    if window.job.classes <= LANES and not (can_gather(window, q) or is_trusted(window.job, q)):
+        select_labelled(window, values)
+        return
     if not window.all_classes:
         classes = readable
         for i in range(window.count):

@@ -1,12 +1,12 @@
 # The gradient of the log loss of class labels by the logits: each class's probability, less 1 at the label.
 # There it is expm1(-loss), which keeps its digits in a confident row.
 # With label smoothing, a share m of the target is spread as p is, and the slope is q - m p, less 1 - m at the label.
-# Needs loading, window, gradient_loop, rows, cross_entropy, log_loss.
+# Needs loading, window, row_loop, gradient_loop, rows, cross_entropy, log_loss.
 # Writes inverses, means, scratch and wide_scratch.
 
-cdef inline Held begin_share(real a, real b, Row row) noexcept nogil:
+cdef inline Held begin_share(real _a, real b, Row row) noexcept nogil:
     cdef Exponential parts = split_weight(b - row.pivot, MANTISSA_BITS, row.heat)
-    return Held(parts.power, parts.r, a, ZERO)
+    return two_held(parts.power, parts.r)
 
 
 cdef inline real finish_share(Held held, Norm norm) noexcept nogil:
@@ -32,6 +32,10 @@ cdef inline double spread_share(const Job* job, double weight) noexcept nogil:
     return min(job.backward.smoothing / weight, 1)
 
 
+cdef int smoothed_pass(const RowLoop* loop) noexcept nogil:
+    return run_on_logits(loop, cross_entropy_term, finish_share_of_q, Q_LOGITS, USES_CROSS_ENTROPY | KEEPS)
+
+
 cdef void smoothed_log_loss(Window* window) noexcept nogil:
     """Leaves m in means, 1 - m in scratch[0] and the label's own loss in scratch[1]."""
     cdef const Job* job = window.job
@@ -45,7 +49,7 @@ cdef void smoothed_log_loss(Window* window) noexcept nogil:
     for i in range(window.count):
         window.wide_scratch[i] = spread_share(job, weights[i] if job.weights.data != NULL else 1)
         window.means[i], kept[i] = <real>window.wide_scratch[i], <real>(1 - window.wide_scratch[i])
-    cross_entropy(window)
+    cross_entropy_by(window, smoothed_pass if wants_gradient(job) else cross_entropy_pass)
     load_labelled(window, losses)
     for i in range(whole_lanes(window.count)):
         others = window.sums[BELOW_TOP][i]
@@ -63,24 +67,19 @@ cdef double careful_smoothed_log_loss(const Job* job, Py_ssize_t sample, int32_t
     return loss + (1 - spread) * careful_log_loss(job, sample, code) if spread < 1 else loss
 
 
-cdef inline real finish_smoothed(Held held, Norm norm) noexcept nogil:
-    return mul_add(-norm.mean, held.c, finish_share(held, norm))
-
-
-cdef void smoothed_slope_pass(const GradientLoop* loop) noexcept nogil:
-    run_slopes(loop, begin_share, finish_smoothed, 3)
-
-
 cdef void smoothed_log_loss_gradient(Window* window) noexcept nogil:
     cdef const Job* job = window.job
     cdef const real* p = <const real*>job.p.data
     cdef real* at_labels = window.scratch[1]
     cdef Py_ssize_t i
+    cdef real total
     smoothed_log_loss(window)
     for i in range(whole_lanes(window.count)):
-        window.inverses[i] = SCALE * EPSILON / (window.sums[BELOW_TOP][i] + window.sums[AT_TOP][i])
         at_labels[i] = expm1_of(split_exp(-at_labels[i], 0))
     for i in range(window.count):
         at_labels[i] += window.means[i] * (ONE - p[max(window.codes[i], 0)])
-    write_slopes(window, smoothed_slope_pass, &job.p, &job.q)
+    for i in range(whole_lanes(window.count)):
+        total = window.sums[BELOW_TOP][i] + window.sums[AT_TOP][i]
+        window.inverses[i], window.means[i] = ONE / total, -window.means[i] * total
+    write_kept_slopes(window, smoothed_pass, &job.p, &job.q)
     write_at_labels(window, at_labels)

@@ -34,7 +34,7 @@ cdef inline Held begin_normal_kl(const Elements* inputs, Py_ssize_t i, int _vari
     cdef Held held = begin_kl_term(q, p, q - p, True, -ZERO)
     cdef real rest = mul_add(HALF * z, z, mul_add(HALF * excess, excess, held.d * inverse))
     rest = pick(is_ordinary(p) & is_ordinary(q) & (magnitude(gap) < INF), rest, UNSETTLED)
-    return Held(held.a, ONE, held.c * inverse, rest)
+    return Held(held.a, ONE, held.c * inverse, rest, ZERO)
 
 
 cdef inline real finish_normal_kl(Held held, real _limit, int _variant) noexcept nogil:

@@ -33,7 +33,7 @@ cdef inline bint plain_window(
             losses[i] = held_b[i] + log_of_sum(ONE, held_a[i], ONE)
         else:
             signs |= bits_of(pred[i])
-            losses[i] = ZERO - finish_log(Held(held_a[i], held_b[i], ZERO, ZERO))
+            losses[i] = ZERO - finish_log(two_held(held_a[i], held_b[i]))
     return signs >> (8 * sizeof(word) - 1) == 0
 
 

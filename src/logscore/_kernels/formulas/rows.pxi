@@ -127,7 +127,7 @@ cdef void find_log_shares(Window* window, PassRole role, output shares) noexcept
         held = begin_log_share(weight, window.sums[OTHERS][i], window.sums[WHOLE][i])
         shares[i], octaves[i] = held.a, held.b
     for i in range(whole_lanes(window.count)):
-        shares[i] = finish_log(Held(shares[i], octaves[i], ZERO, ZERO))
+        shares[i] = finish_log(two_held(shares[i], octaves[i]))
 
 
 cdef void survey_q(Window* window) noexcept nogil:
@@ -185,7 +185,7 @@ cdef void examine_suspects(Window* window, output costs) noexcept nogil:
     """Turn the least suspicions into the true least values, and add inf to the costs of impossible rows."""
     cdef Py_ssize_t count = whole_lanes(window.count), i
     cdef word suspects = 0
-    for i in range(count):
+    for i in range(window.count):
         suspects |= window.sums[LEAST][i] < ZERO
     if suspects:
         sweep_rows(window, impossible_pass, &window.job.p, &window.job.q, SIDE_PASS)

@@ -35,6 +35,7 @@ cdef enum:
     SCALE_BITS = 80
     REAL_DTYPE = 0  # FLOAT32
     LANES = 16
+    NARROW = 103  # up to this many classes, it pays to run the lanes across rows
 
 
 cdef inline real exp_series(real r, real square) noexcept nogil:

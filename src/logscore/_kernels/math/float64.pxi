@@ -33,6 +33,7 @@ cdef enum:
     SCALE_BITS = 512
     REAL_DTYPE = 1  # FLOAT64
     LANES = 8
+    NARROW = 79
 
 
 cdef inline real exp_series(real r, real square) noexcept nogil:

@@ -15,6 +15,7 @@ cdef extern from "<math.h>" nogil:
 
 # Bounds are variables because gcc compiles a maximum with a constant as a comparison and a blend.
 cdef real tiny = TINY
+cdef real lowest_fall = -EXP_RANGE
 cdef real negligible_log = NEGLIGIBLE_LOG
 cdef real lowest_exponent = <real>(-0.6931471805599453 * EXPONENT_BIAS)
 cdef real lowest_shifted_exponent = <real>(-0.6931471805599453 * (EXPONENT_BIAS + MANTISSA_BITS))
@@ -193,12 +194,17 @@ cdef inline word exponent_between(real a, real b) noexcept nogil:
 
 # A CPU holds only so many waiting instructions, so one long chain of them leaves it idle. Long formulas therefore come
 # in two halves, begin_ and finish_, for the hot loops to run one after the other over many values. Each pair
-# decides what the four fields hold. For a logarithm, they are s and k ln 2 in the formula of finish_log.
+# decides what the fields hold. For a logarithm, they are s and k ln 2 in the formula of finish_log.
 cdef struct Held:
     real a
     real b
     real c
     real d
+    real e
+
+
+cdef inline Held two_held(real a, real b) noexcept nogil:
+    return Held(a, b, ZERO, ZERO, ZERO)
 
 
 cdef inline real finish_log(Held held) noexcept nogil:
@@ -211,14 +217,14 @@ cdef inline real log_ratio(real a, real b) noexcept nogil:
     """log(a / b) for normal a, b > 0, with one division that cannot overflow."""
     cdef word exponent = exponent_between(a, b)
     cdef real near = from_bits(bits_of(b) + exponent)
-    return finish_log(Held((a - near) / (a + near), log_of_exponent(exponent), ZERO, ZERO))
+    return finish_log(two_held((a - near) / (a + near), log_of_exponent(exponent)))
 
 
 cdef inline Held begin_log_of_sum(real a, real small, real b) noexcept nogil:
     cdef real total = a + small
     cdef word exponent = exponent_between(total, b)
     cdef real near = from_bits(bits_of(b) + exponent)
-    return Held(((a - near) + small) / (total + near), log_of_exponent(exponent), ZERO, ZERO)
+    return two_held(((a - near) + small) / (total + near), log_of_exponent(exponent))
 
 
 cdef inline real log_of_sum(real a, real small, real b) noexcept nogil:
@@ -243,7 +249,7 @@ cdef inline Held begin_kl_term(real p, real q, real difference, bint exact, real
     cdef word exponent = exponent_between(p, q)
     cdef real near = from_bits(bits_of(q) + exponent)
     cdef real gap = p - near if exact else pick(near == q, difference, p - near)
-    return Held(gap / (p + near), p, gap, mul_add(p, log_of_exponent(exponent), q - near) + extra)
+    return Held(gap / (p + near), p, gap, mul_add(p, log_of_exponent(exponent), q - near) + extra, ZERO)
 
 
 cdef inline real finish_kl_term(Held held) noexcept nogil:
