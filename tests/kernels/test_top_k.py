@@ -230,3 +230,11 @@ def test_ordinary_rows_are_visited_once(rng, monkeypatch, dtype, k):
     base = ls.top_k((3 * a).astype(dtype), k)
     monkeypatch.delattr(divergence, "merge_unlisted")
     assert ls.kl_divergence(base, (3 * a + noise).astype(dtype), kind="logits") > 0
+
+
+def test_a_tail_far_below_the_listed_classes(rng):
+    a = np.stack([np.zeros(500), rng.uniform(-12, -3, 500)], 1).astype(np.float32) + np.float32(0.1)
+    b = (a + 0.03 * rng.normal(size=a.shape)).astype(np.float32)
+    base = ls.top_k(a, 1, temperature=0.3)
+    exact = evaluate("kl_divergence", stored(base), merged(b, base.indices, 0.3), kind="logits")
+    assert_close(ls.kl_divergence(base, b, kind="logits", reduction="none"), exact, "f")

@@ -26,8 +26,8 @@ from logscore.topk.blocks import LOG_LOSS, Array, blocks, normalise, output_type
 from logscore.topk.table import TopK
 
 KL_DIVERGENCE = Measure("kl_divergence", "p", "q")
-# A tail that is summed in float32 is off by a few units in the last place. Times the gap between the two tails, which
-# is at most sqrt(2 KL tail), that could cost a KL below this share of the tail its digits.
+# A float32 sum of probabilities is off by a few units in the last place. Times the gap between the two tails, which is
+# about sqrt(2 KL tail) at most, that could cost a KL below this share of the tail its digits.
 TINY_SHARE = 2e-3
 
 
@@ -213,8 +213,9 @@ def _divergences(
         listed_kl(rows, name, base.indices, logs, wanted, kl, tops=tops, gradient=backward, **options)
         doubtful = kl < 0
     else:
-        kl = through_merged_rows(wanted, tops, kl.itemsize == 8)
-        doubtful = (kl < TINY_SHARE * np.exp(base.tail)) & (kl.itemsize < 8) & (True if wanted is None else wanted)
+        is_rough = kind == "probs" and kl.itemsize < 8
+        kl = through_merged_rows(wanted, tops, not is_rough)
+        doubtful = (kl < TINY_SHARE * np.exp(base.tail)) & is_rough & (True if wanted is None else wanted)
     if doubtful.any():
         np.copyto(kl, through_merged_rows(np.asarray(doubtful), None, True), where=doubtful)
     return kl, tops

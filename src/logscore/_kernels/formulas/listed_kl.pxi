@@ -135,7 +135,7 @@ cdef inline bint outweighs_tail_error(const Window* window, Py_ssize_t i) noexce
     cdef Terms tail = finish_kl_logits(given_ratio(rows.centre[i], rows.nudge[i]).held, no_terms(), 0)
     cdef real p = tail.first / window.sums[P_TOTAL][i], q = tail.second / window.sums[Q_TOTAL][i]
     cdef real miss = pick(q > ZERO, magnitude(window.sums[MOST][i] - rows.pivot[i]) * window.heat.inverse, ZERO)
-    cdef real error = EPSILON * mul_add(<real>0.25, miss, TWO)
+    cdef real error = EPSILON * (miss + <real>3)
     return error * mul_add(error, p, magnitude(q - p)) <= <real>0.8 * ACCURACY * window.values[i]
 
 
