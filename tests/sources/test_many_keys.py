@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from pytest import approx
 
@@ -107,14 +108,40 @@ def test_json_keys_that_the_first_rows_do_not_foretell(tmp_path, found, step):
     assert {key: each.count for key, each in groups.items()} == {first: 2000, last: 1}
 
 
-@pytest.mark.parametrize("role", ["by", "cluster"])
-@pytest.mark.parametrize("odd", [0, 2])
-def test_csv_parts_that_spell_whole_numbers_in_two_ways(tmp_path, role, odd):
-    for at in range(3):
-        cells = ["1.0", "2.0"] if at == odd else ["1", "2"]
-        (tmp_path / f"{at}.csv").write_text("y,p,key\n" + "".join(f"1,0.5,{cell}\n" for cell in cells))
-    with pytest.raises(ValueError, match=r"[12].csv: column 'key' holds numbers such as 1.*pandas adds \.0"):
-        ls.evaluate("y", "p", data=tmp_path, **{role: "key"})
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.0", "1.10", "1", "1.1"],
+        ["2026-01-01", "2026-01-01 01:00:00", "2026-01-01T00:00:00.000000", "2026-01-02"],
+        ["true", "False", "True", "unknown"],
+    ],
+)
+def test_csv_keys_that_writers_spell_in_two_ways(tmp_path, cells):
+    for at in range(2):
+        rows = (f"1,0.{row + 1},{cells[row]},x\n" for row in (2 * at, 2 * at + 1))
+        (tmp_path / f"{at}.csv").write_text("y,p,key,other\n" + "".join(rows))
+    report = ls.evaluate("y", "p", by="key", cluster="key", data=tmp_path)
+    assert report.clusters == 3 and set(report.groups) == {cells[0], cells[1], cells[3]}
+    assert report.groups[cells[0]].log_loss == approx(-np.log([0.1, 0.3]).mean())
+    assert [each["index"] for each in report.groups[cells[0]].worst] == [0, 2]
+    assert ls.evaluate("y", "p", by=["other", "key"], data=tmp_path).groups["x", cells[0]].count == 2
+
+
+@pytest.mark.parametrize("encode", [pa.Array.dictionary_encode, lambda keys: keys], ids=["dictionary", "plain"])
+@pytest.mark.parametrize("beside", [False, True])
+def test_many_text_keys_keep_their_groups_from_batch_to_batch(encode, beside):
+    numbers = np.random.default_rng(2).integers(3000, size=(4, ROWS)) + 500 * np.arange(4)[:, None]
+    running = ls.Evaluator()
+    for own in numbers:
+        keys = encode(pa.array([f"one of the users, {each}, of the shop" if each % 999 else None for each in own]))
+        by = {"user": keys, "shop": np.zeros(ROWS, int)} if beside else keys
+        with pytest.raises(ValueError, match="pred at sample"):
+            running.update(Y, P * 2, by=by)
+        running.update(Y, P, by=by)
+    groups = (running.result().by("user") if beside else running.result()).groups
+    assert len(groups) == len(np.unique(numbers[numbers % 999 > 0])) + 1
+    for key, kept in ((None, numbers % 999 == 0), ("one of the users, 2000, of the shop", numbers == 2000)):
+        assert groups[key].log_loss == approx(np.tile(LOSS, (4, 1))[kept].mean(), rel=1e-12)
 
 
 def test_large_keys_in_either_byte_order():
@@ -122,3 +149,15 @@ def test_large_keys_in_either_byte_order():
     for order in "<>":
         running.update([1, 0], [0.9, 0.2], by=np.array([2**63 + 5, 7], f"{order}u8"))
     assert list(running.result().groups) == [7, 2**63 + 5]
+
+
+@pytest.mark.parametrize("route", ["by too", "joined", "where"])
+def test_spellings_of_clusters_on_every_route(tmp_path, route):
+    (tmp_path / "y.csv").write_text("id,y,user\n1,1,7\n2,1,7.0\n3,1,8\n")
+    (tmp_path / "p.csv").write_text("id,p,y,user\n3,0.5,1,8\n2,0.5,1,7.0\n1,0.5,1, 7\n")
+    options = {
+        "by too": {"by": "user"},
+        "joined": {"truth": tmp_path / "y.csv", "on": "id"},
+        "where": {"where": "user > 0"},
+    }
+    assert ls.evaluate("y", "p", cluster="user", data=tmp_path / "p.csv", **options[route]).clusters == 2

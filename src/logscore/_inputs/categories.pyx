@@ -3,7 +3,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AsDouble
-from cpython.unicode cimport PyUnicode_DecodeUTF8
+from cpython.unicode cimport PyUnicode_AsUTF8, PyUnicode_DecodeUTF8
 from libc.math cimport NAN
 
 import numbers
@@ -25,33 +25,63 @@ cpdef bint is_null(value) except -1:
     return value != value
 
 
+@cython.final
+cdef class TextCoder:
+    """Numbers Arrow text in order of first appearance, and makes a Python string only of what is new to it."""
+    cdef TextTable table
+    cdef readonly list keys  # by code, and then None, whose code is -1
+
+    def __cinit__(self):
+        self.forget()
+
+    def __dealloc__(self):
+        free(self.table.slots)
+
+    cdef int forget(self) except -1:
+        free(self.table.slots)
+        self.table, self.keys = TextTable(NULL, 0, 0), [None]
+        return resize(&self.table, 8)
+
+    cdef int code_rows(self, const Texts* texts, Py_ssize_t done, Py_ssize_t stop, int32_t* codes) except -1:
+        cdef Py_ssize_t[::1] new_rows = np.empty(stop - done, np.intp)
+        cdef Py_ssize_t new = 0, i
+        cdef Entry key
+        with nogil:
+            while done < stop:
+                done += find_texts(&self.table, texts, done, stop - done, -1, codes + done)
+                if done < stop:
+                    insert(&self.table, text_at(texts, texts.index_size, done), self.table.count)
+                    new_rows[new] = done
+                    new += 1
+        for i in range(new):
+            key = text_at(texts, texts.index_size, new_rows[i])
+            text = PyUnicode_DecodeUTF8(key.text, size_of(key), NULL)
+            self.keys.insert(-1, text)
+            if size_of(key) > 16:  # its slot holds only the ends, and the chunk may go
+                slot_of(&self.table, key).text = PyUnicode_AsUTF8(text)
+        return PyErr_CheckSignals()
+
+    def codes(self, chunks):
+        """Of a list of `chunks.Text`."""
+        cdef cnp.ndarray result = np.empty(sum([len(chunk) for chunk in chunks]), np.int32)
+        cdef int32_t* codes = <int32_t*>result.data
+        cdef Texts texts
+        try:
+            for chunk in chunks:
+                texts = texts_of(chunk)
+                for start in range(0, len(chunk), BLOCK):
+                    self.code_rows(&texts, start, min(start + BLOCK, len(chunk)), codes)
+                codes += <Py_ssize_t>len(chunk)
+        except BaseException:
+            self.forget()
+            raise
+        return result
+
+
 def factorize_text(chunks):
-    """Codes (-1 for null) and keys of a list of `_chunks.Text`."""
-    cdef cnp.ndarray result = np.empty(sum([len(chunk) for chunk in chunks]), np.int32)
-    cdef int32_t* codes = <int32_t*>result.data
-    cdef TextTable table = TextTable(NULL, 0, 0)
-    cdef Texts texts
-    cdef Py_ssize_t done, stop, count, i
-    resize(&table, 8)
-    try:
-        for chunk in chunks:
-            texts, done, count = texts_of(chunk), 0, len(chunk)
-            while done < count:
-                stop = min(done + BLOCK, count)
-                with nogil:
-                    while done < stop:
-                        done += find_texts(&table, &texts, done, stop - done, -1, codes + done)
-                        if done < stop:
-                            insert(&table, text_at(&texts, texts.index_size, done), table.count)
-                PyErr_CheckSignals()
-            codes += count
-        keys = [None] * table.count
-        for i in range(<Py_ssize_t>1 << table.bits):
-            if table.slots[i].shape:
-                keys[table.slots[i].code] = PyUnicode_DecodeUTF8(table.slots[i].text, size_of(table.slots[i]), NULL)
-        return result, keys
-    finally:
-        free(table.slots)
+    """Codes (-1 for null) and keys of a list of `chunks.Text`."""
+    coder = TextCoder()
+    return coder.codes(chunks), coder.keys[: len(coder.keys) - 1]
 
 
 def text_objects(chunk):

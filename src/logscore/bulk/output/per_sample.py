@@ -36,6 +36,13 @@ def _frame(samples: Samples) -> Any:
     return require_polars().DataFrame(samples.keys | samples.values)
 
 
+def _roomy(frame: Any) -> Any:
+    """With types that hold the keys of later files too."""
+    pl = require_polars()
+    wider = {name: pl.Decimal(38, each.scale) for name, each in frame.schema.items() if each == pl.Decimal}
+    return frame.cast(wider).cast({pl.Null: pl.String})
+
+
 @contextmanager
 def _parquet(file: BinaryIO) -> Iterator[Write]:
     parquet = require("pyarrow.parquet", "files")
@@ -43,10 +50,10 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
     with ExitStack() as stack:
 
         def write(samples: Samples) -> None:
-            table = _frame(samples).to_arrow()
+            table = (frame := _frame(samples)).to_arrow()
             if not writers:
-                keys = list(samples.keys)
-                writers.append(stack.enter_context(parquet.ParquetWriter(file, table.schema, use_dictionary=keys)))
+                schema, keys = _roomy(frame.clear()).to_arrow().schema, list(samples.keys)
+                writers.append(stack.enter_context(parquet.ParquetWriter(file, schema, use_dictionary=keys)))
             try:
                 table = table.cast(writers[0].schema)
             except (ValueError, NotImplementedError) as error:

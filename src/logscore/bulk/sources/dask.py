@@ -42,7 +42,8 @@ class DaskFrame(Frame):
     def delayed_parts(self, roles: dict[str, Any], with_steps: Callable[[Part], Part]) -> list[Any]:
         """Each becomes a part where its partition lies."""
         make = partial(_part_of, Frame(self.name, self.frame._meta), roles, with_steps)
-        partitions = self.frame[self.columns_for(roles)].to_delayed()
+        # In the frame's own order, since Dask cannot reorder one that has been categorized.
+        partitions = self.frame[sorted(self.columns_for(roles), key=self.names.all.index)].to_delayed()
         return [require("dask", "dask").delayed(partial(make, at))(each) for at, each in enumerate(partitions)]
 
 

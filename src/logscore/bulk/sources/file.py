@@ -27,6 +27,7 @@ class File:
     store: Any = None  # an fsspec file system
     format: str = ""
     partition: dict[str, Any] = field(default_factory=dict)  # the columns that its folders spell as name=value
+    table_columns: tuple[str, ...] = ()  # by a table's log; any that it lacks were added later, and are null
 
     @property
     def size(self) -> int:

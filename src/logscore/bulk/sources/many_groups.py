@@ -63,7 +63,7 @@ class GroupLimit:
         with suppress(ValueError, TypeError):  # the summary will meet it in its turn
             for rows in filter(lambda rows: rows.count, self._read()):
                 given = {name: each for name, each in rows.arguments().items() if each is not None}
-                for block in Batch(given, summary.options, None).blocks(BLOCK_SAMPLES):
+                for block in Batch(given, summary.options, None, keys.Groups()).blocks(BLOCK_SAMPLES):
                     assert block.by is not None
                     codes = block.by.codes[... if block.kept is None else block.kept]
                     if len(codes):

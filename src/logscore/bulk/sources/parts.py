@@ -81,11 +81,11 @@ def summarised[S: Summary](
 ) -> Iterator[Found[S]]:
     """Each batch with its per-sample values, if they are wanted, and then the outcome."""
     outcome = Outcome(part.name, template.empty_like())
-    outcome.summary._is_part = not part.is_whole
+    outcome.summary._is_part, outcome.summary._is_shared = True, part.is_whole
     for batch in takewhile(lambda _: not (stop and stop.is_set()), part.read()):
         if (values := outcome.add(batch, keeps_values, limit)) is not None:
             yield batch, values
-    outcome.summary._is_part = False
+    outcome.summary._is_part, outcome.summary._is_shared = False, True
     yield outcome
 
 
@@ -118,11 +118,11 @@ def merged[S: Summary](
             total = result if total is None else total.merge(result)
         elif isinstance(result, Unscored):
             total = total or Outcome(result.name, template.empty_like())
-            total.summary._is_part = True
+            total.summary._is_part, total.summary._is_shared = True, False
             for batch in result.batches:
                 if (values := total.add(batch, write is not None, limit)) is not None and write:
                     write(batch, values)
-            total.summary._is_part = False
+            total.summary._is_part, total.summary._is_shared = False, True
         elif write:
             write(*result)
     return total

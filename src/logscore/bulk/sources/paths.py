@@ -29,6 +29,8 @@ FORMATS = {
 # What lies beside the data in a folder. Any other file is read or refused, since skipping it could lose rows.
 NOT_DATA = {".crc", ".html", ".log", ".md", ".pdf", ".png", ".svg", ".yaml", ".yml"}
 PICKLES = {".bin", ".ckpt", ".joblib", ".pickle", ".pkl", ".pt", ".pth"}
+NUMBER = re.compile(r"(?<![^/\\])[0-9a-f]{8}(?=\.)|\d+")  # Polars numbers its parts in hexadecimal
+JSON_KEY = re.compile(rb'"([^"]*)"\s*:')
 JSON_ROWS = re.compile(rb"\s*(\[\s*\{|\{.*\}\s*\n\s*\{)")  # as opposed to one object of settings or metrics
 
 
@@ -58,21 +60,21 @@ def _is_hidden(name: str) -> bool:
 
 
 def _without_notes(files: list[File], pattern: str, given_format: str | None) -> list[File]:
-    """For files that were found, and not named. A lone JSON object is a row if it begins as other files' rows do."""
-    keys, first_keys = {}, set()
+    """For files that were found, and not named. A lone JSON object is a row if it begins with a column of others."""
+    keys, row_keys = {}, set[bytes]()
     for file in files:
         if suffix_of(file.name) == ".json":
             with file.open() as stream:
                 start = stream.read(1 << 20)
-            keys[file.name] = start[:1000].partition(b":")[0]
-            first_keys |= {keys[file.name]} if JSON_ROWS.match(start) else set()
+            keys[file.name] = JSON_KEY.findall(start.lstrip().partition(b"}")[0])
+            row_keys.update(keys[file.name] if JSON_ROWS.match(start) else ())
 
     def is_data(file: File) -> bool:
         suffix = suffix_of(file.name)
-        if FORMATS.get(suffix) == "jsonl" and not file.size:  # Spark's part for no rows
+        if FORMATS.get(suffix) == "jsonl" and file.size < len("{}"):  # a part with no rows
             return False
         if suffix == ".json" and not pattern.endswith(suffix) and not os.path.basename(file.name).startswith("part"):
-            return keys[file.name] in first_keys
+            return not row_keys.isdisjoint(keys[file.name][:1])
         return suffix not in NOT_DATA or (given_format is not None and (pattern.endswith(suffix) or suffix == ".log"))
 
     return list(filter(is_data, files))
@@ -157,7 +159,7 @@ def _expand(pattern: str, given_format: str | None, is_alone: bool) -> list[File
         files = [] if is_marker else _without_notes(current_files(files, pattern), ".json", given_format)
     for file in files:
         file.format = _format_of(file, given_format)
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(24), file.name))
+    return sorted(files, key=lambda file: NUMBER.sub(lambda digits: digits[0].zfill(24), file.name))
 
 
 def _each_once(files: list[File]) -> list[File]:
@@ -180,7 +182,7 @@ def _typed(texts: set[str]) -> dict[str, Any]:
     present = texts - {"__HIVE_DEFAULT_PARTITION__"}
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in present):
         return {text: int(text) for text in present}
-    if all(re.fullmatch(r"-?\d+\.\d+", text) and str(float(text)) == text for text in present):
+    if all(re.fullmatch(r"-?\d{1,15}(\.\d+)?", text) and str(float(text)) in (text, f"{text}.0") for text in present):
         return {text: float(text) for text in present}
     if {text.lower() for text in present} <= {"true", "false"}:
         return {text: text.lower() == "true" for text in present}

@@ -34,6 +34,7 @@ from logscore.bulk.summary.base import Summary
 from logscore.bulk.summary.by import by_roles, is_by
 from logscore.bulk.summary.options import Options, refuse_under_loglik
 from logscore.bulk.summary.tokens import check_weight_name
+lazy from logscore.bulk.sources.formats.spellings import alike_groups
 lazy from logscore.bulk.sources.series import with_keys
 lazy from logscore.bulk.sources.where import add_condition
 
@@ -276,6 +277,9 @@ def summarise[S: Summary](
         if outcome is None or not outcome.summary.seen:
             cause = () if where is None else (" that pass ", Option("where", where))
             raise BadInput(f"{lead.source.name}: there are no rows to score", *cause)
+    keyed = (each.source for each in plan.assignments if any(map(is_by, each.roles)))
+    if any(file.format == "csv" for source in keyed for file in source.files):
+        outcome.summary._merge_groups(alike_groups)
     outcome.summary._note_inputs(plan.inputs() | {"left_out": outcome.left_out})
     outcome.summary._relocate(plan.positions)
     return outcome.summary

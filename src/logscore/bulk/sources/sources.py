@@ -45,7 +45,6 @@ class Tables:
     files: list[File]
     options: FileOptions
     key_is_text: dict[Any, bool] = field(default_factory=dict)  # as the files so far have it
-    key_endings: dict[Any, str] = field(default_factory=dict)  # likewise, of whole numbers in text
     allowed: set[str] | None = None  # the only columns, folded, where every one without a role is a class
     encodings: set[str] = field(default_factory=set)  # of the files so far
     files_left_out: int = 0
@@ -105,12 +104,6 @@ class Tables:
             if is_text is not None and self.key_is_text.setdefault(name, is_text) != is_text:
                 held = "text here, but not in" if is_text else "not text here, but is in"
                 raise ValueError(f"{table.file.name}: column {name!r} is {held} the files before; save them all alike")
-            if (ending := table.whole_number_ending(name)) is not None and self.key_endings.setdefault(
-                name, ending
-            ) != ending:
-                held = f"numbers such as 1{ending} here, but 1{self.key_endings[name]} in other files"
-                cure = "pandas adds .0 beside a missing value, unless the column's type is Int64"
-                raise ValueError(f"{table.file.name}: column {name!r} holds {held}, which are other keys; {cure}")
         return table
 
     def _one_by_one(self, files: list[File], roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:

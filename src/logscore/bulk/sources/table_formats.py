@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -26,7 +27,8 @@ def _table_format(folder: str, store: Any) -> str | None:
     return None
 
 
-def _delta_files(root: str, store: Any) -> set[str]:
+def _delta_files(root: str, store: Any) -> tuple[set[str], tuple[str, ...]]:
+    """With the table's columns."""
     deltalake = require("deltalake", "delta")
     try:
         table = deltalake.DeltaTable(root if store is None else store.unstrip_protocol(root))
@@ -39,7 +41,8 @@ def _delta_files(root: str, store: Any) -> set[str]:
     if features:
         cure = "read it with a library that can, and pass the frame"
         raise ValueError(f"{root}: this Delta table uses {', '.join(sorted(features))}, which is not read; {cure}")
-    return {posixpath.join(root, unquote(path)) for path in actions["path"].to_pylist()}
+    paths = {posixpath.join(root, unquote(path)) for path in actions["path"].to_pylist()}
+    return paths, tuple(field.name for field in table.schema().fields)
 
 
 def current_files(files: list[File], pattern: str) -> list[File]:
@@ -52,7 +55,8 @@ def current_files(files: list[File], pattern: str) -> list[File]:
     for root in sorted(folders):
         name = _table_format(root, store)
         if name == "Delta":
-            current = _delta_files(root, store)
+            current, columns = _delta_files(root, store)
+            files = [replace(file, table_columns=columns) if file.path in current else file for file in files]
             files = [file for file in files if file.path in current or not file.path.startswith(root + "/")]
             for path in current.difference(file.path for file in files):
                 if not (os.path.exists if store is None else store.exists)(path):

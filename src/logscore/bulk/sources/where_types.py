@@ -24,21 +24,24 @@ def _literals(name: str, tokens: list[str]) -> list[str]:
 
 
 def type_of(source: Source, name: str, tokens: list[str]) -> Any:
-    """What its text is parsed as. None to leave it as it is read."""
+    """What its text is parsed as. None to leave it as it is read, and Unknown for numbers if they are."""
     literals = _literals(name, tokens)
     by_literal = pl.Float64 if any(each[:1].isdigit() for each in literals) else None
-    if not isinstance(source, Tables) or not source.first.encoding or source.names.find(name) in source.first.partition:
+    if not isinstance(source, Tables):
+        return by_literal
+    is_folder = source.names.find(name) in source.first.partition
+    if not is_folder and not source.first.encoding:
         return by_literal
     if any(map(ISO_TIME.fullmatch, literals)):
         return pl.Datetime
     is_quoted = any(each.startswith("'") or each.lower() in ("like", "ilike") for each in literals)
     if by_literal or is_quoted or not source.first.is_untyped(name):
-        return by_literal
+        return by_literal or (pl.String if is_quoted and is_folder else None)
     cells = present_cells(source.first.sample(name))
-    if cells and cells <= TRUTH_VALUES.keys():
+    if not {"true", "false"}.isdisjoint(map(str.lower, literals)) or cells and cells <= TRUTH_VALUES.keys():
         return pl.Boolean
     has_zeros = any(re.match(r"0\d", cell) for cell in cells)
-    return pl.Float64 if any(map(FLOAT.fullmatch, cells)) and not has_zeros else None
+    return pl.Unknown if not cells else pl.Float64 if any(map(FLOAT.fullmatch, cells)) and not has_zeros else None
 
 
 def _parsed(field: Field, cells: pl.Series, wanted: Any) -> pl.Series:
@@ -52,6 +55,8 @@ def _parsed(field: Field, cells: pl.Series, wanted: Any) -> pl.Series:
             values = words.cast(exact, strict=False)
         if values.null_count() == words.null_count():
             return values
+    if wanted == pl.Unknown:
+        return cells
     row, noun = (
         (values.is_null() & words.is_not_null()).arg_true()[0],
         "ISO time" if wanted == pl.Datetime else "number",
@@ -63,6 +68,8 @@ def typed(field: Field, wanted: Any) -> pl.Series:
     """A NaN is null, and integers are wide, so that arithmetic does not wrap round."""
     values: pl.Series = to_polars(field.values)
     values = values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum) else values
+    if wanted == pl.String:
+        return values.cast(wanted)
     if wanted is not None and values.dtype == pl.String:
         values = _parsed(field, values, wanted)
     if wanted == pl.Boolean:

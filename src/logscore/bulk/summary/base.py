@@ -24,7 +24,7 @@ from logscore.bulk.summary import keys, stored, version_0
 from logscore.bulk.summary.accumulator import Forecast, Form, Layout, Scores
 from logscore.bulk.summary.batch import Batch, Block, computable
 from logscore.bulk.summary.fused import OnDemand, can_fuse
-from logscore.bulk.summary.margins import margin_of
+from logscore.bulk.summary.margins import margin_of, regrouped
 from logscore.bulk.summary.multilabel import Multilabel
 from logscore.bulk.summary.options import Options
 from logscore.bulk.summary.statistics import Reading, Statistics
@@ -71,7 +71,8 @@ def _uninterrupted(wanted: bool) -> Iterator[None]:
 
 class Summary:
     PER_SAMPLE: ClassVar[tuple[str, ...]]  # the values that `out` receives, if they are found
-    _is_part = False  # one of many, each with a thread, which are all thrown away if an update fails
+    _is_part = False  # of a source, and so thrown away if an update fails
+    _is_shared = True  # several threads may work on it
 
     @with_shared_parameters
     def __init__(
@@ -168,6 +169,12 @@ class Summary:
         if self._totals is not None:
             self._totals.moments.notebook.relocate(place)
 
+    def _merge_groups(self, values_of: Callable[[list[Any]], list[Any]]) -> None:
+        """For a source in which one key may be spelled in several ways."""
+        if self._totals is not None and len(set(values := values_of(self._totals.groups.keys))) < len(values):
+            names, threads = self._totals.layout.form.by_names, self.options.threads or default_threads()
+            self._totals = regrouped(self._totals, self._totals.groups.keys, values, names, threads)
+
     def empty_like(self, **overrides: Any) -> Self:
         """A new summary with the same options, except those given."""
         return type(self)(**vars(self.options) | overrides)
@@ -224,7 +231,8 @@ class Summary:
         with self._lock, multilabel.naming_columns() if multilabel else nullcontext():
             self._stop_sharing()
             given = multilabel.arguments if multilabel else given
-            batch = Batch(given, self.options, None if self._totals is None else self._totals.classes)
+            earlier = (self._totals.classes, self._totals.groups) if self._totals else (None, keys.Groups())
+            batch = Batch(given, self.options, *earlier)
             outputs = self._add(batch, start, per_sample=out is not None)
         if out is not None:
             out.update({name: values.reshape(batch.given_shape) for name, values in outputs.items()})
@@ -261,7 +269,7 @@ class Summary:
                     outputs[name] = np.empty(batch.count, values.dtype)
                 outputs[name][block.start : block.start + len(values)] = values
             with _uninterrupted(target is self._totals and not self._is_part):
-                target.add(batch, block, scores, origin, threads, not self._is_part)
+                target.add(batch, block, scores, origin, threads, self._is_shared)
                 target.positioned |= start is not None
         if target is not totals:
             with _uninterrupted(True):

@@ -25,7 +25,7 @@ from logscore.bulk.summary import reference
 from logscore.bulk.summary.by import Keys, by_name, combined, is_by
 from logscore.bulk.summary.documents import documents_in
 from logscore.bulk.summary.ids import Ids, is_column
-from logscore.bulk.summary.keys import KeyCache
+from logscore.bulk.summary.keys import Groups, KeyCache, codes_of_dictionary
 from logscore.bulk.summary.multilabel import LABEL, LABEL_ROLE, for_each_label
 from logscore.bulk.summary.named_classes import LinedUp, NamedClasses
 from logscore.bulk.summary.options import Options, refuse_under_loglik
@@ -44,6 +44,7 @@ lazy from logscore.bulk.summary.refusals import worded
 Array = NDArray[Any]
 
 UNKNOWN_LABEL = -2
+CODED_SAMPLES = 1 << 15
 MANY_KEYS = 1 << 19
 VOCABULARY = 1000  # classes, from which on two numbers of them may differ by padding
 
@@ -81,8 +82,9 @@ def computable(array: Array) -> Array:
 
 
 class Batch:
-    def __init__(self, arguments: dict[str, Any], options: Options, known: NamedClasses | None) -> None:
-        """`arguments` are those of `update` that were given. `known`: the classes of the earlier batches."""
+    def __init__(self, arguments: dict[str, Any], options: Options, known: NamedClasses | None, groups: Groups) -> None:
+        """`arguments` are those of `update` that were given. `known` and `groups` are of the earlier batches."""
+        self._groups = groups
         self.top_k = arguments["pred_a"] if isinstance(arguments.get("pred_a"), TopK) else None
         if self.top_k is not None:
             options = reference.adopted(options, self.top_k.settings, "y" in arguments)
@@ -304,12 +306,18 @@ class Batch:
     def _read_keys(self, name: str) -> Keys:
         column = _as_column(self.given[name], name)
         with concerning(name):
+            # With a small batch, going through all the earlier keys would cost more than it saves.
+            coder = self._groups.coders[name] if name != "cluster" and self.count >= CODED_SAMPLES else None
+            if coder and (codes := codes_of_dictionary(column, coder, name)) is not None:
+                return Keys(self.fitted(codes, name), KeyCache(coder.keys))
             stored = read(column, name)
             if stored.dtype.kind in "iu" and (name == "cluster" or stored.dtype.name != "uint64"):
                 return Keys(self.fitted(stored if isinstance(stored, np.ndarray) else stored.joined(), name), None)
             chunks = stored.columns[0] if isinstance(stored, Pieces) and stored.holds_labels else [None]
             if name == "cluster" and all(isinstance(chunk, Text) and chunk.missing is None for chunk in chunks):
                 return Keys(self.fitted(text_identities(chunks), name), None)
+            if coder and isinstance(chunks[0], Text):
+                return Keys(self.fitted(coder.codes(chunks), name), KeyCache(coder.keys))
             codes, keys = factorize(stored if getattr(stored, "holds_labels", False) else column, name)
             return Keys(self.fitted(codes, name), KeyCache([*keys, None]))
 

@@ -1,5 +1,6 @@
 """Groups, clusters and classes: from the caller's keys to consecutive numbers, and sums kept by key."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import filterfalse, repeat
@@ -8,12 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from logscore._inputs.categories import TextCoder
+from logscore._inputs.chunks import Text
+from logscore._inputs.frames import is_a, read_column
 from logscore._inputs.keys import key_values
 from logscore.bulk.summary.numbering import Numbering
 
 Array = NDArray[Any]
 
 MOST_GROUPS = 5_000_000
+ROWS_PER_KEY = 64  # that compiled code looks up in the time that Python takes for one key
 SUM_SCALE = 2.0**-32  # keeps a sum of the largest losses finite
 
 
@@ -33,6 +38,17 @@ def check_codes_ahead(blocks: Iterable[Array]) -> None:
     for codes in blocks:
         seen.number(_readable(codes), 1)
         check_group_count(seen.size - 1)  # a null may be one with NaN
+
+
+def codes_of_dictionary(column: Any, coder: TextCoder, name: str) -> Array | None:
+    """For a PyArrow dictionary of many texts, as each row group of a file has. None for any other column."""
+    if not is_a(column, "pyarrow", "DictionaryArray") or len(column.dictionary) * ROWS_PER_KEY < len(column):
+        return None
+    chunks = read_column(column.dictionary, name)
+    if not (chunks and isinstance(chunks[0], Text)):
+        return None
+    places = column.indices.cast("int64").fill_null(-1).to_numpy()
+    return np.append(coder.codes(chunks), np.int32(-1))[places]  # type: ignore[no-any-return]
 
 
 class KeyCache:
@@ -59,6 +75,8 @@ class Groups:
     def __init__(self) -> None:
         self.keys: list[Any] = []
         self.numbers: dict[Any, int] = {}  # by each key's value
+        self.coders = defaultdict[str, TextCoder](TextCoder)  # by role; they keep text's codes from batch to batch
+        self._coded = KeyCache()  # the last batch's
 
     @cached_property
     def _integers(self) -> KeyCache:
@@ -71,7 +89,8 @@ class Groups:
         while len(self.keys) > count:
             self.keys.pop()
             self.numbers.popitem()
-        self._integers = KeyCache()
+        self._integers, self._coded = KeyCache(), KeyCache()
+        self.coders.clear()
 
     def number(self, keys: list[Any]) -> Array:
         """For keys that a dict tells apart. Refuses them all if they are too many."""
@@ -90,7 +109,9 @@ class Groups:
 
     def look_up(self, codes: Array, cache: KeyCache | None, threads: int) -> tuple[Array, Array]:
         """Each sample's place in a table of group numbers, and that table."""
-        if cache is not None and cache.keys is not None and len(cache.keys) < len(codes):
+        if cache is not None and cache.keys is not None:
+            cache = self._coded = self._coded if self._coded.keys is cache.keys else cache
+        if cache is not None and cache.keys is not None and len(cache.keys) * ROWS_PER_KEY < len(codes):
             # Once every key has occurred, the codes serve as places.
             known = np.fromiter(map(self.numbers.get, key_values(cache.keys[:-1]), repeat(-1)), np.int32)
             places = np.require(codes, np.int32, ["C", "A"]) if len(known) and known.min() >= 0 else None

@@ -24,7 +24,7 @@ def takes_together(table: Table | None, waiting: deque[tuple[Any, Any]], roles: 
     while waiting and isinstance(file := waiting[0][0], File) and (size := size + file.size) <= RUN_BYTES:
         if file.format != table.file.format or file.partition.keys() != table.file.partition.keys():
             break
-        if files and any(file.partition[name] != files[0].partition[name] for name in wanted):
+        if files and any(file.partition.get(name) != files[0].partition.get(name) for name in wanted):
             break
         files.append(waiting.popleft()[0])
     return files

@@ -18,9 +18,10 @@ from logscore.bulk.sources.formats import wide
 from logscore.bulk.sources.formats.cells import NOT_WESTERN, BadCell, as_keys, as_numbers, not_western, pc
 from logscore.bulk.sources.formats.csv_block import CsvBlock
 from logscore.bulk.sources.formats.dialect import dialect_of
+from logscore.bulk.sources.formats.spellings import with_alike_clusters
 from logscore.bulk.sources.formats.table import CODED_TEXT, Decoded, Table, Unlike, pa, reading
 from logscore.bulk.sources.formats.text import Block, TextFile
-from logscore.bulk.sources.rows import Reading
+from logscore.bulk.sources.rows import Reading, Rows
 
 FRACTION = r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?"
 GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
@@ -59,6 +60,10 @@ class Delimited(Table):
     def sample(self, column: str) -> list[str]:
         at = self.positions.get(self.names.find(column), self.dialect.width)
         return [cell for row in self.dialect.first_rows if len(row) > at and (cell := row[at].strip())]
+
+    def batches(self, piece: Any, roles: dict[str, Any], readings: dict[str, Reading]) -> Iterator[Rows]:
+        batches = super().batches(piece, roles, readings)
+        return with_alike_clusters(batches) if "cluster" in roles else batches
 
     def _blocks(self) -> Iterator[Block]:
         return self.text.blocks(self.dialect.start, has_quotes=True)
@@ -160,12 +165,6 @@ class Delimited(Table):
                     row = len(column) - 1 if places is None else places[-1]
                     raise BadCell(row, ": looks like a row of averages, and not like a sample; remove it")
 
-    def _ends_otherwise(self, at: int, keys: Any) -> bool:
-        if (ending := self.whole_number_ending(self.stored[at])) is None:
-            return False
-        with_zero = pc.ends_with(getattr(keys, "dictionary", keys), ".0")
-        return bool(pc.any(pc.invert(with_zero) if ending else with_zero).as_py())
-
     def decode_together(self, files: list[File], columns: dict[str, Reading]) -> tuple[dict[str, Any], int]:
         """As one block, if they begin with this file's header and nothing in them needs care."""
         header, bodies = self.text.stored_start(self.dialect.start), []
@@ -181,8 +180,6 @@ class Delimited(Table):
             bodies.append(memoryview(data)[len(header) :])
         block = CsvBlock(b"".join(bodies), self.dialect)
         found = self._converted(block, readings)
-        if any(self._ends_otherwise(at, found[at]) for at, how in readings.items() if how in TEXTS):
-            raise Unlike
         labels = (found[at] for at, how in readings.items() if how == "label")
         may_hold_averages = any(each.type == pa.float64() and (np.asarray(each) % 1).any() for each in labels)
         may_hold_footers = self.may_be_null and any(

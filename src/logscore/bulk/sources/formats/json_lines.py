@@ -105,13 +105,14 @@ class JsonLines(TypedTable):
         return pjson.ParseOptions(schema, unexpected_field_behavior=unexpected)
 
     def _types_in(self, data: bytes, columns: dict[str, Reading]) -> dict[str, Any]:
-        """Keys that began as nulls or small integers may go on as any numbers."""
+        """Keys that began as nulls or small integers may go on as any numbers, and nulls as anything else too."""
         types = dict(self.types)
         with suppress(ValueError, TypeError):  # the parser names the fault
             schema = pa.schema(_type_of([json.loads(line) for line in data.splitlines() if line.strip()]))
             for name, own in flat_types(schema)[0].items():
-                is_open = name in columns and content_of_type(types[name]) in (None, "integers")
-                types[name] = own if is_open and content_of_type(own) in ("integers", "floats") else types.get(name)
+                head = content_of_type(types[name]) if name in columns else "text"
+                if head is None or head == "integers" and content_of_type(own) in ("integers", "floats"):
+                    types[name] = own
         return types
 
     def decode(self, piece: Block | None, columns: dict[str, Reading]) -> Iterator[Decoded]:

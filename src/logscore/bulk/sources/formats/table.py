@@ -1,6 +1,5 @@
 """What the readers of tables share."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,7 +17,6 @@ pa = require("pyarrow", "files")
 
 SPARK_VECTOR = ["type", "size", "indices", "values"]
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
-WHOLE_NUMBER = re.compile(r"-?\d+(\.0|)")
 MOST_VECTOR_VALUES = 1 << 28  # in one batch, once sparse vectors are spelled out
 
 
@@ -63,7 +61,8 @@ class Table(ABC):
     def __init__(self, file: File, stored: list[str], nested: Sequence[str] = ()) -> None:
         """`nested`: the dotted names of the fields in structs."""
         self.file, self.stored = file, stored
-        self.partition = {name: value for name, value in file.partition.items() if name not in stored}
+        constants = dict.fromkeys(file.table_columns) | file.partition
+        self.partition = {name: value for name, value in constants.items() if name not in stored}
         self.names = Names(file.name, stored + list(self.partition), unlisted=nested)
 
     def pieces(self, size: int, portable: bool) -> Iterator[tuple[Any, int]]:
@@ -107,12 +106,6 @@ class Table(ABC):
         """The first cells of a column whose type the file does not record."""
         return []
 
-    def whole_number_ending(self, wanted: Any) -> str | None:
-        """Where the first cells are all whole numbers, "" or ".0", if they agree."""
-        cells = self.sample(wanted)
-        endings = {found and found[1] for found in map(WHOLE_NUMBER.fullmatch, cells)}
-        return endings.pop() if len(endings) == 1 else None
-
     def _pick(self, columns: dict[str, Any], names: list[str], spec: Any) -> Any:
         """Class columns take the names that were asked for, so that every file's are spelled alike."""
         if not isinstance(spec, list):
@@ -130,7 +123,7 @@ class Table(ABC):
         in_order = sorted(roles, key=lambda role: ("category", "text", "label", "number").index(readings[role]))
         wanted = {name: readings[role] for role in in_order for name in found[role]}
         partition = (piece.files[0] if isinstance(piece, Alike) else self.file).partition
-        constants = {name: partition[name] for name in wanted if name in self.partition}
+        constants = {name: partition.get(name) for name in wanted if name in self.partition}
         stored = {name: how for name, how in wanted.items() if name not in constants} or {self.stored[0]: "text"}
         decoded: Iterable[Decoded]
         if isinstance(piece, Alike):
@@ -149,7 +142,7 @@ class Table(ABC):
 def _constant(value: object, count: int) -> Any:
     if isinstance(value, str):
         return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), pa.array([value]), safe=False)
-    return pa.repeat(pa.scalar(value, pa.int64() if value is None else None), count)
+    return pa.repeat(value, count)
 
 
 def joined(column: Any) -> Any:
