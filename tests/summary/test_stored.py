@@ -86,6 +86,28 @@ def test_a_summary_of_0_1_0_merges_with_a_new_one(name):
         assert_same(from_0_1_0(name).merge(later).result(), as_in_0_1_0(name).merge(later).result())
 
 
+def of_every_form():
+    """What summaries-0.2.0.pickle.xz holds."""
+    rows = np.arange(60)
+    p, logits = 0.5 + np.sin(rows) / 3, np.sin(rows[:, None] * [1.0, 2.3, 4.1])
+    documents = [np.log(each) for each in np.split(p, [7, 30])]
+    return {name: feed(empty(name), name, FIRST) for name in CASES} | {
+        "slices": ls.Evaluator().update(rows % 2, p, by={"day": rows % 3, "shop": rows % 2}, cluster=rows // 4),
+        "multilabel": ls.Evaluator(multilabel=True).update(logits > 0.3, (logits + 2) / 4, sample_weight=p),
+        "documents": ls.Comparer(kind="loglik").update(None, documents, [2 * each for each in documents]),
+        "bytes": ls.Evaluator(kind="logits").update(rows % 3, logits, lengths=1 + rows % 4),
+        "top k": ls.Comparer(kind="logits").update(None, ls.top_k(logits, 2, y=rows % 3), logits**3),
+    }
+
+
+def test_summaries_of_0_2_0_open_whole_and_go_on():
+    stored = pickle.loads(lzma.decompress((STORED / "summaries-0.2.0.pickle.xz").read_bytes()))
+    fresh, later = of_every_form(), of_every_form()
+    assert stored.keys() == fresh.keys()
+    for name, old in stored.items():
+        summaries.assert_same(old.merge(later[name]).result(), fresh[name].merge(later[name]).result())
+
+
 def test_no_position_is_made_up_after_0_1_0():
     def old():
         return from_0_1_0("text columns")
