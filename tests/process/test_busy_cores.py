@@ -2,11 +2,15 @@
 
 import os
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fresh import printed
 
 import logscore as ls
+from logscore.bulk.sources.parts import in_order
+from logscore.bulk.workers import pool_of
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or ls.show_config(mode="dicts")["openmp"].startswith("none"), reason="needs Linux's threads"
@@ -130,3 +134,16 @@ wait_until(lambda: not helpers())  # the system lists a thread for a moment afte
 print(len(before), in_a_thread(score) == expected, len(helpers()))
 """
     assert results(code) == ["2", "True", "1"]
+
+
+def test_callers_share_the_threads_that_read_files():
+    threads = max(2, ls.show_config(mode="dicts")["threads"])
+
+    def readers():
+        streams = ((threading.get_ident() for _ in range(2)) for _ in range(8))
+        return set(in_order(streams, threads)) - {threading.get_ident()}
+
+    with ThreadPoolExecutor(1) as other_caller:
+        with pool_of(threads):
+            assert readers() and not other_caller.submit(readers).result()
+        assert other_caller.submit(readers).result()

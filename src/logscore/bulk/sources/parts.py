@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile
@@ -15,6 +15,7 @@ from logscore.bulk.output.per_sample import Values
 from logscore.bulk.sources.many_groups import GroupLimit, rows_worth_a_summary
 from logscore.bulk.sources.rows import Rows
 from logscore.bulk.summary.base import Summary
+from logscore.bulk.workers import pool_of
 
 Keep = Callable[[Rows, Values], None]  # takes a batch's per-sample values
 
@@ -150,34 +151,34 @@ def _with_failure[T](streams: Iterator[Iterator[T]]) -> Iterator[Iterator[T]]:
         yield failing(error)
 
 
-def in_order[T](streams: Iterator[Iterator[T]], threads: int, stop: Event | None = None) -> Generator[T]:
-    """The items of one stream after another, which threads fetch ahead. `stop` is set when no more are wanted."""
-    streams = _with_failure(streams)
-    if threads == 1:
-        yield from chain.from_iterable(streams)
-        return
-    pool = ThreadPoolExecutor(threads)
+def _fetched[T](streams: Iterator[Iterator[T]], pool: Executor, ahead: int) -> Iterator[T]:
     running: deque[tuple[Iterator[T], Future[tuple[list[T], Exception | None]]]] = deque()
 
     def begin(count: int) -> None:
         running.extend((stream, pool.submit(_some, stream)) for stream in islice(streams, count))
 
-    try:
-        begin(threads + 1)
-        while running:
-            stream, future = running.popleft()
-            items, error = future.result()
-            if len(items) == AHEAD:
-                running.appendleft((stream, pool.submit(_some, stream)))
-            elif error is None:
-                begin(1)
-            yield from items
-            if error:
-                raise error
-    finally:
-        if stop:
-            stop.set()
-        pool.shutdown(cancel_futures=True)
+    begin(ahead)
+    while running:
+        stream, future = running.popleft()
+        items, error = future.result()
+        if len(items) == AHEAD:
+            running.appendleft((stream, pool.submit(_some, stream)))
+        elif error is None:
+            begin(1)
+        yield from items
+        if error:
+            raise error
+
+
+def in_order[T](streams: Iterator[Iterator[T]], threads: int, stop: Event | None = None) -> Generator[T]:
+    """The items of one stream after another, which threads fetch ahead. `stop` is set when no more are wanted."""
+    streams = _with_failure(streams)
+    with pool_of(threads) as pool:
+        try:
+            yield from _fetched(streams, pool, threads + 1) if pool else chain.from_iterable(streams)
+        finally:
+            if stop:
+                stop.set()
 
 
 def summarise_here[S: Summary](

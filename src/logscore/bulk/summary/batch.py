@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any, NamedTuple, NoReturn
-lazy from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +37,7 @@ from logscore.bulk.summary.tokens import (
     shifted,
     unshifted,
 )
+from logscore.bulk.workers import pool_of
 from logscore.topk import TopK
 lazy from logscore.bulk.summary.refusals import worded
 
@@ -297,11 +297,10 @@ class Batch:
 
     def _read_all_keys(self, roles: list[str]) -> list[Keys]:
         """Hashing text takes longer than scoring, and releases the GIL."""
-        threads = min(len(roles), self.options.threads or default_threads()) if self.count >= MANY_KEYS else 1
-        if threads < 2:
+        if len(roles) < 2 or self.count < MANY_KEYS:
             return list(map(self._read_keys, roles))
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(self._read_keys, roles))
+        with pool_of(min(len(roles), self.options.threads or default_threads())) as pool:
+            return list((pool.map if pool else map)(self._read_keys, roles))
 
     def _read_keys(self, name: str) -> Keys:
         column = _as_column(self.given[name], name)
