@@ -92,3 +92,11 @@ def test_the_columns_of_a_delta_table():
 def test_a_categorized_dask_frame():
     frame = pytest.importorskip("dask.dataframe").from_pandas(SMALL.assign(key=["a", "b", "a"], spare=0), 2)
     assert counts(ls.evaluate("y", "p", by="key", data=frame.categorize(["key"]))) == {"a": 2, "b": 1}
+
+
+@pytest.mark.parametrize("form", [pl.DataFrame.clone, pl.DataFrame.lazy, pl.DataFrame.to_arrow])
+def test_fields_of_a_frame(form):
+    frame = form(pl.DataFrame({"y": [1, 0], "scores": [{"new": {"p": 0.9}}, {"new": {"p": 0.2}}]}))
+    assert ls.evaluate("y", "scores.new.p", data=frame).log_loss == pytest.approx(-np.log([0.9, 0.8]).mean())
+    with pytest.raises(ValueError, match=r"no column 'scores\.old\.p'"):
+        ls.evaluate("y", "scores.old.p", data=frame)

@@ -19,6 +19,7 @@ from logscore.bulk.sources.names import SAVED_INDEX, Names
 from logscore.bulk.sources.parts import Part, part_bytes
 from logscore.bulk.sources.paths import find_files
 from logscore.bulk.sources.rows import Field, Reading, Rows, counted_from
+from logscore.bulk.sources.structs import with_fields
 from logscore.bulk.summary.by import is_by
 lazy from logscore.bulk.sources.formats.alike import read_together, takes_together
 lazy from logscore.bulk.sources.formats.gathering import gathered
@@ -284,7 +285,7 @@ def top_k_in(source: Source) -> StoredTopK | None:
 def open_source(given: Any, argument: str, options: FileOptions) -> Source:
     files = find_files(given, options.format)
     if not files:
-        return Frame(argument, _as_frame(given, argument))
+        return Frame(argument, with_fields(_as_frame(given, argument), options.expected))
     name = files[0].name + (f" (with {len(files) - 1:,} more files)" if len(files) > 1 else "")
     forms = {file.format for file in files}
     if not forms & {"npy", "npz", "safetensors"}:
