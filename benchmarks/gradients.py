@@ -33,9 +33,8 @@ Logits are 3 times a standard normal, and a teacher adds noise of 1. The diverge
 {TEMPERATURE:g}, times its square. PyTorch's eager losses stay in the logits' type, which is their fastest form, and
 compiled ones widen to float32 as they read. They check no value. Every gradient is compared with float64's.
 
-These cases can fall short. Small batches spend their time in Python. A half-precision gradient is made twice when
-its scale changes. With soft targets, the kernel does extra work to keep the digits of q - p. JS finds its value and its
-gradient in separate passes."""
+Small batches fall short, because they spend their time in Python and autograd. A half-precision gradient is made twice
+when its scale changes. With soft targets, the kernel does extra work to keep the digits of q - p."""
 HEADER = ["Loss", "Type", "Shape", "logscore", "Eager", "`torch.compile`", "Lead", "Compiled"]
 MEMORY_HEADER = ["Memory", "Eager's", "`torch.compile`'s"]
 

@@ -36,8 +36,8 @@ TOP_K = """\
 ## Top-k rows
 
 The targets are that `top_k` is at least 2x as fast as `torch.topk` on `log_softmax`, and that KL from a TopK takes
-at most 1.3x a log loss on the same logits. The work for each listed class makes KL miss that once k is about 1,000,
-or above about 1% of the classes."""
+at most 1.3x a log loss on the same logits. The work for each listed class makes KL miss that once k is above about 2%
+of the classes."""
 
 Call = Callable[[], Any]
 

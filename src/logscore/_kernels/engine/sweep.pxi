@@ -345,6 +345,8 @@ cdef void plan(Job* job) noexcept nogil:
         job.window_size = WINDOW
     elif classes <= NARROW:
         job.window_size = min(WINDOW, (2048 // classes + 15) // 16 * 16)
+        if job.backward != NULL:  # slopes are written a class at a time, which needs longer runs
+            job.window_size = max(job.window_size, 112)
     elif job.across:
         job.window_size = min(TILE_ROWS, max(64, whole_lanes(job.samples // 8)))
     else:
