@@ -11,7 +11,7 @@ from logscore.bulk.sources.rows import Rows
 SPELLINGS = [
     (b".0", r"^(-?\d+)\.0$", r"\1"),
     (b":", r"^(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?$", r"\1 \2"),
-    (b"00:00:00", r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1"),
+    (b":00:00", r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1"),
     *((word.encode(), f"^{word}$", word.lower()) for word in ("True", "TRUE", "False", "FALSE")),
 ]
 
