@@ -46,7 +46,9 @@ def test_folders_of_times(where, count):
 
 def test_a_folder_of_nulls_beside_text():
     SMALL.assign(key=["fr", "jp", None]).to_parquet("parts", partition_cols=["key"])
-    report = ls.evaluate("y", "p", data="parts", by="key", where="key = 'fr' or p > 0.5", per_sample="out.parquet")
+    report = ls.evaluate(
+        "y", "p", data="parts", by="key", where="lower(key) = 'fr' or p > 0.5", per_sample="out.parquet"
+    )
     assert counts(report) == {"fr": 1, None: 1} and set(pl.read_parquet("out.parquet")["key"]) == {"fr", None}
 
 
@@ -85,6 +87,7 @@ def test_the_columns_of_a_delta_table():
     write("parts", SMALL.assign(code="1", weight=1.0, added="x"), mode="append", schema_mode="merge")
     assert counts(ls.evaluate("y", "p", data="parts", by="added")) == {"x": 3, None: 3}
     assert ls.evaluate("y", "p", data="parts", where="code = '1' and added is null").count == 1
+    assert ls.evaluate("y", "p", data="parts", where="upper(added) = 'X'").count == 3
     expected = np.average(-np.log(np.tile(SMALL.p, 2)), weights=[0.5, 1, 1, 1, 1, 1])
     assert ls.evaluate("y", "p", data="parts", sample_weight="weight").log_loss == pytest.approx(expected)
 
@@ -100,3 +103,47 @@ def test_fields_of_a_frame(form):
     assert ls.evaluate("y", "scores.new.p", data=frame).log_loss == pytest.approx(-np.log([0.9, 0.8]).mean())
     with pytest.raises(ValueError, match=r"no column 'scores\.old\.p'"):
         ls.evaluate("y", "scores.old.p", data=frame)
+
+
+def test_parts_with_random_names_are_not_paired_by_position():
+    SMALL[["y"]].to_parquet("truth.parquet")
+    SMALL.assign(split="test").to_parquet("one", partition_cols=["split"])
+    assert ls.evaluate("y", "p", data="one", truth="truth.parquet").count == 3
+    for row in range(3):
+        SMALL[row : row + 1][["p"]].assign(id=row).to_parquet(f"parts/{'abc'[row] * 32}-0.parquet")
+    with pytest.raises(ValueError, match="names do not show which rows come first.*on"):
+        ls.evaluate("y", "p", data="parts", truth="truth.parquet")
+    assert ls.evaluate("y", "p", data="parts", truth=pl.read_parquet("parts").select("id", y=1)).count == 3
+
+
+@pytest.mark.parametrize("names", [("p_spam", "p_not_spam"), ("churn", "no_churn"), ("fraud", "nonfraud")])
+def test_a_class_before_its_negation(names):
+    frame = SMALL.assign(other=1 - SMALL.p).set_axis(["y", *names], axis=1)
+    with pytest.raises(ValueError, match="labels"):
+        ls.evaluate("y", data=frame)
+    for found in (ls.evaluate("y", data=frame, labels=[1, 0]), ls.evaluate("y", data=frame.iloc[:, ::-1])):
+        assert found.log_loss == pytest.approx(-np.log(SMALL.p).mean())
+
+
+@pytest.mark.parametrize("values", [["1", "1.5", "2"], ["1", "1.0", None], ["True", "False", None]])
+@pytest.mark.parametrize("rest", ["", "or p > 1"])
+def test_a_folder_that_is_compared_with_text_is_as_it_is_spelled(values, rest):
+    SMALL.assign(key=values).to_parquet("parts", partition_cols=["key"])
+    report = ls.evaluate("y", "p", data="parts", where=f"key = '{values[0]}' {rest}")
+    assert (report.count, report.log_loss) == (1, pytest.approx(-np.log(0.2)))
+
+
+@pytest.mark.parametrize(
+    ("where", "count"), [("hour <= cutoff", 25), ("zoned >= cutoff", 6), ("time <= '02:00:00'", 6)]
+)
+def test_columns_of_times_in_a_csv_file(where, count):
+    zoned = HOURS.hour.dt.tz_localize("UTC").dt.tz_convert("America/New_York")
+    times = [f"{each}.000000" for each in HOURS.hour.dt.time]
+    HOURS.assign(cutoff=pd.Timestamp("2026-01-02"), zoned=zoned, time=times).to_csv("a.csv")
+    assert ls.evaluate("y", "p", data="a.csv", where=where).count == count
+
+
+def test_two_csv_files_that_spell_their_groups_in_two_ways():
+    SMALL.assign(key=[1, 2, 2]).to_csv("a.csv")
+    SMALL.assign(key=[1.0, 2, 2]).to_csv("b.csv")
+    assert sorted(counts(ls.compare("y", "p", "p", data=["a.csv", "b.csv"], by="key")).values()) == [1, 2]

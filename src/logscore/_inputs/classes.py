@@ -21,6 +21,7 @@ NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 TRUTHS = {"false": 0, "true": 1}
 # A negative class and a positive one, which people number either way round.
 ANSWERS = [("no", "yes"), ("n", "y"), ("f", "t"), ("neg", "pos"), ("negative", "positive")]
+NEGATIONS = ("no", "non", "not")
 # What R, Polars, DuckDB, Spark, PyArrow, MATLAB and pandas call columns that have no names.
 MADE_UP = re.compile(r"(v|x|var)[1-9]\d*|(column_?|field_|_c|f|unnamed: )\d+")
 
@@ -57,6 +58,12 @@ def _shared_lengths(columns: Iterable[tuple[str, ...]]) -> list[int]:
     return list(accumulate((len(words[0]) for words in shared), initial=0))
 
 
+def _negates(name: str, other: str) -> bool:
+    """As p_not_spam does p_spam."""
+    words, others = ([word.lower() for word in WORD.findall(each) if word.isalnum()] for each in (name, other))
+    return any("".join(words).replace(word, "", 1) == "".join(others) for word in NEGATIONS)
+
+
 class ClassColumns:
     """The names of the columns that hold the classes, and what they spell."""
 
@@ -90,7 +97,9 @@ class ClassColumns:
     @cached_property
     def are_positions(self) -> bool:
         """Whether an integer label is its column's position, because no name says otherwise."""
-        is_yes_first = len(self.names) == 2 and tuple(map(folded, reversed(self.spellings[-1]))) in ANSWERS
+        is_yes_first = len(self.names) == 2 and (
+            tuple(map(folded, reversed(self.spellings[-1]))) in ANSWERS or _negates(*reversed(self.spellings[0]))
+        )
         return not is_yes_first and all(number == place for number, place in self._numbers.items())
 
     @property

@@ -27,7 +27,8 @@ class File:
     store: Any = None  # an fsspec file system
     format: str = ""
     partition: dict[str, Any] = field(default_factory=dict)  # the columns that its folders spell as name=value
-    table_columns: tuple[str, ...] = ()  # by a table's log; any that it lacks were added later, and are null
+    spelled: dict[str, str] = field(default_factory=dict)  # those values' own text
+    null_types: dict[str, Any] = field(default_factory=dict)  # Arrow's, of columns that are null unless it has them
 
     @property
     def size(self) -> int:

@@ -28,6 +28,8 @@ def _numbers_if_spelled(keys: pl.Series, others: pl.DataType) -> pl.Series:
 
 
 def _comparable(a: pl.Series, b: pl.Series) -> tuple[pl.Series, pl.Series]:
+    if isinstance(a.dtype, TEXT) and isinstance(b.dtype, TEXT) and not a.equals(b):  # 1 in one file, and 1.0 in another
+        return _numbers_if_spelled(a, pl.Int64()), _numbers_if_spelled(b, pl.Int64())
     if a.dtype == b.dtype:
         return a, b
     if a.dtype.is_integer() and b.dtype.is_integer():

@@ -29,6 +29,7 @@ FORMATS = {
 # What lies beside the data in a folder. Any other file is read or refused, since skipping it could lose rows.
 NOT_DATA = {".crc", ".html", ".log", ".md", ".pdf", ".png", ".svg", ".yaml", ".yml"}
 PICKLES = {".bin", ".ckpt", ".joblib", ".pickle", ".pkl", ".pt", ".pth"}
+ARROW_TYPES = {int: "int64", float: "double", bool: "bool", str: "string"}
 NUMBER = re.compile(r"(?<![^/\\])[0-9a-f]{8}(?=\.)|\d+")  # Polars numbers its parts in hexadecimal
 JSON_KEY = re.compile(rb'"([^"]*)"\s*:')
 JSON_ROWS = re.compile(rb"\s*(\[\s*\{|\{.*\}\s*\n\s*\{)")  # as opposed to one object of settings or metrics
@@ -193,7 +194,10 @@ def _add_partitions(files: list[File]) -> None:
     pairs = [[part.split("=", 1) for part in re.split(r"[/\\]", file.name)[:-1] if "=" in part] for file in files]
     spelled = [{unquote(name): unquote(text) for name, text in each} for each in pairs]
     values = {name: _typed({each[name] for each in spelled if name in each}) for name in set().union(*spelled)}
+    values |= {name: {text: text for text in own} for name, own in values.items() if len(set(own.values())) < len(own)}
+    types = {name: ARROW_TYPES[type(next(iter(each.values()), ""))] for name, each in values.items()}
     for file, each in zip(files, spelled, strict=True):
+        file.spelled, file.null_types = each, file.null_types | {name: types[name] for name in each}
         file.partition = {name: values[name].get(text) for name, text in each.items()}
 
 

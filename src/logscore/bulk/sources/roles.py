@@ -1,7 +1,8 @@
 """Decides which column of which source plays each role, also where the user has named none."""
 
+import re
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, Literal, NamedTuple
 
 from logscore._errors import BadInput, Option, listing
@@ -11,6 +12,8 @@ from logscore.bulk.sources.predictions import check_lone_column, class_columns_a
 from logscore.bulk.sources.rows import WITNESS
 from logscore.bulk.sources.sources import Frame, Source, Tables, Tensors
 from logscore.bulk.summary.options import Options
+
+RANDOM_NAME = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 @dataclass
@@ -177,6 +180,18 @@ def _shared_columns(pair: tuple[Assignment, Assignment], named: dict[str, Any], 
     )
 
 
+def _refuse_random_order(sources: list[Source]) -> None:
+    """Parts that differ first in a random name stand in no order, unless every source has those names."""
+    found = [[match for file in each.files if (match := RANDOM_NAME.search(file.name))] for each in sources]
+    for matches in found if len({tuple(match[0] for match in each) for each in found}) > 1 else ():
+        for a, b in pairwise(matches):
+            if a[0] != b[0] and a.string[: a.start()] == b.string[: b.start()]:
+                cause = f"{a.string} and {b.string}: their names do not show which rows come first"
+                raise BadInput(
+                    cause, ", so they cannot be paired with another table's; join on an id with ", Option("on")
+                )
+
+
 def add_witnesses(assignments: list[Assignment], others: dict[str, Any], has_truth: bool) -> list[Witness]:
     """For tables that are paired by position. Gives their shared columns a role, so that they are read."""
     tables = [each for each in assignments if not isinstance(each.source, Tensors) and "on" not in each.roles]
@@ -194,4 +209,6 @@ def add_witnesses(assignments: list[Assignment], others: dict[str, Any], has_tru
         for each, role, column in zip(pair, roles, columns, strict=True):
             each.roles |= {role: column} if isinstance(role, str) else {}
         witnesses.append(Witness((roles[0], roles[1]), name, weight))
+    if not any(each.weight in ("must agree", "describes rows") for each in witnesses) and "on" not in others:
+        _refuse_random_order([each.source for each in assignments])
     return witnesses

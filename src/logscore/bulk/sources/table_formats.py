@@ -27,8 +27,8 @@ def _table_format(folder: str, store: Any) -> str | None:
     return None
 
 
-def _delta_files(root: str, store: Any) -> tuple[set[str], tuple[str, ...]]:
-    """With the table's columns."""
+def _delta_files(root: str, store: Any) -> tuple[set[str], dict[str, Any]]:
+    """With the types of the table's columns, of which older files may lack some."""
     deltalake = require("deltalake", "delta")
     try:
         table = deltalake.DeltaTable(root if store is None else store.unstrip_protocol(root))
@@ -42,7 +42,7 @@ def _delta_files(root: str, store: Any) -> tuple[set[str], tuple[str, ...]]:
         cure = "read it with a library that can, and pass the frame"
         raise ValueError(f"{root}: this Delta table uses {', '.join(sorted(features))}, which is not read; {cure}")
     paths = {posixpath.join(root, unquote(path)) for path in actions["path"].to_pylist()}
-    return paths, tuple(field.name for field in table.schema().fields)
+    return paths, {field.name: field.type for field in require("pyarrow", "files").schema(table.schema().to_arrow())}
 
 
 def current_files(files: list[File], pattern: str) -> list[File]:
@@ -56,7 +56,7 @@ def current_files(files: list[File], pattern: str) -> list[File]:
         name = _table_format(root, store)
         if name == "Delta":
             current, columns = _delta_files(root, store)
-            files = [replace(file, table_columns=columns) if file.path in current else file for file in files]
+            files = [replace(file, null_types=columns) if file.path in current else file for file in files]
             files = [file for file in files if file.path in current or not file.path.startswith(root + "/")]
             for path in current.difference(file.path for file in files):
                 if not (os.path.exists if store is None else store.exists)(path):

@@ -7,11 +7,13 @@ from logscore.bulk.sources.formats.cells import pc
 from logscore.bulk.sources.formats.table import pa
 from logscore.bulk.sources.rows import Rows
 
+DAY, TIME, OFFSET = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d", r"Z|[-+][\d:]+"
 # Patterns are slow, so each has bytes without which it cannot match.
 SPELLINGS = [
     (b".0", r"^(-?\d+)\.0$", r"\1"),
-    (b":", r"^(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?$", r"\1 \2"),
-    (b":00:00", r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1"),
+    (b":", rf"^({DAY})[ T]({TIME})(?:(\.\d*[1-9])0*|\.0+)?({OFFSET})?$", r"\1 \2\3\4"),
+    (b":", rf"^({DAY} {TIME}[.\d]*)(?:Z|\+00(?::?00)?|([-+]\d\d)(?::?00|:?(\d\d))?)$", r"\1\2\3"),
+    (b":00:00", rf"^({DAY}) 00:00:00$", r"\1"),
     *((word.encode(), f"^{word}$", word.lower()) for word in ("True", "TRUE", "False", "FALSE")),
 ]
 

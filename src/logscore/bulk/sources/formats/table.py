@@ -61,7 +61,7 @@ class Table(ABC):
     def __init__(self, file: File, stored: list[str], nested: Sequence[str] = ()) -> None:
         """`nested`: the dotted names of the fields in structs."""
         self.file, self.stored = file, stored
-        constants = dict.fromkeys(file.table_columns) | file.partition
+        constants = dict.fromkeys(file.null_types) | file.partition
         self.partition = {name: value for name, value in constants.items() if name not in stored}
         self.names = Names(file.name, stored + list(self.partition), unlisted=nested)
 
@@ -132,14 +132,18 @@ class Table(ABC):
             decoded = self.decode(piece, stored)
         for columns, count, locate in decoded:
             if count:
-                columns |= {name: _constant(value, count) for name, value in constants.items()}
+                columns |= {
+                    name: _constant(value, count, self.file.null_types.get(name)) for name, value in constants.items()
+                }
                 yield Rows(
                     {role: Field(self._pick(columns, found[role], roles[role]), found[role], locate) for role in roles},
                     count,
                 )
 
 
-def _constant(value: object, count: int) -> Any:
+def _constant(value: object, count: int, null_type: Any) -> Any:
+    if value is None:
+        return pa.nulls(count, null_type)
     if isinstance(value, str):
         return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), pa.array([value]), safe=False)
     return pa.repeat(value, count)
