@@ -21,6 +21,8 @@ TESTS = [
     "tests/inputs",
     "tests/summary/test_statistics.py",
     "tests/summary/test_range.py",
+    "tests/summary/test_running.py",
+    "tests/sources/test_many_keys.py",
     "tests/summary/test_stored.py",
 ]
 

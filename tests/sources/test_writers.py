@@ -134,12 +134,12 @@ def test_a_folder_that_is_compared_with_text_is_as_it_is_spelled(values, rest):
 
 
 @pytest.mark.parametrize(
-    ("where", "count"), [("hour <= cutoff", 25), ("zoned >= cutoff", 6), ("time <= '02:00:00'", 6)]
+    ("where", "count"), [("hour <= cutoff", 25), ("timestamp >= cutoff", 6), ("time <= '02:00:00'", 6)]
 )
 def test_columns_of_times_in_a_csv_file(where, count):
     zoned = HOURS.hour.dt.tz_localize("UTC").dt.tz_convert("America/New_York")
     times = [f"{each}.000000" for each in HOURS.hour.dt.time]
-    HOURS.assign(cutoff=pd.Timestamp("2026-01-02"), zoned=zoned, time=times).to_csv("a.csv")
+    HOURS.assign(cutoff=pd.Timestamp("2026-01-02"), timestamp=zoned, time=times).to_csv("a.csv")
     assert ls.evaluate("y", "p", data="a.csv", where=where).count == count
 
 

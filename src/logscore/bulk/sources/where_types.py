@@ -1,6 +1,7 @@
 """The types in which a condition sees its columns. Text takes that of what it is compared with."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
@@ -12,24 +13,16 @@ from logscore.bulk.sources.series import parsed_times, to_polars
 from logscore.bulk.sources.sources import Source, Tables
 
 TRUTH_VALUES = dict.fromkeys(TRUE, "1") | dict.fromkeys(FALSE, "0")
-LINKS = {
-    *"<=>!(-+*/%.",
-    "not",
-    "in",
-    "between",
-    "is",
-    "distinct",
-    "from",
-    "date",
-    "time",
-    "timestamp",
-}  # name ... literal
+LINKS = {*"<=>!(-+*/%.", "not", "in", "between", "is", "distinct", "from"}  # name ... literal
+TIME_TYPES = ("date", "time", "timestamp")  # before a literal; otherwise they are columns
 ISO_TIME = re.compile(r"'\d{4}-\d\d-\d\d([ T].*)?'")
 TIME_OF_DAY = re.compile(r"'\d\d:\d\d:\d\d(\.\d+)?'")
 
 
 def _literals(name: str, tokens: list[str]) -> list[str]:
     """What stands on either side of the name, beyond its operators."""
+    pairs = pairwise([*tokens, ""])
+    tokens = [token for token, after in pairs if not (token.lower() in TIME_TYPES and after.startswith("'"))]
     places = [at for at, token in enumerate(tokens) if token.strip('"') == name]
     sides = [side for at in places for side in (tokens[at + 1 :], tokens[:at][::-1])]
     return [next((token for token in side if token.lower() not in LINKS), "") for side in sides]

@@ -93,10 +93,8 @@ def _classes(scored: Scored, places: Array, at: tuple[Array, ...]) -> dict[str, 
     if len(block.preds) == 1:
         return found | {"top": first}
     # Finding the top of a long row again would cost as much as scoring it.
-    second, differ = (
-        first.copy(),
-        ~scored.scores.values["same_top"][places] if batch.classes else np.full(len(first), True),
-    )
+    differ = ~scored.scores.values["same_top"][places] if batch.classes else np.full(len(first), True)
+    second = first.copy()
     if differ.any():
         second[differ] = _top(scored, block.preds[1], tuple(axis[differ] for axis in at))
     return found | {"top_a": first, "top_b": second}
