@@ -83,6 +83,7 @@ cdef void sum_ratios(Window* window, Py_ssize_t first, Py_ssize_t rows, bint fin
         for row in range(rows):
             window.totals[slot][row] = identity(slot)
     loop.lines, loop.tail, loop.rows, loop.pending = rows, 0, &window.rows, NULL
+    loop.kept, loop.kept_pitch, loop.heat = window.kept, 0, window.heat
     while done < pitch:
         loop.p = tile_before(logs + done, pitch, &job.p_std, next)
         loop.q = tile_before(ratios + done, pitch, &job.p, next)
