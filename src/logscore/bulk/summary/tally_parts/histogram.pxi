@@ -134,14 +134,14 @@ cdef inline void add_to_current(
     cdef Py_ssize_t a, b, offset_a, offset_b, i = 0
     cdef double* sums
     while i < count:
-        sums = histogram.pages - 1
+        sums = histogram.pages
         while i + 1 < count:  # two at a time, or the loop's own branch would set the pace
             a, b = cells[i], cells[i + 1]
             offset_a, offset_b = offsets[a >> PAGE_BITS], offsets[b >> PAGE_BITS]
             if not likely(offset_a & offset_b & 1):
                 break
-            add_at(sums + (offset_a + a), w, x, paired, i)
-            add_at(sums + (offset_b + b), w, x, paired, i + 1)
+            add_at(sums + (offset_a + a - 1), w, x, paired, i)
+            add_at(sums + (offset_b + b - 1), w, x, paired, i + 1)
             i += 2
         sums = page_for(histogram, cells[i] >> PAGE_BITS, histogram.current) if i < count else NULL
         if sums == NULL:
@@ -158,7 +158,7 @@ cdef void turn_to(Histogram* histogram, size_t group, const uint32_t* cells, Py_
         seen.offsets[seen.key_of[row]] = offset_of(seen.directory[(row << seen.group_bits) + group], seen.key_of[row])
     # Its pages have left the cache since its last run. Asked for at once, many arrive together.
     for cell in cells[: min(count, FETCHED) if seen.page_count > CACHED_PAGES else 0]:
-        prefetch(seen.pages - 1 + (seen.offsets[cell >> PAGE_BITS] + cell))
+        prefetch(seen.pages + (seen.offsets[cell >> PAGE_BITS] + cell - 1))
 
 
 cdef inline void add_to_cells(
