@@ -34,7 +34,7 @@ def import_lines() -> list[str]:
 
 
 def interrupt_lines() -> list[str]:
-    command = [sys.executable, ROOT / "tests/long_calls.py"]
+    command = [sys.executable, ROOT / "tests/process/long_calls.py"]
     plain, forked = (json.loads(subprocess.check_output([*command, process])) for process in ("plain", "forked"))
     return [
         "## Ctrl-C",

@@ -134,14 +134,15 @@ cdef inline void add_to_current(
     cdef Py_ssize_t a, b, offset_a, offset_b, i = 0
     cdef double* sums
     while i < count:
-        sums = histogram.pages
+        # As an integer, since there may be no pages yet. With the - 1 inside the loop, it took twice as long on Zen 3.
+        sums = <double*>(<size_t>histogram.pages - sizeof(double))
         while i + 1 < count:  # two at a time, or the loop's own branch would set the pace
             a, b = cells[i], cells[i + 1]
             offset_a, offset_b = offsets[a >> PAGE_BITS], offsets[b >> PAGE_BITS]
             if not likely(offset_a & offset_b & 1):
                 break
-            add_at(sums + (offset_a + a - 1), w, x, paired, i)
-            add_at(sums + (offset_b + b - 1), w, x, paired, i + 1)
+            add_at(sums + (offset_a + a), w, x, paired, i)
+            add_at(sums + (offset_b + b), w, x, paired, i + 1)
             i += 2
         sums = page_for(histogram, cells[i] >> PAGE_BITS, histogram.current) if i < count else NULL
         if sums == NULL:
